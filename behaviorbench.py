@@ -16,7 +16,7 @@ from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.tree import Source, open_tree
 
 _ON_DEMAND = {
-    **dict.fromkeys(("build", "ReadOptions"), "behaviorkit.polymarket.build"),
+    **dict.fromkeys(("build", "ReadOptions"), "behaviorkit.polymarket.building"),
     "Endpoint": "behaviorkit.chat",
     "simulate": "behaviorkit.polymarket.simulate",
     **dict.fromkeys(("run", "score", "compare", "report", "audit"), "behaviorkit.api"),

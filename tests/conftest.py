@@ -101,7 +101,7 @@ def simulated_raw(once):
 @pytest.fixture(scope="session")
 def simulated_tree(once, simulated_raw):
     """A small simulated tree with JSON Lines twins. Copy it before you change it."""
-    from behaviorkit.polymarket.build import build
+    from behaviorkit.polymarket.building import build
 
     markets = [simulated_raw / "markets.parquet"]
     return once(
@@ -112,7 +112,23 @@ def simulated_tree(once, simulated_raw):
 @pytest.fixture(scope="session")
 def senate_tree(once, real_data):
     """The tree built from the real Senate fills. Copy it before you change it."""
-    from behaviorkit.polymarket.build import build
+    from behaviorkit.polymarket.building import build
 
     senate = real_data / "senate"
     return once("senate", lambda out: build([senate / "fills"], out, markets=[senate / "markets.csv"]))
+
+
+_COLLECTED = set()
+
+
+def pytest_itemcollected(item):
+    _COLLECTED.add(item.path)
+
+
+def pytest_collection_finish(session):
+    """Fail a run of the whole suite if a test file gave no test. pytest passes over folders named `build` silently."""
+    if session.config.args_source != pytest.Config.ArgsSource.ARGS and not session.testsfailed:
+        tests = Path(__file__).parent
+        written = {*tests.rglob("test_*.py"), *tests.rglob("*_test.py")}
+        if missed := sorted(str(path.relative_to(tests)) for path in written - _COLLECTED):
+            raise pytest.UsageError(f"pytest collected no test from: {', '.join(missed)}")

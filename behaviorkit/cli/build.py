@@ -68,7 +68,7 @@ def build(
         raise typer.BadParameter("write it as OURS=THEIRS, such as wallet=trader", param_hint="--column")
 
     from behaviorkit.chat import Endpoint
-    from behaviorkit.polymarket import build as engine
+    from behaviorkit.polymarket import building as engine
 
     key = os.environ.get(KEY_VARIABLE, "")
     reading = engine.ReadOptions(

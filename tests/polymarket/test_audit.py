@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from behaviorkit import api
-from behaviorkit.polymarket.build import build
+from behaviorkit.polymarket.building import build
 from tests import reference, trees
 from tests.published import make_published
 

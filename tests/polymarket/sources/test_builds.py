@@ -11,7 +11,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit.polymarket.build import build
+from behaviorkit.polymarket.building import build
 from behaviorkit.polymarket.sources import ReadOptions
 from tests import histories as h
 

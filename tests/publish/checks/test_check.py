@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from behaviorkit.polymarket.build import build
+from behaviorkit.polymarket.building import build
 from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.publish.checks import Finding, check, runner, tree_check
 from behaviorkit.tree import Tree

@@ -9,10 +9,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviorkit.errors import InputError
-from behaviorkit.polymarket.build import scans, scratch
-from behaviorkit.polymarket.build.options import TASKS, Options
-from behaviorkit.polymarket.build.runner import Attempt
-from behaviorkit.polymarket.build.scratch import Names, Rows
+from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.polymarket.building.options import TASKS, Options
+from behaviorkit.polymarket.building.runner import Attempt
+from behaviorkit.polymarket.building.scratch import Names, Rows
 
 MOST_WALLETS = 2000
 CUTS_PERCENT = (70, 85)

@@ -13,8 +13,8 @@ import pyarrow as pa
 from behaviorkit import chat, output
 from behaviorkit.errors import InputError
 from behaviorkit.polymarket import prompts
-from behaviorkit.polymarket.build import scratch, tables, text
-from behaviorkit.polymarket.build.interfaces import Prompter
+from behaviorkit.polymarket.building import scratch, tables, text
+from behaviorkit.polymarket.building.interfaces import Prompter
 from behaviorkit.progress import Progress
 
 

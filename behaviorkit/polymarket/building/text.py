@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.polymarket.build import scans
+from behaviorkit.polymarket.building import scans
 from behaviorkit.polymarket.spec import HISTORY_LIMIT
 
 _NUMBERS = [f"{number}. " for number in range(1, HISTORY_LIMIT + 1)]

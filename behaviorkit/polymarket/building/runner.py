@@ -18,7 +18,7 @@ import duckdb
 
 from behaviorkit import __version__, output
 from behaviorkit.errors import BehaviorBenchError, require
-from behaviorkit.polymarket.build.options import Resources
+from behaviorkit.polymarket.building.options import Resources
 from behaviorkit.progress import Progress
 
 

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviorkit.polymarket import prompts
-from behaviorkit.polymarket.build import history, scans, text
-from behaviorkit.polymarket.build.labels import CLOSE, DECREASE, INCREASE
-from behaviorkit.polymarket.build.lookups import Lookup
-from behaviorkit.polymarket.build.scratch import MICRO, Names, Rows
+from behaviorkit.polymarket.building import history, scans, text
+from behaviorkit.polymarket.building.labels import CLOSE, DECREASE, INCREASE
+from behaviorkit.polymarket.building.lookups import Lookup
+from behaviorkit.polymarket.building.scratch import MICRO, Names, Rows
 from behaviorkit.polymarket.spec import DIRECTIONS
 
 Columns = dict[str, pa.Array | np.ndarray]

@@ -11,11 +11,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from behaviorkit.polymarket.build import scans, scratch
-from behaviorkit.polymarket.build.experiment import Experiment
-from behaviorkit.polymarket.build.runner import Attempt
-from behaviorkit.polymarket.build.scans import CLOCK_BITS
-from behaviorkit.polymarket.build.scratch import Names, Rows
+from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.polymarket.building.experiment import Experiment
+from behaviorkit.polymarket.building.runner import Attempt
+from behaviorkit.polymarket.building.scans import CLOCK_BITS
+from behaviorkit.polymarket.building.scratch import Names, Rows
 
 _TRADE_ORDER = "log_index NULLS LAST, sell, tx, market, outcome_rank, wallet"
 _TRADE_COLUMNS = ["wallet", "market", "event", "outcome", "clock", "log_index", "sell", "tx", "outcome_rank", "price"]

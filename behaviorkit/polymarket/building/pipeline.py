@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from behaviorkit.polymarket import sources
-from behaviorkit.polymarket.build import experiment, labels, lookups, plan, profiles, tables, writing
-from behaviorkit.polymarket.build.experiment import Experiment
-from behaviorkit.polymarket.build.options import TASKS, Options
-from behaviorkit.polymarket.build.runner import Attempt, Runner
-from behaviorkit.polymarket.build.scratch import Names
+from behaviorkit.polymarket.building import experiment, labels, lookups, plan, profiles, tables, writing
+from behaviorkit.polymarket.building.experiment import Experiment
+from behaviorkit.polymarket.building.options import TASKS, Options
+from behaviorkit.polymarket.building.runner import Attempt, Runner
+from behaviorkit.polymarket.building.scratch import Names
 
 
 @dataclass

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from behaviorkit.errors import InputError
 from behaviorkit.polymarket import sources
-from behaviorkit.polymarket.build import scans, scratch
-from behaviorkit.polymarket.build.runner import Attempt
-from behaviorkit.polymarket.build.scratch import MICRO, Names, Rows
+from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.polymarket.building.runner import Attempt
+from behaviorkit.polymarket.building.scratch import MICRO, Names, Rows
 from behaviorkit.polymarket.spec import DIRECTIONS
 
 DUST = MICRO // 100

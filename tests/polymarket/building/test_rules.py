@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from behaviorkit.polymarket.build import build, interfaces, plan, writing
+from behaviorkit.polymarket.building import build, interfaces, plan, writing
 from tests import reference
 from tests.trees import rows
 

@@ -10,8 +10,8 @@ from typing import Any
 from behaviorkit import __version__, chat, output
 from behaviorkit.errors import InputError
 from behaviorkit.polymarket import sources
-from behaviorkit.polymarket.build import pipeline, profiles, record, runner
-from behaviorkit.polymarket.build.options import DEFAULT_MEMORY, TASKS, Options, Resources
+from behaviorkit.polymarket.building import pipeline, profiles, record, runner
+from behaviorkit.polymarket.building.options import DEFAULT_MEMORY, TASKS, Options, Resources
 from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.polymarket.sources import ReadOptions
 from behaviorkit.progress import Progress, silent

@@ -9,7 +9,7 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit.polymarket.build import build, plan
+from behaviorkit.polymarket.building import build, plan
 from behaviorkit.polymarket.spec import BENCHMARK
 from tests import reference
 from tests.trees import hashes, rows, tables

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from behaviorkit.polymarket.build import scans, scratch
-from behaviorkit.polymarket.build.experiment import Experiment
-from behaviorkit.polymarket.build.interfaces import Prompter
-from behaviorkit.polymarket.build.labels import CLOSE
-from behaviorkit.polymarket.build.lookups import Lookup
-from behaviorkit.polymarket.build.samples import SAMPLES, Columns, Samples, directions
-from behaviorkit.polymarket.build.scratch import MICRO, Names, Rows
+from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.polymarket.building.experiment import Experiment
+from behaviorkit.polymarket.building.interfaces import Prompter
+from behaviorkit.polymarket.building.labels import CLOSE
+from behaviorkit.polymarket.building.lookups import Lookup
+from behaviorkit.polymarket.building.samples import SAMPLES, Columns, Samples, directions
+from behaviorkit.polymarket.building.scratch import MICRO, Names, Rows
 from behaviorkit.polymarket.spec import SPLITS
 
 Batches = Iterator[tuple[str, str, Columns]]

@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviorkit.polymarket import prompts
-from behaviorkit.polymarket.build import scans, text
-from behaviorkit.polymarket.build.lookups import Lookup
-from behaviorkit.polymarket.build.samples import Columns, Samples
-from behaviorkit.polymarket.build.scratch import Rows
+from behaviorkit.polymarket.building import scans, text
+from behaviorkit.polymarket.building.lookups import Lookup
+from behaviorkit.polymarket.building.samples import Columns, Samples
+from behaviorkit.polymarket.building.scratch import Rows
 from behaviorkit.polymarket.spec import BENCHMARK, HISTORY_LIMIT, RETRIEVAL_LIMIT
 
 _BATCH_BYTES = 16 << 20

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from behaviorkit.polymarket.build import scans, scratch
-from behaviorkit.polymarket.build.runner import Attempt
+from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.sources import Inputs
 
 SHARD_FILLS = 250_000

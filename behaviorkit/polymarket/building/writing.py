@@ -13,8 +13,8 @@ import pyarrow.parquet as pq
 
 from behaviorkit import layout
 from behaviorkit.parquet import ShardWriter
-from behaviorkit.polymarket.build import tables
-from behaviorkit.polymarket.build.runner import Attempt
+from behaviorkit.polymarket.building import tables
+from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.spec import BENCHMARK, SPLITS
 
 FILE_ROWS = 2_000_000

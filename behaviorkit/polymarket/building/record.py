@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow.compute as pc
 
 from behaviorkit import __version__
-from behaviorkit.polymarket.build.options import TASKS, Options
-from behaviorkit.polymarket.build.pipeline import Built
+from behaviorkit.polymarket.building.options import TASKS, Options
+from behaviorkit.polymarket.building.pipeline import Built
 from behaviorkit.polymarket.spec import SPLITS
 from behaviorkit.tree import FORMAT_VERSION
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from behaviorkit.polymarket.build.scans import Earlier, Integers, prefix_sums
+from behaviorkit.polymarket.building.scans import Earlier, Integers, prefix_sums
 from behaviorkit.polymarket.spec import HISTORY_LIMIT
 
 Picker = Callable[[Integers], tuple[Integers, Integers]]

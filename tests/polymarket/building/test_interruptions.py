@@ -12,12 +12,12 @@ import time
 import pytest
 
 from behaviorkit import parquet
-from behaviorkit.polymarket.build import build, labels, plan
+from behaviorkit.polymarket.building import build, labels, plan
 from tests.trees import hashes, tables
 
 KILLED = """
 import os, signal, sys
-from behaviorkit.polymarket.build import build, plan
+from behaviorkit.polymarket.building import build, plan
 
 def kill(stage, done, total):
     if stage == sys.argv[1] and done >= 2:
