@@ -9,11 +9,10 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer.main
 
 import behaviorbench
-from behaviorkit.cli.main import app
 from tests.chat_server import chat_server
+from tests.released.surface import commands
 from tests.trees import tables
 
 ROOT = Path(__file__).parent.parent
@@ -34,11 +33,6 @@ def run(*command, **options):
     ran = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert ran.returncode == 0, f"{command}\n{ran.stdout}{ran.stderr}"
     return ran.stdout
-
-
-def commands(group=None, prefix=""):
-    for name, command in (group or typer.main.get_command(app)).commands.items():
-        yield from commands(command, f"{prefix}{name} ") if hasattr(command, "commands") else [(prefix + name, command)]
 
 
 def test_the_readme_runs(hub, tmp_path):

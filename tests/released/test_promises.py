@@ -1,0 +1,97 @@
+"""What was released keeps working. Each NAME.json and NAME.tar.xz here was written by the commit NAME."""
+
+import json
+import tarfile
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+from datasets import load_dataset
+
+import behaviorbench
+from tests.chat_server import chat_server
+from tests.released.records import REPLY
+from tests.released.surface import surface
+
+HERE = Path(__file__).parent
+RELEASES = sorted(path.stem for path in HERE.glob("*.json"))
+pytestmark = pytest.mark.parametrize("release", RELEASES)
+
+
+@pytest.fixture
+def pinned(release):
+    return json.loads((HERE / f"{release}.json").read_text())
+
+
+@pytest.fixture
+def records(release, tmp_path, monkeypatch):
+    with tarfile.open(HERE / f"{release}.tar.xz") as packed:
+        packed.extractall(tmp_path, filter="data")
+    monkeypatch.chdir(tmp_path)
+
+
+def test_every_call_that_worked_still_binds(pinned):
+    def by_position(parameters):
+        return [one["name"] for one in parameters if one["kind"] == "POSITIONAL_OR_KEYWORD"]
+
+    now = surface()["python"]
+    for name, before in pinned["python"].items():
+        assert [one for one in before if one not in now[name]] == [], name
+        assert by_position(now[name])[: len(by_position(before))] == by_position(before), name
+        assert [one for one in now[name] if one["default"] == "required" and one not in before] == [], name
+
+
+def test_every_command_line_that_worked_still_parses(pinned):
+    now = surface()["commands"]
+    for name, before in pinned["commands"].items():
+        for flagged in (False, True):
+            old, new = ([one for one in side if bool(one["flags"]) == flagged] for side in (before, now[name]))
+            if flagged:
+                new.sort(key=lambda one: [*(other["flags"] for other in old), one["flags"]].index(one["flags"]))
+            assert len(new) >= len(old) and all(one["default"] != "required" for one in new[len(old) :]), name
+            for was, is_now in zip(old, new, strict=False):
+                assert (was["flags"], was["values"]) == (is_now["flags"], is_now["values"]), name
+                assert was["default"] in ("required", is_now["default"]), (name, was["flags"])
+
+
+@pytest.mark.parametrize("folder", ["tree", "staged", "respan"])
+def test_a_tree_opens_whole_and_passes(records, cli, folder):
+    files = json.loads(Path(folder, "metadata/manifest.json").read_text())["files"]
+    tables = {path: about for path, about in files.items() if path.endswith(".parquet")}
+    assert tables
+    for path, about in tables.items():
+        loaded = behaviorbench.load(about["config"], about["split"], folder)
+        assert loaded.to_list() == pq.read_table(Path(folder, path)).to_pylist()
+    assert cli("check", folder).code == 0
+
+
+@pytest.mark.parametrize("folder", ["tree", "staged"])
+def test_a_tree_is_released_again_into_its_earlier_output(records, cli, folder):
+    out = "staged" if folder == "tree" else "again"
+    expected = pq.read_table("tree/benchmark/Belief/direct/test.parquet").to_pylist()
+    ran = cli("release", "--source", folder, "--out", out, "--repo", "lab/bench")
+    assert ran.code == 0, ran.out + ran.err
+    assert load_dataset(out, "belief-direct", split="test").to_list() == expected
+
+
+def test_a_run_scores_as_it_did(records):
+    for file, metrics in json.loads(Path("scores.json").read_text()).items():
+        config = json.loads(Path(file).read_text().partition("\n")[0])["behaviorbench"]["config"]
+        now = behaviorbench.score(config, file, data="tree")["metrics"]
+        assert {name: now[name] for name in metrics} == metrics
+
+
+def test_a_half_finished_run_resumes_without_paying_twice(records):
+    done, rows = (Path(name).read_text().count("\n") - 1 for name in ("half.jsonl", "whole.jsonl"))
+    assert 0 < done < rows
+    with chat_server(lambda request: REPLY) as server:
+        behaviorbench.run("belief-direct", "scripted", "half.jsonl", data="tree", split="all", base_url=server.url)
+    assert len(server.requests) == rows - done
+    half, whole = (behaviorbench.score("belief-direct", name, data="tree") for name in ("half.jsonl", "whole.jsonl"))
+    assert half["metrics"] == whole["metrics"]
+
+
+def test_a_file_of_traces_is_labelled_again(records, cli):
+    before = pq.read_table("respan/core.parquet")
+    assert cli("respan", "label", "traces.jsonl", "--behaviors", "behaviors.jsonl", "--out", "respan").code == 0
+    assert pq.read_table("respan/core.parquet") == before
