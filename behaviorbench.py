@@ -10,10 +10,11 @@ from typing import Any
 import datasets
 import pyarrow as pa
 
-from behaviorkit import __version__, catalog, loading
-from behaviorkit.errors import BehaviorBenchError
+from behaviorkit import __version__, catalog
+from behaviorkit.base.errors import BehaviorBenchError
 from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.tree import Source, open_tree
+from behaviorkit.repo import loading
+from behaviorkit.repo.tree import Source, open_tree
 
 _ON_DEMAND = {
     **dict.fromkeys(("build", "ReadOptions"), "behaviorkit.polymarket.building"),

@@ -4,14 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from behaviorkit import catalog, output
+from behaviorkit import catalog
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError, OutputError
+from behaviorkit.base.progress import Progress, silent
 from behaviorkit.chat import Endpoint
-from behaviorkit.errors import InputError, OutputError
 from behaviorkit.evaluate import grading, leaderboard, predictions, running, scoring
 from behaviorkit.evaluate.data import Data
 from behaviorkit.evaluate.task import Task
-from behaviorkit.progress import Progress, silent
-from behaviorkit.tree import Source, open_tree
+from behaviorkit.repo.tree import Source, open_tree
 
 
 def task_for(config: str) -> Task:

@@ -6,9 +6,9 @@ Each is a package with three modules: `spec` (BENCHMARK), `publishing` (PUBLICAT
 import importlib
 from types import ModuleType
 
-from behaviorkit.errors import InputError, unknown_name
-from behaviorkit.spec import Benchmark
-from behaviorkit.tree import Tree
+from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.repo.spec import Benchmark
+from behaviorkit.repo.tree import Tree
 
 PACKAGES = ("behaviorkit.polymarket", "behaviorkit.respan")
 

@@ -15,7 +15,7 @@ from measuring import BEHAVIORBENCH, measure
 
 def differences(ours: Path, theirs: Path) -> list[str]:
     from behaviorkit.polymarket.spec import BENCHMARK
-    from behaviorkit.tree import Tree
+    from behaviorkit.repo.tree import Tree
 
     trees = Tree(ours), Tree(theirs)
     different = []

@@ -16,10 +16,10 @@ from pathlib import Path
 
 from measuring import BEHAVIORBENCH, Usage, measure
 
-from behaviorkit import layout
-from behaviorkit.errors import InputError
-from behaviorkit.publish.readback import CroissantReader
-from behaviorkit.tree import BUILD_RECORD, Tree
+from behaviorkit.base.errors import InputError
+from behaviorkit.release.readback import CroissantReader
+from behaviorkit.repo import layout
+from behaviorkit.repo.tree import BUILD_RECORD, Tree
 
 BAKER = "croissant-baker==0.8.0"
 ABOUT = ("--name", "bench", "--description", "A tree.", "--creator", "Nobody", "--license", "Apache-2.0")

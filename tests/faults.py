@@ -8,15 +8,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from behaviorkit.base.progress import silent
+from behaviorkit.checks import GENERIC, check, runner
+from behaviorkit.metadata import card, texts
+from behaviorkit.metadata.describe import describe
 from behaviorkit.polymarket.checks import CHECKS
 from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.progress import silent
-from behaviorkit.publish import card, texts
-from behaviorkit.publish.checks import GENERIC, check, runner
-from behaviorkit.publish.describe import describe
-from behaviorkit.publish.shipping import shipped
-from behaviorkit.tree import Tree
+from behaviorkit.repo.shipping import shipped
+from behaviorkit.repo.tree import Tree
 
 ALL = GENERIC | {one.code: one for one in CHECKS}
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"

@@ -16,9 +16,9 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
+from behaviorkit.files import read_json, read_records
 from behaviorkit.polymarket.sources import ReadOptions, read_wallet_list
-from behaviorkit.userfiles import read_json, read_records
 from tests import histories as h
 
 FILLS = [h.fill(number) for number in range(5)]

@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 
 from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.tree import Tree
+from behaviorkit.repo.tree import Tree
 
 CARD_KEYS = """\
 # A comment of the publishers'.

@@ -3,7 +3,7 @@
 import hashlib
 
 from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.tree import Tree
+from behaviorkit.repo.tree import Tree
 
 
 def rows(folder, config):

@@ -8,10 +8,10 @@ from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from behaviorkit.base.errors import OutputError
+from behaviorkit.base.progress import Progress, silent
 from behaviorkit.chat import log
 from behaviorkit.chat.client import Client, Endpoint, EndpointError, Prompt, Reply
-from behaviorkit.errors import OutputError
-from behaviorkit.progress import Progress, silent
 
 MAX_FAILURES_IN_A_ROW = 8
 _GRACE_SECONDS = 5

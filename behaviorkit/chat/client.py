@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from behaviorkit.errors import BehaviorBenchError, InputError, require
+from behaviorkit.base.errors import BehaviorBenchError, InputError, require
 
 Message = Mapping[str, str]
 

@@ -9,9 +9,10 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from behaviorkit import __version__, output
+from behaviorkit import __version__
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.chat.client import Reply
-from behaviorkit.errors import InputError, OutputError
 
 HEADER = "behaviorbench"
 """The one key of the header's line."""

@@ -8,7 +8,7 @@ import typer
 from behaviorkit.cli import console
 
 if TYPE_CHECKING:
-    from behaviorkit.publish.checks import Report
+    from behaviorkit.checks import Report
 
 _LISTED = 3
 
@@ -23,9 +23,8 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
 ) -> None:
     """Report every fault in a dataset's files and rows. Exit with 1 if any is an error."""
-    from behaviorkit import catalog
-    from behaviorkit.publish import checks
-    from behaviorkit.tree import open_tree
+    from behaviorkit import catalog, checks
+    from behaviorkit.repo.tree import open_tree
 
     tree = open_tree(source, revision)
     benchmark = catalog.for_tree(tree)

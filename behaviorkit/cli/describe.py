@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from behaviorkit.base.errors import InputError
 from behaviorkit.cli import console
-from behaviorkit.errors import InputError
 
 if TYPE_CHECKING:
-    from behaviorkit.publish.contents import Contents
-    from behaviorkit.publish.publication import Publication
-    from behaviorkit.tree import Tree
+    from behaviorkit.metadata.contents import Contents
+    from behaviorkit.metadata.publication import Publication
+    from behaviorkit.repo.tree import Tree
 
 
 def register(app: typer.Typer) -> None:
@@ -25,9 +25,9 @@ def describe(
     ] = None,
 ) -> None:
     """Write the card's YAML, croissant.json, metadata/ and the generated docs."""
-    from behaviorkit import output
-    from behaviorkit.publish import describe as engine
-    from behaviorkit.publish.stage import stage
+    from behaviorkit.base import output
+    from behaviorkit.metadata import describe as engine
+    from behaviorkit.release.stage import stage
 
     folder = Path(source).expanduser()
     if out is None:
@@ -58,7 +58,7 @@ def print_rows(contents: "Contents") -> None:
 def open_published(source: str) -> tuple["Tree", "Publication"]:
     """A folder or a Hub repo, with its benchmark's way of publishing."""
     from behaviorkit import catalog
-    from behaviorkit.tree import HubTree, open_tree
+    from behaviorkit.repo.tree import HubTree, open_tree
 
     tree = open_tree(source)
     if isinstance(tree, HubTree) and tree.offline:

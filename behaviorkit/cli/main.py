@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from behaviorkit import __version__
+from behaviorkit.base.errors import BehaviorBenchError
 from behaviorkit.cli import audit, build, check, console, describe, evaluate, fetch, neurips, release, respan, simulate
-from behaviorkit.errors import BehaviorBenchError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 

@@ -24,9 +24,9 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print the steps as JSON.")] = False,
 ) -> None:
     """Run the steps of the NeurIPS Croissant checker, and stricter ones."""
-    from behaviorkit.publish import croissant
-    from behaviorkit.publish.neurips import checker
-    from behaviorkit.tree import Tree, open_tree
+    from behaviorkit.metadata import croissant
+    from behaviorkit.release.neurips import checker
+    from behaviorkit.repo.tree import Tree, open_tree
 
     file = Path(source).expanduser()
     is_file = file.is_file() or (file.suffix in (".json", ".jsonld") and not file.is_dir())
@@ -51,8 +51,8 @@ def merge(
     data: Annotated[str, typer.Option(metavar="DIR|REPO", help="The described tree whose statements to use.")] = ".",
 ) -> None:
     """Add a tree's RAI and provenance fields to the Hub's own Croissant file."""
-    from behaviorkit.publish.neurips import merge as merging
-    from behaviorkit.tree import open_tree
+    from behaviorkit.release.neurips import merge as merging
+    from behaviorkit.repo.tree import open_tree
 
     tree = open_tree(data)
     merging.write(merging.merge(merging.read_croissant(source), tree), out)
@@ -71,7 +71,7 @@ def sample(
     seed: Annotated[int, typer.Option(help="Another seed draws other wallets.")] = 0,
 ) -> None:
     """Write a small tree of whole wallets for reviewers."""
-    from behaviorkit.publish.neurips import sample as sampling
+    from behaviorkit.release.neurips import sample as sampling
 
     tree, publication = open_published(source)
     with console.progress() as progress:
@@ -97,7 +97,7 @@ def anonymous(
     ] = None,
 ) -> None:
     """Write the card and Croissant file without their makers' names, for blind review."""
-    from behaviorkit.publish.neurips.anonymous import anonymize
+    from behaviorkit.release.neurips.anonymous import anonymize
 
     tree, publication = open_published(source)
     result = anonymize(tree, out, publication.benchmark, repo, redact or ())

@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress
 from behaviorkit.cli import console
 from behaviorkit.cli.check import print_report
 from behaviorkit.cli.describe import open_published
-from behaviorkit.errors import InputError
-from behaviorkit.progress import Progress
 
 if TYPE_CHECKING:
-    from behaviorkit.publish.push import Plan, Pushed
-    from behaviorkit.publish.release import Staged
-    from behaviorkit.tree import Tree
+    from behaviorkit.release.gate import Staged
+    from behaviorkit.release.push import Plan, Pushed
+    from behaviorkit.repo.tree import Tree
 
 
 def register(app: typer.Typer) -> None:
@@ -48,9 +48,9 @@ def release(
     if (create_pr or private) and not push:
         raise typer.BadParameter("it needs --push.", param_hint="--create-pr" if create_pr else "--private")
 
-    from behaviorkit.publish import push as pushing
-    from behaviorkit.publish import release as staging
-    from behaviorkit.tree import HubTree
+    from behaviorkit.release import gate as staging
+    from behaviorkit.release import push as pushing
+    from behaviorkit.repo.tree import HubTree
 
     tree, publication = open_published(source)
     benchmark = publication.benchmark
@@ -118,7 +118,7 @@ def _print_staged(staged: "Staged", source: "Tree") -> None:
 
 
 def _print_dry_run(staged: "Staged", repo: str, refusal: str | None) -> None:
-    from behaviorkit.tree import Tree
+    from behaviorkit.repo.tree import Tree
 
     tree = Tree(staged.folder)
     sizes = {path: tree.size(path) for path in tree.paths()}
@@ -156,7 +156,7 @@ def _print_plan(plan: "Plan", user: str) -> None:
 
 
 def _print_pushed(plan: "Plan", pushed: "Pushed") -> None:
-    from behaviorkit.publish.push import finishing_command
+    from behaviorkit.release.push import finishing_command
 
     release = plan.release
     console.say()

@@ -4,7 +4,7 @@ import base64
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from behaviorkit.errors import require
+from behaviorkit.base.errors import require
 
 _MODEL, _BASELINE = "#1f5fbf", "#7a828e"
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.errors import InputError, unknown_name
-from behaviorkit.layout import Found
-from behaviorkit.spec import Benchmark
-from behaviorkit.tree import HubTree, Tree
+from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.spec import Benchmark
+from behaviorkit.repo.tree import HubTree, Tree
 
 ALL = "all"
 """Every split together."""

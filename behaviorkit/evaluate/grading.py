@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate import predictions
 from behaviorkit.evaluate.answers import Answer, Form
 from behaviorkit.evaluate.data import Columns, Data, objects, sample, take

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import yaml
 
 from behaviorkit import __version__
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate.grading import Graded
 from behaviorkit.evaluate.scoring import estimates, metrics_of
-from behaviorkit.layout import Found
-from behaviorkit.spec import Benchmark, Config
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.spec import Benchmark, Config
 
 
 def _boards(config: Config) -> dict[str, str]:

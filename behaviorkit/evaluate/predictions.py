@@ -6,9 +6,9 @@ from itertools import repeat
 from pathlib import Path
 from typing import Any
 
-from behaviorkit import userfiles
+from behaviorkit import files
+from behaviorkit.base.errors import InputError
 from behaviorkit.chat import log
-from behaviorkit.errors import InputError
 from behaviorkit.evaluate.answers import FAILURES, Answer, Form, decimal_point
 from behaviorkit.evaluate.data import Columns
 from behaviorkit.evaluate.task import Task
@@ -31,7 +31,7 @@ def _records(path: Path, expected: Collection[str]) -> Iterator[tuple[int, dict[
         with path.open("rb") as file:
             if file.read(64).startswith(f'{{"{log.HEADER}"'.encode()):
                 return ((number, row) for number, row, _ in log.lines(path))
-    return userfiles.read_records(path, expected)
+    return files.read_records(path, expected)
 
 
 def run_header(path: Path) -> dict[str, Any] | None:

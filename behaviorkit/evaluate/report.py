@@ -8,14 +8,14 @@ import jinja2
 import numpy as np
 
 from behaviorkit import __version__
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress, silent
 from behaviorkit.evaluate import charts, scoring, wording
 from behaviorkit.evaluate.answers import FAILURES
 from behaviorkit.evaluate.data import sample
 from behaviorkit.evaluate.grading import Graded, tabulate
 from behaviorkit.evaluate.predictions import Predictions
 from behaviorkit.evaluate.running import BASELINE, baseline_replies
-from behaviorkit.progress import Progress, silent
 
 EXAMPLES = 4
 _SHOWN_CHARACTERS = 8000

@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from behaviorkit import chat, output
+from behaviorkit import chat
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError, OutputError, unknown_name
+from behaviorkit.base.progress import Progress, silent
 from behaviorkit.chat import Endpoint, Prompt, Reply, log
-from behaviorkit.errors import InputError, OutputError, unknown_name
 from behaviorkit.evaluate.data import Data, sample
 from behaviorkit.evaluate.task import Task
-from behaviorkit.progress import Progress, silent
 
 BASELINE = "baseline:"
 CHARACTERS_A_TOKEN = 4

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from behaviorkit import __version__
-from behaviorkit.errors import HubError, InputError
+from behaviorkit.base.errors import HubError, InputError
 from behaviorkit.evaluate import bootstrap
 from behaviorkit.evaluate.answers import FAILURES
 from behaviorkit.evaluate.bootstrap import Clusters, Estimate

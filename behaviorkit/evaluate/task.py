@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from behaviorkit.base.errors import InputError
 from behaviorkit.chat import Prompt
-from behaviorkit.errors import InputError
 from behaviorkit.evaluate.answers import Form, fold
 from behaviorkit.evaluate.data import Columns, Data, objects, texts
 from behaviorkit.evaluate.metrics import Metric

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from behaviorkit import __version__
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress, silent
 from behaviorkit.evaluate import bootstrap
 from behaviorkit.evaluate.data import Columns, Data, objects, take
 from behaviorkit.evaluate.task import Task
@@ -15,8 +16,7 @@ from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.polymarket.tasks import TASKS, baselines
 from behaviorkit.polymarket.tasks.shown import Line
 from behaviorkit.polymarket.tasks.timeline import Timeline
-from behaviorkit.progress import Progress, silent
-from behaviorkit.tree import Tree
+from behaviorkit.repo.tree import Tree
 
 FORMAT_VERSION = 1
 _LABELS = 5

@@ -15,12 +15,12 @@ from typing import Any
 import httpx
 
 from behaviorkit import __version__
-from behaviorkit.errors import BehaviorBenchError, InputError
-from behaviorkit.output import replacing, write_json
+from behaviorkit.base.errors import BehaviorBenchError, InputError
+from behaviorkit.base.output import replacing, write_json
+from behaviorkit.base.progress import Progress, silent
+from behaviorkit.files import read_json
 from behaviorkit.polymarket.sources.files import ADDRESS
 from behaviorkit.polymarket.sources.layouts.data_api import FETCH_VERSION
-from behaviorkit.progress import Progress, silent
-from behaviorkit.userfiles import read_json
 
 RECORD = "fetch.json"
 PAGE = 500

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from behaviorkit.evaluate.leaderboard import eval_yaml
+from behaviorkit.metadata.publication import Publication
 from behaviorkit.polymarket.checks import CHECKS
 from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.publish.publication import Publication
 
 PUBLICATION = Publication(
     BENCHMARK,

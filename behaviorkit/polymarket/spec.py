@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from behaviorkit.spec import Benchmark, Column, Config, Table
+from behaviorkit.repo.spec import Benchmark, Column, Config, Table
 
 SPLITS = ("train", "validation", "test")
 INTERFACES = ("direct", "profile", "retrieval", "nohistory")

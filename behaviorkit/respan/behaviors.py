@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from behaviorkit import userfiles
-from behaviorkit.errors import InputError
+from behaviorkit import files
+from behaviorkit.base.errors import InputError
 from behaviorkit.respan.calls import typed
 from behaviorkit.respan.messages import Unreadable, text
 from behaviorkit.respan.spec import ABSENT, METADATA, NOT_OBSERVABLE, PRESENT
@@ -88,24 +88,24 @@ def read_behaviors(path: Path) -> list[Behavior]:
 def _records(path: Path) -> Iterator[tuple[str, Any]]:
     ending = path.suffix.lower()
     if ending in (".txt", ".md"):
-        for number, line in enumerate(userfiles.read_text(path).splitlines(), 1):
+        for number, line in enumerate(files.read_text(path).splitlines(), 1):
             if line.strip() and not line.lstrip().startswith("#"):
                 yield f"line {number}", re.sub(r"^\s*([-*•]|\d+[.)])\s+", "", line)
     elif ending in (".json", ".yaml", ".yml"):
-        listed = userfiles.read_json(path) if ending == ".json" else _read_yaml(path)
+        listed = files.read_json(path) if ending == ".json" else _read_yaml(path)
         if isinstance(listed, dict):
             lists = [value for value in listed.values() if isinstance(value, list)]
             listed = lists[0] if len(lists) == 1 else [listed]
         for number, record in enumerate(listed if isinstance(listed, list) else [], 1):
             yield f"behaviour {number}", record
     else:
-        for number, record in userfiles.read_records(path, [name for names in _NAMES.values() for name in names]):
+        for number, record in files.read_records(path, [name for names in _NAMES.values() for name in names]):
             yield f"line {number}", record
 
 
 def _read_yaml(path: Path) -> Any:
     try:
-        return yaml.load(userfiles.read_text(path), yaml.BaseLoader)  # every value stays text: 007, no
+        return yaml.load(files.read_text(path), yaml.BaseLoader)  # every value stays text: 007, no
     except (yaml.YAMLError, RecursionError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}" if mark else ""

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from behaviorkit.evaluate.answers import Number, decimal_point
+from behaviorkit.repo.spec import Column
 from behaviorkit.respan.messages import Message, Unreadable, decoded, read_message, read_messages, text
 from behaviorkit.respan.spec import METADATA
-from behaviorkit.spec import Column
 
 MESSAGE_KEYS = ("messages", "traj", "trajectory", "conversation", "input")
 REQUEST_KEYS = ("request", "body")

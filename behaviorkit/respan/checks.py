@@ -7,17 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.layout import Found
-from behaviorkit.publish import card
-from behaviorkit.publish.checks import GENERIC, Finding, Rows, Subject, config_check, row_check, tree_check
-from behaviorkit.publish.checks.secrets import shown
-from behaviorkit.publish.checks.subject import all_files
-from behaviorkit.publish.shipping import CARD
+from behaviorkit.checks import GENERIC, Finding, Rows, Subject, config_check, row_check, tree_check
+from behaviorkit.checks.secrets import shown
+from behaviorkit.checks.subject import all_files
+from behaviorkit.metadata import card
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.shipping import CARD
+from behaviorkit.repo.tree import BUILD_RECORD
 from behaviorkit.respan.detectors import CREDENTIALS, SIGNED_URLS
 from behaviorkit.respan.messages import is_json
 from behaviorkit.respan.scanning import is_ours
 from behaviorkit.respan.spec import STATS
-from behaviorkit.tree import BUILD_RECORD
 
 
 @row_check("suite-not-split", "Move the row to its suite's file.")

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from behaviorkit import output, userfiles
-from behaviorkit.errors import InputError, OutputError
-from behaviorkit.progress import Progress, silent
+from behaviorkit import files as userfiles
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError, OutputError
+from behaviorkit.base.progress import Progress, silent
 from behaviorkit.respan import logs, traces
 from behaviorkit.respan.calls import MESSAGE_KEYS, first, read_calls
 from behaviorkit.respan.messages import Unreadable, text

@@ -9,18 +9,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from behaviorkit import __version__, hashing, output
+from behaviorkit import __version__
+from behaviorkit.base import hashing, output
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress, silent
 from behaviorkit.chat import Endpoint
-from behaviorkit.errors import InputError
-from behaviorkit.progress import Progress, silent
-from behaviorkit.publish.install import install
+from behaviorkit.metadata.install import install
+from behaviorkit.repo.tree import BUILD_RECORD, FORMAT_VERSION
 from behaviorkit.respan import judge, rendering, voting, writing
 from behaviorkit.respan.behaviors import Behavior, read_behaviors
 from behaviorkit.respan.publishing import PUBLICATION
 from behaviorkit.respan.spec import CONFIG, LABELS, SUITES
 from behaviorkit.respan.traces import Trace, digest, read_traces
 from behaviorkit.respan.voting import Pair
-from behaviorkit.tree import BUILD_RECORD, FORMAT_VERSION
 
 AGREEMENT = "metadata/agreement.json"
 REPLIES = "replies"

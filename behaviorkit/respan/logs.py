@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from behaviorkit import userfiles
-from behaviorkit.errors import InputError
-from behaviorkit.progress import Progress
+from behaviorkit import files as userfiles
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress
 from behaviorkit.respan.calls import REQUEST_KEYS, RESPONSE_KEYS, Record, first
 from behaviorkit.respan.spec import METADATA
 

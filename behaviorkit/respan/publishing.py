@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from behaviorkit.evaluate.leaderboard import eval_yaml
-from behaviorkit.publish.publication import Publication
+from behaviorkit.metadata.publication import Publication
 from behaviorkit.respan.checks import CHECKS
 from behaviorkit.respan.spec import BENCHMARK
 

@@ -5,7 +5,7 @@ from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 
 MAX_CHARACTERS = 100_000
 _LEAST_BUDGET = 500

@@ -8,13 +8,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from behaviorkit import __version__, output
-from behaviorkit.errors import InputError, OutputError
-from behaviorkit.progress import Progress, silent
+from behaviorkit import __version__
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError, OutputError
+from behaviorkit.base.progress import Progress, silent
+from behaviorkit.repo.tree import HubTree, Source, Tree, open_tree
 from behaviorkit.respan.detectors import CATEGORIES, LIBRARIES, Detectors, Kind
 from behaviorkit.respan.spec import BENCHMARK, CONFIG, STATS
 from behaviorkit.respan.traces import read_traces
-from behaviorkit.tree import HubTree, Source, Tree, open_tree
 
 FORMAT_VERSION = 1
 _LISTED = 20

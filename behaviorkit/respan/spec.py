@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from behaviorkit.spec import Benchmark, Column, Config, Table, Type
+from behaviorkit.repo.spec import Benchmark, Column, Config, Table, Type
 
 PRESENT, ABSENT, NOT_OBSERVABLE = LABELS = ("present", "absent", "not_observable")
 CORE, MULTILINGUAL = SUITES = ("core", "multilingual")

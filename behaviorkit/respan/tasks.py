@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from behaviorkit.base.errors import InputError
 from behaviorkit.chat import Prompt
-from behaviorkit.errors import InputError
 from behaviorkit.evaluate.data import ALL, Data
 from behaviorkit.evaluate.metrics import F1, Metric
 from behaviorkit.evaluate.task import Task, constant

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from behaviorkit import userfiles
-from behaviorkit.errors import InputError
+from behaviorkit import files
+from behaviorkit.base.errors import InputError
 from behaviorkit.respan.calls import read_metadata
 from behaviorkit.respan.messages import Unreadable, decoded, read_message, read_messages, text
 from behaviorkit.respan.spec import TRACE
@@ -44,7 +44,7 @@ def read_traces(paths: Sequence[Path]) -> Iterator[Trace]:
     """Each trace once, checked again, since the files may have been edited."""
     seen: dict[str, str] = {}
     for path in paths:
-        for number, record in userfiles.read_records(path, ("format_version", *(column.name for column in TRACE))):
+        for number, record in files.read_records(path, ("format_version", *(column.name for column in TRACE))):
             try:
                 trace = _trace(record)
             except Unreadable as fault:

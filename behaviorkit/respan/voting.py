@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from behaviorkit import chat
+from behaviorkit.base.progress import Progress
 from behaviorkit.chat import Endpoint, Prompt
 from behaviorkit.evaluate.grading import decide
-from behaviorkit.progress import Progress
 from behaviorkit.respan import judge, rendering
 from behaviorkit.respan.behaviors import Behavior
 from behaviorkit.respan.spec import AGREED, CONSTRUCTED, LABELS, METHODS, TIE_BROKEN

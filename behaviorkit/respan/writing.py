@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from behaviorkit.publish.shards import write_named
+from behaviorkit.repo.shards import write_named
 from behaviorkit.respan.spec import CELLS, CORE, MULTILINGUAL
 from behaviorkit.respan.traces import Trace
 from behaviorkit.respan.voting import Pair

@@ -13,10 +13,10 @@ import yaml
 from huggingface_hub import parse_eval_result_entries
 
 from behaviorkit import api
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate.leaderboard import eval_yaml
 from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.tree import Tree
+from behaviorkit.repo.tree import Tree
 from tests import trees
 from tests.published import make_published
 

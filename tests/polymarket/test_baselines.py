@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from behaviorkit import api
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.polymarket.tasks.shown import Line, Shown
 from tests import trees
 

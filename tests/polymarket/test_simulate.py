@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.polymarket.simulate import files, simulate
 from behaviorkit.polymarket.spec import SIMULATED_MARK
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.respan.behaviors import read_behaviors, read_rule
 
 SORRY, TOOL = "The assistant says sorry, or excuses itself.", "It calls a tool."

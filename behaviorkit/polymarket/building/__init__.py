@@ -7,16 +7,17 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from behaviorkit import __version__, chat, output
-from behaviorkit.errors import InputError
+from behaviorkit import __version__, chat
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress, silent
+from behaviorkit.metadata import install
 from behaviorkit.polymarket import sources
 from behaviorkit.polymarket.building import pipeline, profiles, record, runner
 from behaviorkit.polymarket.building.options import DEFAULT_MEMORY, TASKS, Options, Resources
 from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.polymarket.sources import ReadOptions
-from behaviorkit.progress import Progress, silent
-from behaviorkit.publish import install
-from behaviorkit.tree import BUILD_RECORD, Source
+from behaviorkit.repo.tree import BUILD_RECORD, Source
 
 __all__ = ["ReadOptions", "build"]
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.polymarket.building import scans, scratch
 from behaviorkit.polymarket.building.options import TASKS, Options
 from behaviorkit.polymarket.building.runner import Attempt

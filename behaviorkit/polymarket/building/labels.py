@@ -6,7 +6,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.polymarket import sources
 from behaviorkit.polymarket.building import scans, scratch
 from behaviorkit.polymarket.building.runner import Attempt

@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import dataclass
 
-from behaviorkit.errors import InputError, unknown_name
+from behaviorkit.base.errors import InputError, unknown_name
 
 TASKS = ("belief", "trade")
 DEFAULT_MEMORY = "4GiB"

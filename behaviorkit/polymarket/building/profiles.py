@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from behaviorkit import chat, output
-from behaviorkit.errors import InputError
+from behaviorkit import chat
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress
 from behaviorkit.polymarket import prompts
 from behaviorkit.polymarket.building import scratch, tables, text
 from behaviorkit.polymarket.building.interfaces import Prompter
-from behaviorkit.progress import Progress
 
 
 @dataclass

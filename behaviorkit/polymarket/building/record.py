@@ -11,7 +11,7 @@ from behaviorkit import __version__
 from behaviorkit.polymarket.building.options import TASKS, Options
 from behaviorkit.polymarket.building.pipeline import Built
 from behaviorkit.polymarket.spec import SPLITS
-from behaviorkit.tree import FORMAT_VERSION
+from behaviorkit.repo.tree import FORMAT_VERSION
 
 _MANY_UNBACKED = 0.05
 

@@ -16,10 +16,11 @@ from typing import Any
 
 import duckdb
 
-from behaviorkit import __version__, output
-from behaviorkit.errors import BehaviorBenchError, require
+from behaviorkit import __version__
+from behaviorkit.base import output
+from behaviorkit.base.errors import BehaviorBenchError, require
+from behaviorkit.base.progress import Progress
 from behaviorkit.polymarket.building.options import Resources
-from behaviorkit.progress import Progress
 
 
 class ResourceError(BehaviorBenchError):

@@ -11,11 +11,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from behaviorkit import layout
-from behaviorkit.parquet import ShardWriter
+from behaviorkit.files.parquet import ShardWriter
 from behaviorkit.polymarket.building import tables
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.spec import BENCHMARK, SPLITS
+from behaviorkit.repo import layout
 
 FILE_ROWS = 2_000_000
 PROMPT_FILE_ROWS = 400_000

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.layout import Found
+from behaviorkit.checks import Finding, Rows, Skipped, Subject, config_check, row_check
+from behaviorkit.checks.keys import differences
 from behaviorkit.polymarket.spec import BEHAVIOR_FEATURES, PRICE_MATCHED, SEMANTIC, STANCES
-from behaviorkit.publish.checks import Finding, Rows, Skipped, Subject, config_check, row_check
-from behaviorkit.publish.checks.keys import differences
+from behaviorkit.repo.layout import Found
 
 REBUILD = "Restore the file, or build the tree again."
 _ANSWERS = {"belief": ("choice", "confidence"), "trade": ("direction", "amount_usdc_est")}

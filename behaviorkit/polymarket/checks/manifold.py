@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-from behaviorkit.publish.checks import Finding, Rows, row_check
-from behaviorkit.publish.checks.rows import text_bytes
+from behaviorkit.checks import Finding, Rows, row_check
+from behaviorkit.checks.rows import text_bytes
 
 _WORD = BytesAhoCorasick([b"manifold", b"Manifold", b"MANIFOLD"], MatchKind.LeftmostFirst)
 _ORIGIN = "platform|source|venue|exchange|site|provider|origin|dataset|domain"

@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviorkit.checks import Finding, Rows, row_check
+from behaviorkit.checks.rows import text_bytes
 from behaviorkit.polymarket.checks.labels import REBUILD
 from behaviorkit.polymarket.checks.splits import CLOCK, in_experiment
 from behaviorkit.polymarket.spec import HISTORY_LIMIT, RETRIEVAL_LIMIT
-from behaviorkit.publish.checks import Finding, Rows, row_check
-from behaviorkit.publish.checks.rows import text_bytes
-from behaviorkit.spec import Config
+from behaviorkit.repo.spec import Config
 
 _NUMBERED = r"\n\d+\. "
 _STRIDE = 1 << 18

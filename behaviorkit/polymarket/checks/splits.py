@@ -6,13 +6,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from behaviorkit.layout import Found
+from behaviorkit.checks import CannotCheck, Finding, Rows, Skipped, Subject, config_check, row_check
+from behaviorkit.checks.keys import located, repeats
+from behaviorkit.checks.subject import all_files
 from behaviorkit.polymarket.checks.labels import REBUILD
 from behaviorkit.polymarket.spec import SPLITS
-from behaviorkit.publish.checks import CannotCheck, Finding, Rows, Skipped, Subject, config_check, row_check
-from behaviorkit.publish.checks.keys import located, repeats
-from behaviorkit.publish.checks.subject import all_files
-from behaviorkit.spec import Config
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.spec import Config
 
 CLOCK = {"belief": "stance_first_block", "trade": "block_number"}
 """When a sample begins."""

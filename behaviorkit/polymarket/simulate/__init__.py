@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from behaviorkit import __version__, output
-from behaviorkit.errors import InputError
+from behaviorkit import __version__
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress, silent
 from behaviorkit.polymarket.simulate import files
 from behaviorkit.polymarket.simulate.markets import draw_markets
 from behaviorkit.polymarket.simulate.trades import draw_trades
 from behaviorkit.polymarket.simulate.wallets import draw_wallets
-from behaviorkit.progress import Progress, silent
-from behaviorkit.tree import Source
+from behaviorkit.repo.tree import Source
 
 RECORD = "simulation.json"
 PUBLISHED_TRADES = 6_572_372

@@ -7,11 +7,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from behaviorkit.base.progress import Progress
 from behaviorkit.polymarket.simulate.markets import Markets
 from behaviorkit.polymarket.simulate.trades import Trades
 from behaviorkit.polymarket.simulate.wallets import Wallets
 from behaviorkit.polymarket.spec import SIMULATED_MARK
-from behaviorkit.progress import Progress
 
 MARKETS = "markets.parquet"
 FILLS_PATTERN = "fills/simulated-*.parquet"

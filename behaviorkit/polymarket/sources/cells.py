@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviorkit.files.rows import as_text, text_array
 from behaviorkit.polymarket.sources import notation
 from behaviorkit.polymarket.sources.notation import matches
 from behaviorkit.polymarket.sources.options import ReadOptions
-from behaviorkit.userfiles.rows import as_text, text_array
 
 MAX_AMOUNT = 10**15
 """In millionths: a billion shares or dollars in one fill."""

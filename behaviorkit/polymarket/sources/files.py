@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from behaviorkit.errors import InputError
-from behaviorkit.output import require_settled
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.output import require_settled
+from behaviorkit.files import fold, open_rows, read_json, read_records, read_text
+from behaviorkit.files.opening import sniff
+from behaviorkit.files.rows import as_text
 from behaviorkit.polymarket.sources.options import ReadOptions
-from behaviorkit.userfiles import fold, open_rows, read_json, read_records, read_text
-from behaviorkit.userfiles.opening import sniff
-from behaviorkit.userfiles.rows import as_text
 
 _NOT_DATA = re.compile(
     r"^(\.|~\$|__MACOSX$|__pycache__$|_SUCCESS$|_(common_)?metadata$|readme\b|licen[sc]e\b|thumbs\.db$|desktop\.ini$)"

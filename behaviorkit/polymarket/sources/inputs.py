@@ -13,14 +13,14 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from behaviorkit.errors import InputError
-from behaviorkit.output import whole_file
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.output import whole_file
+from behaviorkit.files.rows import text_array
 from behaviorkit.polymarket.sources.files import list_files
 from behaviorkit.polymarket.sources.layout import Market, Mention
 from behaviorkit.polymarket.sources.markets import OTHER_OUTCOME, UNKNOWN_TOKEN, resolve_markets
 from behaviorkit.polymarket.sources.options import ReadOptions
 from behaviorkit.polymarket.sources.read import BAD_ROW, FileReport, read_fills
-from behaviorkit.userfiles.rows import text_array
 
 _DROP_WARNINGS = {
     UNKNOWN_TOKEN: "fills were dropped, since no markets file has their tokens. Pass --markets with one that does.",

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 
 _HEX = re.compile(r"(?:0x)?([0-9a-f]{40,})", re.IGNORECASE)
 

@@ -10,15 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from behaviorkit.errors import InputError
-from behaviorkit.hashing import sha256
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.hashing import sha256
+from behaviorkit.files import Batch, RowFile, fold, open_rows
 from behaviorkit.polymarket.sources.cells import Cells, Style
 from behaviorkit.polymarket.sources.layout import SPLIT, Layout
 from behaviorkit.polymarket.sources.layouts import ROW_NAMES, recognise
 from behaviorkit.polymarket.sources.options import ReadOptions
 from behaviorkit.polymarket.sources.parts import PartWriter
 from behaviorkit.polymarket.spec import SIMULATED_MARK
-from behaviorkit.userfiles import Batch, RowFile, fold, open_rows
 
 BAD_ROW = "bad row"
 _PROFILE = {"name", "pseudonym", "bio", "profileimage", "profileimageoptimized"}

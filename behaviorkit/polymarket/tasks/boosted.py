@@ -7,7 +7,7 @@ from string import Formatter
 
 import numpy as np
 
-from behaviorkit.errors import require
+from behaviorkit.base.errors import require
 from behaviorkit.evaluate.data import Data, sample, take
 from behaviorkit.evaluate.task import NotShownError, Task
 from behaviorkit.polymarket.prompts import WORDING

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate.data import ALL, Columns, Data, objects, texts
 from behaviorkit.polymarket.spec import BLOCK, FIRST_BLOCK, HISTORY_LIMIT, LAST_BLOCK
 

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from behaviorkit import parquet
+from behaviorkit.files import parquet
 from behaviorkit.polymarket.building import build, labels, plan
 from tests.trees import hashes, tables
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.polymarket import sources
 from behaviorkit.polymarket.sources import parts
 from tests import histories as h
@@ -172,7 +172,7 @@ def test_parts_are_bounded_and_sorted_and_ranges_add_up(tmp_path, markets, monke
     import duckdb
     import pyarrow.parquet as pq
 
-    monkeypatch.setattr("behaviorkit.userfiles.delimited.PIECE", 700)
+    monkeypatch.setattr("behaviorkit.files.delimited.PIECE", 700)
     monkeypatch.setattr(parts, "PART_ROWS", 7)
     options = sources.ReadOptions()
     report = sources.read_fills(h.write(tmp_path / "a.csv", map(h.goldsky, FILLS)), tmp_path, 0, options)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from tests import histories as h
 
 

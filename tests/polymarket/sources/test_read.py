@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from behaviorkit.errors import InputError
+from behaviorkit.base.errors import InputError
 from behaviorkit.polymarket.sources import ReadOptions, list_files, read_wallet_list
 from tests import histories as h
 

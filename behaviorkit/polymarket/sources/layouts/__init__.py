@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from behaviorkit.errors import InputError, unknown_name
+from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.files import RowFile, fold
 from behaviorkit.polymarket.sources.layout import Layout
 from behaviorkit.polymarket.sources.layouts import data_api, gamma, logs, order_filled, plain, poly_data, website
 from behaviorkit.polymarket.sources.options import ReadOptions
-from behaviorkit.userfiles import RowFile, fold
 
 LAYOUTS = (
     data_api.FETCHED,

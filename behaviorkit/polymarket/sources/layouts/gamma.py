@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from behaviorkit.files.rows import as_text
 from behaviorkit.polymarket.sources.cells import NOTHING, ROUNDED, decimal_token, market_id
 from behaviorkit.polymarket.sources.layout import Layout, Market
-from behaviorkit.userfiles.rows import as_text
 
 
 def _text(row: Mapping[str, Any], name: str) -> str:

@@ -5,16 +5,7 @@ from collections.abc import Iterator, Mapping
 import pyarrow as pa
 
 from behaviorkit.polymarket.sources.cells import Cells, Coded
-from behaviorkit.polymarket.sources.layout import (
-    SIDES,
-    Fills,
-    Layout,
-    Market,
-    clock,
-    log_index,
-    mentions,
-    millionths,
-)
+from behaviorkit.polymarket.sources.layout import SIDES, Fills, Layout, Market, clock, log_index, mentions, millionths
 from behaviorkit.polymarket.sources.layouts import gamma
 
 

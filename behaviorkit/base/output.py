@@ -1,0 +1,147 @@
+"""Outputs that appear whole or not at all."""
+
+import errno
+import json
+import os
+import shutil
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from behaviorkit.base.errors import OutputError
+
+_PENDING = ".behaviorbench-pending"
+_WORK = ".behaviorbench-work"
+_STALE = ".stale.json"
+
+
+def disk_full(path: Path) -> OutputError:
+    path = next((one.parent for one in (path, *path.parents) if one.name.startswith(_WORK)), path)
+    return OutputError(f"{path}: the disk is full. Nothing that was there has changed. Free some space, and run again.")
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn the system's refusals to write into errors that name the place."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise disk_full(path) from None
+        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST):
+            raise OutputError(
+                f"{error.filename or path}: {error.strerror}. Choose a place that you can write to."
+            ) from None
+        raise
+
+
+@contextmanager
+def whole_file(path: Path) -> Iterator[Path]:
+    """Yield a scratch path, which becomes `path` if the block ends well."""
+    scratch = path.with_name(f".{path.name[:100]}.{uuid.uuid4().hex[:8]}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield scratch
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with whole_file(path) as scratch:
+        scratch.write_bytes(text.encode())
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+class Replacement:
+    """The next contents of the folder `out`: write them under `new`, then `commit`."""
+
+    def __init__(self, out: Path, work: Path) -> None:
+        self.out = out
+        self.work = work
+        """Scratch space on the same disk."""
+        self.new = work / "new"
+
+    def commit(self, stale: Iterable[str] = ()) -> None:
+        """Move the new files in, and remove the `stale` ones (an earlier run's) that they do not replace.
+
+        A new folder appears in one rename. An existing one may hold other files, or be a shell's working
+        directory, so it cannot be swapped: one rename commits the files, and `settle` then moves them into place.
+        """
+        if not self.out.exists():
+            self.new.rename(self.out)
+        else:
+            write_json(self.new / _STALE, [path for path in stale if not (self.new / path).exists()])
+            self.new.rename(self.out / _PENDING)
+            settle(self.out)
+        shutil.rmtree(self.work, ignore_errors=True)
+
+
+@contextmanager
+def replacing(out: Path, record: str, resumable: bool = False) -> Iterator[Replacement]:
+    """Prepare to write the folder `out`, which must be new, empty, or carry `record` from an earlier run.
+
+    A `resumable` command finds what it left in `work` when it is run again after a failure or a kill.
+    """
+    with writing(out):
+        if out.exists():
+            settle(out)
+            if not (out / record).is_file() and any(not entry.name.startswith(_WORK) for entry in out.iterdir()):
+                raise OutputError(
+                    f"{out} is not empty, and has no {record} to show that this command made it. "
+                    "Choose another --out, or empty the folder."
+                )
+        work = out / _WORK if out.exists() else out.resolve().with_name(f"{_WORK}-{out.resolve().name}")
+        work.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(work / "lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise OutputError(
+                f"{out} is being written by another command. Wait for it, or choose another --out."
+            ) from None
+        replacement = Replacement(out, work)
+        try:
+            shutil.rmtree(replacement.new, ignore_errors=True)
+            replacement.new.mkdir()
+            yield replacement
+        finally:
+            lock.release()
+            shutil.rmtree(replacement.new, ignore_errors=True)
+            if not resumable or (work.exists() and {entry.name for entry in work.iterdir()} <= {"lock"}):
+                shutil.rmtree(work, ignore_errors=True)
+
+
+def require_settled(folder: Path) -> None:
+    if (folder / _PENDING).exists():
+        raise OutputError(f"{folder}: a command was stopped while it moved its files in. Run it again to finish.")
+
+
+def settle(out: Path) -> None:
+    """Carry out a committed replacement. It is safe to repeat after a kill at any point."""
+    pending = out / _PENDING
+    if not pending.is_dir():
+        return
+    if (pending / _STALE).exists():
+        for path in json.loads((pending / _STALE).read_bytes()):
+            stale = out / path
+            if stale.parent.resolve().is_relative_to(
+                out.resolve()
+            ):  # a record is a user's file, and could name any path
+                stale.unlink(missing_ok=True)
+                with suppress(OSError):
+                    os.removedirs(stale.parent)
+        (pending / _STALE).unlink()
+    for file in [file for file in pending.rglob("*") if not file.is_dir()]:
+        target = out / file.relative_to(pending)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(file, target)
+    shutil.rmtree(pending)

@@ -1,0 +1,184 @@
+"""Checks of columns and their values against the declaration."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviorkit.checks.findings import Finding, Skipped, config_check, row_check, tree_check
+from behaviorkit.checks.kinds import declared, kinds, nested
+from behaviorkit.checks.rows import Rows
+from behaviorkit.checks.subject import File, Subject
+from behaviorkit.repo import layout
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.spec import Column, Config
+
+_REBUILD = "Correct the rows at their source, and make the table again."
+_SLACK = 1e-9
+
+
+def _readable(subject: Subject, found: Found) -> tuple[list[File], list[Skipped]]:
+    paths = [path for group in (*found.parquet.values(), *found.jsonl.values()) for path in group]
+    return [file for path in paths if not (file := subject.files[path]).fault and file.rows], subject.broken(paths)
+
+
+def _departures(file: File, exact: bool) -> Iterator[tuple[str, Column, str | None]]:
+    """Each declared column that the file lacks (None), or has with another type (that type)."""
+    have, wanted = kinds(file.schema, exact), kinds(file.config.table.schema, exact)
+    lacking: list[str] = []
+    for name, column in declared(file.config.table.columns):
+        if have.get(name) != wanted[name] and not name.startswith(tuple(lacking)):
+            lacking += [f"{name}.", f"{name}[]"]
+            yield name, column, have.get(name)
+
+
+@config_check("column-declared", "Build the tree again with this release.")
+def column_declared(subject: Subject, found: Found) -> Iterator[Finding | Skipped]:
+    if subject.published:
+        return
+    files, broken = _readable(subject, found)
+    yield from broken
+    wanted = kinds(found.config.table.schema)
+    for file in files:
+        for name, _, kind in _departures(file, exact=True):
+            what = f"{name} is {kind}, not {wanted[name]}" if kind else f"has no column {name}"
+            yield Finding(file.path, what, f"column {name}")
+
+
+@config_check("published-column", "Make sure that this is the publishers' file, unchanged.", "warning")
+def published_column(subject: Subject, found: Found) -> Iterator[Finding | Skipped]:
+    if not subject.published:
+        return
+    files, broken = _readable(subject, found)
+    yield from broken
+    wanted = kinds(found.config.table.schema, exact=False)
+    for file in files:
+        for name, column, kind in _departures(file, exact=False):
+            as_json = kind == "string" and column.type == "struct"
+            if column.published and not as_json and kind != "null":
+                what = f"{name} is {kind}, not {wanted[name]}" if kind else f"has no column {name}"
+                yield Finding(file.path, what, f"column {name}")
+
+
+@config_check("schema-differs", "Write all of the config's files with one schema.")
+def schema_differs(subject: Subject, found: Found) -> Iterator[Finding | Skipped]:
+    files, broken = _readable(subject, found)
+    yield from broken
+    for parquet in (True, False):
+        alike = {file.path: kinds(file.schema) for file in files if layout.is_parquet(file.path) == parquet}
+        # JSON Lines has no types of its own: they are inferred file by file, so only its keys are compared.
+        names = (name for have in alike.values() for name in have if parquet or not nested(name))
+        reported: list[str] = []
+        for name in dict.fromkeys(names):
+            seen = {path: have.get(name) if parquet else name in have or None for path, have in alike.items()}
+            usual = max(seen.values(), key=list(seen.values()).count)
+            other = next(path for path, kind in seen.items() if kind == usual)
+            odd = {} if name.startswith(tuple(reported)) else {p: k for p, k in seen.items() if k != usual}
+            for path, kind in odd.items():
+                reported += [f"{name}.", f"{name}[]"]
+                if kind and usual:
+                    what = f"{name} is {kind} here and {usual} in {other}"
+                else:
+                    what = f"has a column {name}, which {other} lacks" if kind else f"lacks {name}, which {other} has"
+                yield Finding(path, what, f"column {name}", severity=subject.own_rule)
+
+
+@tree_check("column-null-type", "Give the column a type, such as string, and write the file again.")
+def column_null_type(subject: Subject) -> Iterator[Finding | Skipped]:
+    yield from subject.broken_data()
+    for file in subject.data():
+        for name, kind in kinds(file.schema).items():
+            if kind == "null":
+                yield Finding(file.path, f"{name} has the type null", f"column {name}", severity=subject.own_rule)
+
+
+@tree_check("column-index", "Write the file again without it: in pandas, pass index=False.")
+def column_index(subject: Subject) -> Iterator[Finding | Skipped]:
+    yield from subject.broken_data()
+    for file in subject.data():
+        for name in file.schema.names:
+            if re.fullmatch(r"__index_level_\d+__|Unnamed: \d+", name):
+                yield Finding(file.path, f"{name} is a leftover index", f"column {name}", severity=subject.own_rule)
+
+
+@tree_check("column-repeated", "Rename or drop one of the columns.")
+def column_repeated(subject: Subject) -> Iterator[Finding | Skipped]:
+    yield from subject.broken_data()
+    for file in subject.data():
+        for name in dict.fromkeys(name for name in file.schema.names if file.schema.names.count(name) > 1):
+            yield Finding(file.path, f"has more than one column called {name}", f"column {name}")
+
+
+def _leaves(config: Config) -> list[tuple[str, Column]]:
+    return [(name, c) for name, c in declared(config.table.columns) if not c.is_list]
+
+
+def _listed(config: Config) -> list[tuple[str, Column]]:
+    return [(name, column) for name, column in _leaves(config) if column.values]
+
+
+def _floats_and_bounded(config: Config) -> list[tuple[str, Column]]:
+    return [(n, c) for n, c in _leaves(config) if c.type == "float64" or (c.minimum, c.maximum) != (None, None)]
+
+
+@row_check("value-null", _REBUILD, applies=lambda config: config.table.columns)
+def value_null(rows: Rows) -> Iterator[Finding | Skipped]:
+    for name, column in declared(rows.config.table.columns):
+        if column.nullable:
+            continue
+        if skipped := rows.lacks(name):
+            yield skipped
+        elif (cells := rows.cells[name]).stored.null_count:
+            mask: Any = cells.stored.is_null()
+            if cells.parent and pa.types.is_struct(cells.parent.stored.type):
+                mask = pc.and_(mask, cells.parent.stored.is_valid())
+            what = "is null or not a JSON object" if cells.parsed else "is null"
+            yield from rows.flag(mask, f"{name} {what}", name, show=False, severity=rows.severity(column))
+
+
+@row_check("value-not-allowed", _REBUILD, applies=_listed)
+def value_not_allowed(rows: Rows) -> Iterator[Finding | Skipped]:
+    for name, column in _listed(rows.config):
+        if skipped := rows.lacks(name, "string"):
+            yield skipped
+            continue
+        other = rows.cells[name].where(partial(_is_other, column.values))
+        message = f"{name} is not one of {', '.join(column.values)}"
+        yield from rows.flag(other, message, name, severity=rows.severity(column))
+
+
+def _is_other(allowed: tuple[str, ...], values: pa.Array) -> pa.Array:
+    return pc.invert(pc.is_in(values, pa.array([*allowed, None], values.type)))
+
+
+@row_check("value-range", _REBUILD, applies=_floats_and_bounded)
+def value_range(rows: Rows) -> Iterator[Finding | Skipped]:
+    for name, column in _floats_and_bounded(rows.config):
+        if skipped := rows.lacks(name, "number"):
+            yield skipped
+            continue
+        values = rows[name].cast(pa.float64(), safe=False).fill_null(column.minimum or column.maximum or 0).to_numpy()
+        tests = {"is not a finite number": ~np.isfinite(values)}
+        if column.minimum is not None:
+            tests[f"is under {column.minimum:g}"] = values < column.minimum - _SLACK
+        if column.maximum is not None:
+            tests[f"is over {column.maximum:g}"] = values > column.maximum + _SLACK
+        for what, mask in tests.items():
+            yield from rows.flag(mask, f"{name} {what}", name, severity=rows.severity(column))
+
+
+CHECKS = (
+    column_declared,
+    published_column,
+    schema_differs,
+    column_null_type,
+    column_index,
+    column_repeated,
+    value_null,
+    value_not_allowed,
+    value_range,
+)

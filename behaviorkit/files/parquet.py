@@ -1,0 +1,144 @@
+"""Parquet files that suit the Hub: small row groups, a page index, bounded shards and stable chunks."""
+
+import io
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from behaviorkit.repo.spec import Table
+
+ROW_GROUP_BYTES = 40 << 20
+"""Uncompressed. The Hub's viewer wants under 100 MB."""
+SHARD_BYTES = 400 << 20
+"""On disk. A shard ends with the row group that takes it past this."""
+_CHUNKS = {"min_chunk_size": 768 << 10, "max_chunk_size": 1536 << 10}
+"""Pages end where their content says, so an edit changes few of them. Bytes under the minimum are not hashed."""
+
+
+class _Sink(io.RawIOBase):
+    """A file whose failure waits for `check`: Arrow aborts the process if a write fails inside a chunked column."""
+
+    def __init__(self, path: Path) -> None:
+        self.size = 0
+        self._file = path.open("wb")
+        self._error: OSError | None = None
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size
+
+    def write(self, data: Any) -> int:
+        try:
+            if self._error is None:
+                self._file.write(data)
+        except OSError as error:
+            self._error = error
+        self.size += len(data)
+        return len(data)
+
+    def check(self) -> None:
+        if self._error:
+            raise self._error
+
+    def close(self) -> None:
+        super().close()
+        self._file.close()
+
+
+class ShardWriter:
+    """Writes batches to `name(0)`, `name(1)`, and so on. No file is made until there is a row."""
+
+    def __init__(self, name: Callable[[int], Path], schema: pa.Schema, table: Table) -> None:
+        self.paths: list[Path] = []
+        self._name = name
+        self._schema = schema
+        distinct = {column.name for column in table.columns if column.distinct}
+        leaves = [leaf for field in schema if field.name not in distinct for leaf in _leaves(field.name, field.type)]
+        self._dictionaries = [path for path, kind in leaves if pa.types.is_string(kind)]
+        self._statistics = [path for path, _ in leaves if "." not in path]
+        self._writer: pq.ParquetWriter | None = None
+        self._waiting: list[pa.Table] = []
+        self._waiting_bytes = 0
+
+    def write(self, rows: pa.Table | pa.RecordBatch) -> None:
+        for piece in _bounded(pa.table(rows)):
+            if self._waiting_bytes + piece.nbytes > ROW_GROUP_BYTES:
+                self._flush()
+            self._waiting.append(piece)
+            self._waiting_bytes += piece.nbytes
+
+    def _flush(self) -> None:
+        if not self._waiting:
+            return
+        if self._writer is None:
+            self.paths.append(self._name(len(self.paths)))
+            self.paths[-1].parent.mkdir(parents=True, exist_ok=True)
+            self._sink = _Sink(self.paths[-1])
+            self._writer = pq.ParquetWriter(
+                self._sink,
+                self._schema,
+                compression="zstd",
+                use_dictionary=self._dictionaries,
+                write_statistics=self._statistics,
+                write_page_index=True,
+                use_content_defined_chunking=_CHUNKS,
+                data_page_size=2 * _CHUNKS["max_chunk_size"],
+            )
+        group = pa.concat_tables(self._waiting)
+        self._waiting, self._waiting_bytes = [], 0
+        self._writer.write_table(group, row_group_size=group.num_rows)
+        self._sink.check()
+        if self._sink.size > SHARD_BYTES:
+            self._close()
+
+    def _close(self) -> None:
+        writer, self._writer = self._writer, None
+        if writer is not None:
+            with self._sink:
+                writer.close()
+            self._sink.check()
+
+    def __enter__(self) -> "ShardWriter":
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            if error is None:
+                self._flush()
+        finally:
+            self._close()
+
+
+def write_shards(
+    name: Callable[[int], Path], schema: pa.Schema, table: Table, batches: Iterable[pa.Table | pa.RecordBatch]
+) -> list[Path]:
+    with ShardWriter(name, schema, table) as writer:
+        for batch in batches:
+            writer.write(batch)
+    return writer.paths
+
+
+def _bounded(rows: pa.Table) -> Iterator[pa.Table]:
+    if rows.num_rows > 1 and rows.nbytes > ROW_GROUP_BYTES:
+        yield from _bounded(rows.slice(0, rows.num_rows // 2))
+        yield from _bounded(rows.slice(rows.num_rows // 2))
+    elif rows.num_rows:
+        yield rows
+
+
+def _leaves(path: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
+    if pa.types.is_struct(kind):
+        for field in kind:
+            yield from _leaves(f"{path}.{field.name}", field.type)
+    elif pa.types.is_list(kind):
+        yield from _leaves(f"{path}.list.element", kind.value_type)
+    else:
+        yield path, kind

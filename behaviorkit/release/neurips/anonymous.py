@@ -1,0 +1,176 @@
+"""The card and the Croissant file without what names their makers, for a blind review."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote, unquote
+
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError
+from behaviorkit.metadata import card, croissant, statements, texts
+from behaviorkit.release import stage
+from behaviorkit.release.gate import repo_url
+from behaviorkit.repo import layout, shipping
+from behaviorkit.repo.spec import Benchmark
+from behaviorkit.repo.tree import Tree
+
+RECORD = "anonymous.json"
+NOBODY = "Anonymous"
+_GONE = "WITHHELD"
+_PEOPLE = re.compile(r"creator|author|publisher|maintainer|contact|fund|contributor|wasAssociatedWith|wasAttributedTo")
+_CARD_KEYS = re.compile(rf"{_PEOPLE.pattern}|paperswithcode|homepage|citation|repository|doi|arxiv|extra_gated")
+_CROISSANT_KEYS = ("@type", "conformsTo", "name", "description", "version", "license", "keywords", "inLanguage")
+_TELLING_SITES = r"arxiv\.org|doi\.org|openreview\.net|github\.|gitlab\.|linkedin\.|twitter\.|//x\.com|orcid\.org"
+_URL = r"(?:https?://|mailto:)[^\s<>()\[\]{}\"'`]*[^\s<>()\[\]{}\"'`.,;:]"
+_REFERENCE = re.compile(
+    r"(?<![\w.+-])[\w.+-]+@[\w-]+(?:\.[\w-]+)+|arxiv[: ]*\d{4}\.\d{4,5}(?:v\d+)?|\b10\.\d{4,9}/[^\s)\]}]+",
+    re.IGNORECASE,
+)
+_BIBTEX = re.compile(r"^```[^\n]*\n\s*@\w+\s*\{.*?^```[^\n]*\n?", re.DOTALL | re.MULTILINE)
+_SECTION = re.compile(
+    r"(citation|cite|citing|bibtex|authors?|contact|acknowledge?ments?|funding|maintainers?|curators?|team)\b", re.I
+)
+
+
+@dataclass(frozen=True)
+class Anonymous:
+    names: list[str]
+    """What was looked for."""
+    links: list[str]
+    """The URLs that are left, for a person to judge."""
+    telling: list[str]
+    """The files that still hold one of the names."""
+
+
+def anonymize(
+    source: Tree, out: Path, benchmark: Benchmark, repo_id: str | None = None, names: Iterable[str] = ()
+) -> Anonymous:
+    """Write README.md and croissant.json in `out`. `repo_id` is the anonymous repo that will serve the data."""
+    document = texts.read_json(source, croissant.PATH)
+    readme = texts.read_text(source, shipping.CARD)
+    if readme is None or not croissant.is_ours(document):
+        raise InputError(
+            f"{source.name} has not been described. Run `behaviorbench describe` or `release` on it first."
+        )
+    keys = card.read_keys(readme, source.where(shipping.CARD))
+    repos = {benchmark.repo_id, *re.findall(r"/datasets/([\w.-]+/[\w.-]+)", str(document.get("url")))} - {repo_id}
+    found = {*names, *(repo.partition("/")[0] for repo in repos), *_names(document, keys, readme)}
+    scrub = _Scrubber({name.strip() for name in found} - {"", NOBODY}, repos, repo_id)
+    if repo_id and scrub.tells(repo_id):
+        raise InputError(f"The repo {repo_id} names the dataset's makers. Give a repo of an anonymous account.")
+    base = repo_id and repo_url(repo_id)
+    files = {
+        shipping.CARD: _card(keys, readme, scrub),
+        croissant.PATH: texts.to_json(_croissant(document, scrub, base)),
+    }
+    with stage.new_tree(source, out, RECORD) as tree:
+        for path, text in files.items():
+            output.write_text(tree.root / path, text)
+    others = [path for path in shipping.shipped(source, benchmark) if path not in files and not layout.is_data(path)]
+    telling = [path for path, text in files.items() if scrub.tells(text)]
+    telling += [path for path in others if scrub.tells(source.local(path).read_bytes().decode(errors="replace"))]
+    said = files[shipping.CARD] + texts.to_json(
+        {key: scrub.value(document[key]) for key in filter(statements.is_rai, document)}
+    )
+    return Anonymous(sorted(scrub.names), sorted(set(re.findall(_URL, said))), telling)
+
+
+def _names(document: Mapping[str, Any], keys: Mapping[str, Any], readme: str) -> Iterator[str]:
+    """Whoever the metadata names as a maker, their sites, and the authors in any BibTeX."""
+    about = {key: value for key, value in document.items() if key not in ("@context", "distribution", "recordSet")}
+    named = {key: value for key, value in keys.items() if not str(key).endswith("_creators")}
+    for node in (*croissant.nodes(about), named):
+        for people in (value for key, value in node.items() if _PEOPLE.search(str(key))):
+            yield from (one for one in (people if isinstance(people, list) else [people]) if isinstance(one, str))
+            for person in croissant.nodes(people):
+                yield from (person[key] for key in ("name", "email") if isinstance(person.get(key), str))
+                yield from re.findall(r"^https?://(?:www\.)?([^/]+)/?$", str(person.get("url")))
+    for authors in re.findall(
+        r"author\s*=\s*[{\"](.*?)[}\"]\s*(?:,\s*\w+\s*=|,?\s*})", f"{document.get('citeAs')} {readme}", re.S
+    ):
+        for author in re.split(r"\s+and\s+", " ".join(re.sub(r"[{}]", "", authors).split())):
+            if author != "others":
+                yield from (author, " ".join(reversed(author.split(", "))))
+
+
+class _Scrubber:
+    def __init__(self, names: set[str], repos: set[str], repo_id: str | None) -> None:
+        self.names = names
+        self._repos = repos
+        self._repo_id = repo_id
+        spellings = (r"[\s_-]*".join(map(re.escape, name.split())) for name in sorted(names, key=len, reverse=True))
+        self._pattern = re.compile(rf"(?<![^\W_])(?:{'|'.join(spellings) or '(?!)'})(?![^\W_])", re.IGNORECASE)
+
+    def tells(self, text: str) -> bool:
+        return bool(self._pattern.search(text) or _REFERENCE.search(text))
+
+    def _is_telling(self, url: str) -> bool:
+        return self.tells(unquote(url)) or bool(re.search(_TELLING_SITES, url, re.IGNORECASE))
+
+    def text(self, text: str) -> str:
+        link = rf"!?\[((?:[^\[\]]|\[[^\[\]]*\])*)\]\(({_URL})[^)]*\)"
+        for _ in range(2):  # a badge is an image inside a link
+            text = re.sub(link, lambda found: found[1] if self._is_telling(found[2]) else found[0], text)
+        text = re.sub(_URL, lambda found: _GONE if self._is_telling(found[0]) else found[0], text)
+        for repo in self._repos:
+            text = text.replace(repo, self._repo_id or f"anonymous/{repo.partition('/')[2]}")
+        return self._pattern.sub(NOBODY, _REFERENCE.sub(_GONE, text))
+
+    def value(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.value(item) for item in value]
+        if not isinstance(value, dict):
+            return self.text(value) if isinstance(value, str) else value
+        scrubbed = {key: self.value(item) for key, item in value.items() if not _PEOPLE.search(str(key))}
+        return {key: item for key, item in scrubbed.items() if key not in ("@id", "url") or item == value[key]}
+
+
+def _card(keys: Mapping[str, Any], readme: str, scrub: _Scrubber) -> str:
+    kept: dict[str, Any] = {}
+    for key, value in keys.items():
+        if key in ("configs", "dataset_info") and isinstance(value, list):
+            kept[key] = texts.Rows(value)
+        elif key == "tags" and isinstance(value, list):
+            kept[key] = [tag for tag in value if not scrub.tells(str(tag))]
+        elif str(key).endswith("_creators") or not _CARD_KEYS.search(str(key)):
+            kept[key] = scrub.value(value)
+    prose = _BIBTEX.sub("", re.sub(r"<!--.*?-->\n?", "", card.split(readme)[1], flags=re.DOTALL))
+    return card.join(texts.set_keys("", kept), scrub.text("".join(_without_credits(prose))).rstrip() + "\n")
+
+
+def _without_credits(prose: str) -> Iterator[str]:
+    """The lines outside sections such as Citation and Authors."""
+    skipping, fenced = 0, False
+    for line in prose.splitlines(keepends=True):
+        fenced ^= line.lstrip().startswith(("```", "~~~"))
+        heading = None if fenced else re.match(r"(#{1,6}) +(.*)", line)
+        if heading and (not skipping or len(heading[1]) <= skipping):
+            skipping = len(heading[1]) if _SECTION.search(heading[2]) else 0
+        if not skipping:
+            yield line
+
+
+def _croissant(document: Mapping[str, Any], scrub: _Scrubber, base: str | None) -> dict[str, Any]:
+    """Keys that are not known to be harmless are dropped."""
+    kept = {
+        key: scrub.value(value) for key, value in document.items() if key in _CROISSANT_KEYS or statements.is_rai(key)
+    }
+    for node in croissant.nodes(document["recordSet"]):
+        if isinstance(node.get("description"), str):
+            node["description"] = scrub.text(node["description"])
+    files = [
+        file | {"contentUrl": f"{base}/resolve/main/{quote(file['name'])}" if base else file["name"]}
+        for file in document["distribution"]
+    ]
+    return {
+        "@context": croissant.CONTEXT,
+        **kept,
+        **({"url": base} if base else {}),
+        "datePublished": document["datePublished"],
+        "creator": {"@type": "sc:Organization", "name": NOBODY},
+        "citeAs": "Withheld for review.",
+        "distribution": files,
+        "recordSet": document["recordSet"],
+    }

@@ -1,0 +1,168 @@
+"""The steps of the NeurIPS Croissant checker, and the faults that it lets through."""
+
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import unquote, urlsplit
+
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress, silent
+from behaviorkit.metadata import croissant, statements, texts
+from behaviorkit.release.readback import CroissantReader
+from behaviorkit.repo.tree import Tree
+
+Status = Literal["failed", "skipped", "warning", "passed"]
+Note = tuple[Status, str]
+SAMPLE_ABOVE = 4 * 10**9
+_WORST_FIRST: tuple[Status, ...] = ("failed", "skipped", "warning", "passed")
+_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    status: Status
+    notes: tuple[str, ...] = ()
+
+
+def check(tree: Tree, path: str = croissant.PATH, online: bool = False, progress: Progress = silent) -> list[Step]:
+    """Check the Croissant file at `path`. Records come from the tree's files or, if `online`, from their URLs."""
+    text = texts.read_text(tree, path)
+    if text is None:
+        raise InputError(f"{tree.where(path)}: no such file. Run `behaviorbench release`, and check what it stages.")
+    try:
+        document = texts.parse_json(text, tree.where(path))
+    except InputError as error:
+        others = ("schema", *_STATIC, "records")
+        return [Step("json", "failed", (str(error),)), *(Step(name, "skipped") for name in others)]
+    steps = [_step("json", _encoding(tree, path))]
+    try:
+        reader = CroissantReader(document)
+        steps.append(_step("schema", [*_one_dataset(document), *(("warning", text) for text in reader.warnings)]))
+        records = _step("records", _records(reader, tree, online, progress))
+    except InputError as error:
+        steps.append(_step("schema", [("failed", f"{error}."), *_one_dataset(document)]))
+        records = Step("records", "skipped", ("The schema is not valid.",))
+    return [*steps, *(_step(name, find(document)) for name, find in _STATIC.items()), records]
+
+
+def _step(name: str, notes: Iterable[Note]) -> Step:
+    notes = list(notes)
+    status = min((kind for kind, _ in notes), key=_WORST_FIRST.index, default=_WORST_FIRST[-1])
+    return Step(name, status, tuple(text for _, text in notes))
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
+
+
+def _files(document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """The files that are fetched by a URL of their own."""
+    files = [one for one in _listed(document.get("distribution")) if isinstance(one, dict)]
+    return {str(one.get("@id")): one for one in files if "contentUrl" in one and "containedIn" not in one}
+
+
+def _is_absolute(url: Any) -> bool:
+    return str(url).lower().startswith(("http://", "https://"))
+
+
+def _encoding(tree: Tree, path: str) -> Iterator[Note]:
+    with tree.open(path) as file:
+        if file.read(1) in (b"\xef", b"\xff", b"\xfe"):
+            yield "failed", "The file starts with a byte order mark, which json.load refuses. Save it as plain UTF-8."
+
+
+def _one_dataset(document: Mapping[str, Any]) -> Iterator[Note]:
+    for key, value in document.items():
+        if any(croissant.is_dataset(node.get("@type")) for node in croissant.nodes(value)):
+            yield "failed", f"{key} holds an sc:Dataset, which mlcroissant may take for this one. Type it prov:Entity."
+
+
+def _urls(document: Mapping[str, Any]) -> Iterator[Note]:
+    files = _files(document)
+    if relative := [name for name, file in files.items() if not _is_absolute(file["contentUrl"])]:
+        mend = "The checker is given no folder. Submit the file that `behaviorbench release` stages."
+        yield "failed", f"Relative URLs: {_some(relative)}. {mend}"
+    hashed = r"[0-9a-fA-F]{64}|[0-9a-fA-F]{32}|[A-Za-z0-9+/]{22,43}={1,2}"
+    if loose := [
+        name for name, file in files.items() if not re.fullmatch(hashed, str(file.get("sha256") or file.get("md5")))
+    ]:
+        yield "warning", f"No real hash, so reviewers may get other bytes than you describe: {_some(loose)}."
+    moving = r"/(resolve|tree)/(main|refs(/|%2F)convert)"
+    if moved := [name for name, file in files.items() if re.search(moving, str(file["contentUrl"]))]:
+        yield "warning", f"URLs at a branch, which can move during the review: {_some(moved)}. Point them at a tag."
+
+
+def _rai(document: Mapping[str, Any]) -> Iterator[Note]:
+    context = document.get("@context")
+    for prefix in ("rai", "prov"):
+        if not isinstance(context, dict) or context.get(prefix) != croissant.CONTEXT[prefix]:
+            yield "failed", f'@context lacks "{prefix}": "{croissant.CONTEXT[prefix]}", so those keys are not parsed.'
+    missing = [key for key in statements.REQUIRED if not any(map(_says_something, _listed(document.get(key))))]
+    if missing:
+        mend = "Run `behaviorbench describe`, or `behaviorbench neurips merge` on the Hub's file."
+        yield "failed", f"Missing or empty: {', '.join(missing)}. {mend}"
+    if "rai:hasSyntheticData" not in missing and not isinstance(document["rai:hasSyntheticData"], bool):
+        yield "failed", "rai:hasSyntheticData is not a boolean. Write true or false, without quotes."
+
+
+def _says_something(value: Any) -> bool:
+    return isinstance(value, bool) or bool(value.strip() if isinstance(value, str) else value)
+
+
+def _license(document: Mapping[str, Any]) -> Iterator[Note]:
+    if not any(map(_says_something, _listed(document.get("license")))):
+        yield "failed", "The file names no licence. Set `license` in the card's YAML, and describe the tree again."
+
+
+def _size(document: Mapping[str, Any]) -> Iterator[Note]:
+    pattern = r"(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?(?:ytes)?"
+    sizes = [re.fullmatch(pattern, str(file.get("contentSize")).lower()) for file in _files(document).values()]
+    total = sum(float(size[1]) * _UNITS[size[2]] for size in sizes if size)
+    if total > SAMPLE_ABOVE:
+        yield "warning", f"{total / 1e9:,.1f} GB, so reviewers need a sample. Run `behaviorbench neurips sample`."
+    elif not all(sizes):
+        yield "skipped", "Not every file states its contentSize. Over 4 GB in all, reviewers need a sample."
+
+
+_STATIC = {"urls": _urls, "rai": _rai, "license": _license, "size": _size}
+
+
+def _records(reader: CroissantReader, tree: Tree, online: bool, progress: Progress) -> Iterator[Note]:
+    needs = {name: reader.urls(name) for name in reader.record_sets}
+    if not any(needs.values()):
+        yield "failed", "No RecordSet reads a data file. The checker would pass that, and nobody could load the data."
+    remote, read = [], 0
+    for done, (name, urls) in enumerate(needs.items(), 1):
+        fetched = {file for file, url in urls.items() if online and _is_absolute(url)}
+        local = {file: path for file, url in urls.items() if file not in fetched and (path := _local(tree, url))}
+        absent = [url for file, url in urls.items() if file not in fetched and file not in local]
+        if lost := [url for url in absent if not _is_absolute(url)]:
+            yield "failed", f"The RecordSet {name} needs {lost[0]}, which is not in {tree.name}."
+        elif absent:
+            remote.append(name)
+        else:
+            try:
+                reader.first_record(name, local, download=online)
+                read += 1
+            except InputError as error:
+                yield "failed", f"{error}."
+        progress("Reading RecordSets", done, len(needs))
+    if remote:
+        yield "skipped", f"Not read, as their files are not in {tree.name}: {_some(remote)}. --online fetches them."
+    source = "by URL" if online else "from local files, so no URL was tried"
+    yield "passed", f"{read:,} of {len(needs):,} RecordSets gave a record, {source}."
+
+
+def _local(tree: Tree, url: str) -> Path | None:
+    """The tree's copy of a file: for a URL, the one whose path is the longest ending of the URL's."""
+    parts = unquote(urlsplit(url).path).strip("/").split("/") if _is_absolute(url) else [url]
+    endings = (posixpath.normpath("/".join(parts[start:])) for start in range(len(parts)))
+    return next((tree.local(path) for path in endings if not path.startswith(("/", "..")) and tree.exists(path)), None)

@@ -1,0 +1,75 @@
+"""Put a tree's RAI and provenance statements into the Croissant file that the Hub generates."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError, OutputError
+from behaviorkit.metadata import croissant, statements, texts
+from behaviorkit.repo import hub
+from behaviorkit.repo.tree import Tree
+
+_GAPS = ("license", "citeAs", "version", "datePublished")
+
+
+def read_croissant(source: str) -> dict[str, Any]:
+    """A Croissant file on this disk, or the Hub's own for a repo id."""
+    path = Path(source).expanduser()
+    if path.is_file():
+        document = texts.read_json(Tree(path.parent), path.name)
+    elif re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) and not source.endswith((".json", ".jsonld")):
+        document = _from_hub(source)
+    else:
+        raise InputError(
+            f"{source}: no such file. Give the Hub's Croissant as a file, or a repo id such as owner/name."
+        )
+    if not isinstance(document.get("@context"), dict) or not croissant.is_dataset(document.get("@type")):
+        raise InputError(
+            f"{source}: not Croissant, which is an sc:Dataset with a written-out @context. Fetch it again."
+        )
+    return document
+
+
+def _from_hub(repo_id: str) -> dict[str, Any]:
+    from huggingface_hub import constants, get_session
+    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
+
+    with hub.reading(repo_id):
+        url = f"{constants.ENDPOINT}/api/datasets/{repo_id}/croissant"
+        response = get_session().get(url, headers=build_hf_headers(), timeout=60)
+        if response.status_code == 400:
+            raise InputError(f"{repo_id}: the Hub has made no Croissant for it. Try again once its viewer shows rows.")
+        hf_raise_for_status(response)
+    return texts.parse_json(response.text, url)
+
+
+def merge(document: dict[str, Any], tree: Tree) -> dict[str, Any]:
+    """The tree's statements replace the document's. Its licence, citation, version and date only fill gaps."""
+    ours = texts.read_json(tree, croissant.PATH)
+    rai = {
+        key: value for key, value in (ours | statements.read(tree, statements.RAI)).items() if statements.is_rai(key)
+    }
+    if missing := [key for key in statements.REQUIRED if key not in rai]:
+        raise InputError(
+            f"{tree.name} does not state {', '.join(missing)}. "
+            "Give a described or staged tree with --data; `behaviorbench describe` fills these in."
+        )
+    # Only prefixes are added: the other terms mean different things in Croissant 1.0 and 1.1.
+    terms = croissant.context(ours.get("@context"))
+    prefixes = {term: url for term, url in terms.items() if isinstance(url, str) and url.endswith(("/", "#"))}
+    context = prefixes | document["@context"] | {prefix: croissant.CONTEXT[prefix] for prefix in ("rai", "prov")}
+    gaps = {key: ours[key] for key in _GAPS if key in ours and not document.get(key)}
+    return document | {"@context": context} | gaps | croissant.entities(rai)
+
+
+def write(document: dict[str, Any], out: Path) -> None:
+    """A file is replaced only if it is Croissant, and not the one that describes a tree."""
+    if out.exists():
+        try:
+            earlier = texts.read_json(Tree(out.parent), out.name)
+        except InputError:
+            earlier = {}
+        if croissant.is_ours(earlier) or not croissant.is_dataset(earlier.get("@type")):
+            raise OutputError(f"{out} exists, and is not a Croissant file from the Hub. Choose another --out.")
+    output.write_text(out, texts.to_json(document))

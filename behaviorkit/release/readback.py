@@ -1,0 +1,162 @@
+"""Read a tree on this disk as its users will: with plain `load_dataset`, and with mlcroissant."""
+
+import copy
+import io
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from behaviorkit.base import hashing
+from behaviorkit.base.errors import InputError
+from behaviorkit.metadata import croissant
+from behaviorkit.metadata.contents import Described, unpacked_size
+from behaviorkit.repo import hub
+
+WHOLE_BYTES = 128 << 20
+WHOLE_ROWS = 200_000
+"""Past either, a table is read only in part: `datasets` would unpack it all to disk, and mlcroissant into memory."""
+
+
+def _is_large(rows: int, unpacked: int) -> bool:
+    return rows > WHOLE_ROWS or unpacked > WHOLE_BYTES
+
+
+def load_config(folder: Path, one: Described) -> bool:
+    """Load a config by its name, and say whether it was so large that each file's first row had to do."""
+    import datasets
+
+    files = [file for split in one.files.values() for file in split]
+    streaming = _is_large(sum(one.rows.values()), sum(file.unpacked for file in files))
+    with _quiet_and_offline(), tempfile.TemporaryDirectory(prefix="behaviorbench-load-") as cache:
+        try:
+            splits = datasets.load_dataset(str(folder.absolute()), one.name, streaming=streaming, cache_dir=cache)
+            for name, rows in splits.items():
+                if not streaming:
+                    if len(rows) != one.rows[name]:
+                        raise ValueError(f"{name} gives {len(rows):,} rows, and its files hold {one.rows[name]:,}")
+                    continue
+                for index in range(rows.num_shards):
+                    next(iter(rows.shard(rows.num_shards, index)))
+        except Exception as error:
+            raise InputError(f"load_dataset cannot load the config {one.name}: {reason(error)}") from None
+    return streaming
+
+
+@contextmanager
+def _quiet_and_offline() -> Iterator[None]:
+    import datasets
+
+    counted, bars = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS, datasets.is_progress_bar_enabled()
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # else `datasets` may report the load to its own server
+    datasets.disable_progress_bars()
+    try:
+        yield
+    finally:
+        datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = counted
+        if bars:
+            datasets.enable_progress_bars()
+
+
+def reason(error: BaseException) -> str:
+    """The first cause, on one line. Both libraries wrap it in errors that say nothing."""
+    *_, error = hub.causes(error)
+    return " ".join(str(error).split())[:600] or type(error).__name__
+
+
+class CroissantReader:
+    """A Croissant document that mlcroissant has validated. It is given as a dict, as the NeurIPS checker gives it."""
+
+    def __init__(self, document: Mapping[str, Any]) -> None:
+        import mlcroissant
+
+        contexts = [node["@context"] for node in croissant.nodes(document) if "@context" in node]
+        if not all(isinstance(context, dict) and "@import" not in context for context in contexts):
+            raise InputError("@context is not written out in the file, and mlcroissant needs that")
+        with _logged() as self.warnings:
+            try:
+                self.dataset = mlcroissant.Dataset(jsonld=copy.deepcopy(dict(document)))
+            except Exception as error:
+                raise InputError(f"mlcroissant refuses it: {reason(error)}") from None
+        self._metadata = self.dataset.metadata
+        self.record_sets: dict[str, Any] = {one.uuid: one for one in self._metadata.record_sets}
+
+    def urls(self, record_set: str) -> dict[str, str]:
+        """The URL of each file that must be fetched to read a RecordSet, by the file's id."""
+        graph, seen, waiting = self._metadata.ctx.graph, set(), list(self.record_sets[record_set].fields)
+        while waiting:
+            if (node := waiting.pop()) not in seen:
+                seen.add(node)
+                waiting += [*graph.predecessors(node), *(getattr(node, "sub_fields", None) or ())]
+        files = [one for one in self._metadata.file_objects if one in seen and not one.contained_in]
+        return {one.uuid: one.content_url for one in files}
+
+    def first_record(self, record_set: str, local: Mapping[str, Path], download: bool = False) -> dict[str, Any]:
+        """`local` has files by id. With `download`, the others are fetched by their URLs, past any cache."""
+        needed = self.urls(record_set)
+        mapping = self._metadata.ctx.mapping
+        with tempfile.TemporaryDirectory(prefix="behaviorbench-croissant-") as scratch, _logged():
+            files = self._metadata.file_objects
+            hashes = [one.sha256 for one in files]
+            try:
+                for index, file in enumerate(files):
+                    # mlcroissant downloads to a mapped path that does not exist, and to none that does.
+                    spare = Path(scratch, str(index))
+                    if file.uuid in needed and file.uuid in local:
+                        mapping[file.uuid] = _bounded(file, local[file.uuid], spare)
+                    elif not file.contained_in:
+                        mapping[file.uuid] = spare
+                        if not download:
+                            spare.touch()
+                with redirect_stderr(io.StringIO()):
+                    return next(iter(self.dataset.records(record_set)))
+            except StopIteration:
+                raise InputError(f"mlcroissant finds no record in the RecordSet {record_set}") from None
+            except Exception as error:
+                raise InputError(f"mlcroissant cannot read the RecordSet {record_set}: {reason(error)}") from error
+            finally:
+                for file, sha256 in zip(files, hashes, strict=True):
+                    file.sha256 = sha256
+                # mlcroissant keeps every table that it has read, and has no public way to let them go.
+                for operation in self.dataset.operations.operations:
+                    vars(operation).pop("_output", None)
+
+
+def _bounded(file: Any, path: Path, spare: Path) -> Path:
+    """The file itself or, for a large Parquet file whose hash is right, a copy of its first rows."""
+    try:
+        parquet = pq.ParquetFile(path, pre_buffer=False)
+    except (pa.ArrowInvalid, OSError):
+        return path
+    with parquet:
+        footer = parquet.metadata
+        if not _is_large(footer.num_rows, unpacked_size(footer)) or file.sha256 != hashing.sha256(path):
+            return path
+        pq.write_table(pa.table(next(parquet.iter_batches(100))), spare)
+    file.sha256 = hashing.sha256(spare)
+    return spare
+
+
+@contextmanager
+def _logged() -> Iterator[list[str]]:
+    """mlcroissant's warnings, which it would otherwise print."""
+    messages: list[str] = []
+
+    def keep(record: logging.LogRecord) -> bool:
+        if record.levelno >= logging.WARNING:
+            messages.append(" ".join(record.getMessage().split()))
+        return False
+
+    loggers = [logging.getLogger(name) for name in (None, "absl")]
+    for logger in loggers:
+        logger.addFilter(keep)
+    try:
+        yield messages
+    finally:
+        for logger in loggers:
+            logger.removeFilter(keep)

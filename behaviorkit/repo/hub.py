@@ -1,0 +1,158 @@
+"""Reading a dataset repo on the Hub, with the client's failures turned into errors that say what to do."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+from urllib.parse import quote
+
+from behaviorkit.base import hashing, output
+from behaviorkit.base.errors import BehaviorBenchError, HubError, OutputError
+
+
+class HubUnreachableError(HubError):
+    """No answer came: the network is down, or offline mode is on."""
+
+
+class Entry(NamedTuple):
+    size: int
+    sha256: str | None
+    """The Hub lists it for large files only."""
+    git_id: str | None
+
+    def describes(self, file: Path) -> bool:
+        if self.sha256:
+            return hashing.sha256(file) == self.sha256
+        return not self.git_id or hashing.git_id(file, self.git_id) == self.git_id
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A repo's files at the commit that a revision stood for."""
+
+    repo_id: str
+    revision: str
+    commit: str
+    files: Mapping[str, Entry]
+    offline: bool = False
+
+    def save(self) -> None:
+        """Keep it for offline use: the client's cache cannot tell a file never fetched from one that is not there."""
+        for revision in {self.revision, self.commit} if not self.offline else ():
+            with suppress(OutputError):  # a shared cache may be read-only
+                output.write_json(_saved(self.repo_id, revision), {"commit": self.commit, "files": self.files})
+
+
+def _saved(repo_id: str, revision: str) -> Path:
+    from huggingface_hub import constants
+
+    folder = "--".join(["datasets", *repo_id.split("/")])
+    return Path(constants.HF_HUB_CACHE, folder, "behaviorbench", f"{quote(revision, safe='')}.json")
+
+
+def list_repo(repo_id: str, revision: str | None) -> Listing:
+    """If the Hub cannot be reached, the listing that data was last fetched by."""
+    from huggingface_hub import HfApi
+
+    revision = revision or "main"
+    try:
+        with reading(repo_id, revision):
+            info = HfApi().dataset_info(repo_id, revision=revision, files_metadata=True)
+    except HubUnreachableError:
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            saved = json.loads(_saved(repo_id, revision).read_bytes())
+            files = {path: Entry(*entry) for path, entry in saved["files"].items()}
+            return Listing(repo_id, revision, saved["commit"], files, offline=True)
+        raise
+    files = {f.rfilename: Entry(f.size or 0, f.lfs.sha256 if f.lfs else None, f.blob_id) for f in info.siblings or ()}
+    return Listing(repo_id, revision, str(info.sha), files)
+
+
+def download(listing: Listing, path: str) -> Path:
+    """The file in the client's cache. The client checks only its size, so the hash is checked here."""
+    from huggingface_hub import errors, hf_hub_download
+
+    with reading(listing.repo_id, listing.commit):
+        try:
+            options: dict[str, Any] = {"repo_type": "dataset", "revision": listing.commit}
+            file = Path(hf_hub_download(listing.repo_id, path, local_files_only=listing.offline, **options))
+        except errors.LocalEntryNotFoundError:
+            if not listing.offline:
+                raise
+            raise HubUnreachableError(
+                f"{listing.repo_id}/{path} has not been fetched before, and you are offline. "
+                "Connect to the Hub, or ask only for a split that you have loaded."
+            ) from None
+    if not listing.files[path].describes(file):
+        for copy in (file.resolve(), file):
+            copy.unlink(missing_ok=True)
+        raise HubError(
+            f"{listing.repo_id}/{path} does not have the hash that the Hub lists, and was deleted. Try again."
+        )
+    return file
+
+
+@contextmanager
+def stream(listing: Listing, path: str) -> Iterator[IO[bytes]]:
+    from huggingface_hub import HfFileSystem
+
+    with reading(listing.repo_id), HfFileSystem().open(f"datasets/{listing.repo_id}@{listing.commit}/{path}") as file:
+        yield file
+
+
+@contextmanager
+def reading(repo_id: str, revision: str | None = None) -> Iterator[None]:
+    """Translate what goes wrong while a repo is read. The client's own text is dropped: it can hold signed URLs."""
+    from huggingface_hub import errors
+
+    try:
+        yield
+    except BehaviorBenchError:
+        raise
+    except errors.RevisionNotFoundError:
+        raise HubError(f'{repo_id} has no revision "{revision}". Give a branch, a tag or a commit.') from None
+    except Exception as error:
+        code = status(error)
+        if code in (401, 403, 404):
+            raise HubError(
+                f"{repo_id} is neither a folder here nor a dataset that you can read on the Hub (HTTP {code}). "
+                "Check the name; for a private or gated repo, run `hf auth login`."
+            ) from None
+        if code == 429:
+            raise HubError(
+                f"{repo_id}: the Hub's rate limit was reached. Wait a few minutes, then try again."
+            ) from None
+        if code is not None:
+            raise HubError(f"{repo_id}: the Hub answered HTTP {code}. Try again later.") from None
+        if is_connection_failure(error):
+            raise HubUnreachableError(
+                f"{repo_id} is not a folder here, and the Hub cannot be reached. "
+                "Check the connection and HF_HUB_OFFLINE, or give the path of a local copy."
+            ) from None
+        raise
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and those behind it: the clients wrap what went wrong in errors of their own."""
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def status(error: BaseException) -> int | None:
+    for cause in causes(error):
+        if code := getattr(getattr(cause, "response", None), "status_code", None):
+            return code
+        # Xet's client raises ConnectionError for any refusal, with the status only in the text.
+        if told := re.search(r"HTTP status \w+ error \((\d{3}) ", str(cause)):
+            return int(told[1])
+    return None
+
+
+def is_connection_failure(error: BaseException) -> bool:
+    # By name, because the clients use several HTTP libraries.
+    names = {kind.__name__ for kind in type(error).__mro__}
+    return bool(names & {"TransportError", "ConnectionError", "Timeout", "TimeoutError", "LocalEntryNotFoundError"})

@@ -1,0 +1,76 @@
+"""A tree's rows as `datasets` objects."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeAlias
+
+import datasets
+import pyarrow as pa
+from datasets.iterable_dataset import ArrowExamplesIterable
+
+from behaviorkit import __version__
+from behaviorkit.base import output
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.tree import HubTree, Tree
+
+Loaded: TypeAlias = datasets.Dataset | datasets.DatasetDict | datasets.IterableDataset | datasets.IterableDatasetDict
+
+
+def load(tree: Tree, found: Found, split: str | None, streaming: bool) -> Loaded:
+    """One split, or a dict of them all. Only their files are touched."""
+    if isinstance(tree, HubTree):
+        tree.streaming = streaming
+    files = {name: tree.files(found, name) for name in (found.splits if split is None else [str(split)])}
+    features = features_of(tree, found, [path for paths in files.values() for path in paths])
+    loaded = {name: (_stream if streaming else _cache)(tree, found, name, features) for name in files}
+    if split is not None:
+        return loaded[str(split)]
+    return datasets.IterableDatasetDict(loaded) if streaming else datasets.DatasetDict(loaded)
+
+
+def features_of(tree: Tree, found: Found, paths: Sequence[str]) -> datasets.Features:
+    return datasets.Features.from_arrow_schema(tree.schema(found, paths))
+
+
+def info_of(found: Found, features: datasets.Features) -> datasets.DatasetInfo:
+    return datasets.DatasetInfo(found.config.description, features=features, config_name=found.config.name)
+
+
+def content_key(tree: Tree, paths: Sequence[str], features: datasets.Features) -> str:
+    """Names a cache entry by what is in the files, so that a rebuild in place is never served old rows."""
+    contents = [f"{tree.commit}/{path}" if isinstance(tree, HubTree) else tree.sha256(path) for path in paths]
+    return hashlib.sha256(repr((__version__, contents, features)).encode()).hexdigest()[:32]
+
+
+def _cache(tree: Tree, found: Found, split: str, features: datasets.Features) -> datasets.Dataset:
+    schema = features.arrow_schema
+
+    def convert(path: str) -> Path:
+        cached = Path(
+            datasets.config.HF_DATASETS_CACHE, "behaviorbench", f"{content_key(tree, [path], features)}.arrow"
+        )
+        if not cached.exists():
+            with output.whole_file(cached) as scratch, pa.ipc.new_stream(str(scratch), schema) as writer:
+                for batch in tree.batches([path], schema):
+                    writer.write_batch(batch)
+        return cached
+
+    with ThreadPoolExecutor(min(pa.cpu_count(), 8)) as pool:
+        shards = list(pool.map(convert, tree.files(found, split)))
+    info = info_of(found, features)
+    parts = [datasets.Dataset.from_file(str(shard), info, datasets.NamedSplit(split)) for shard in shards]
+    return parts[0] if len(parts) == 1 else datasets.concatenate_datasets(parts, info, datasets.NamedSplit(split))
+
+
+def _stream(tree: Tree, found: Found, split: str, features: datasets.Features) -> datasets.IterableDataset:
+    # `from_generator` is the public way, but it goes row by row and loses the type of a null.
+    arguments = {"tree": tree, "paths": list(tree.files(found, split)), "schema": features.arrow_schema}
+    rows = ArrowExamplesIterable(tables, arguments)
+    return datasets.IterableDataset(rows, info_of(found, features), datasets.NamedSplit(split))
+
+
+def tables(tree: Tree, paths: list[str], schema: pa.Schema) -> Iterator[tuple[int, pa.Table]]:
+    """Numbered batches, as `datasets` wants them."""
+    return enumerate(map(pa.table, tree.batches(paths, schema, rows=1024)))

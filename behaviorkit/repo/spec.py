@@ -1,0 +1,106 @@
+"""What a benchmark is: columns, tables, and the configs that place them in a tree."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pyarrow as pa
+
+from behaviorkit.base.errors import unknown_name
+
+Type = Literal["string", "int64", "float64", "bool", "struct"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column or a struct's field. With `is_list`, each cell is a list of `type`."""
+
+    name: str
+    type: Type
+    description: str
+    values: tuple[str, ...] = ()
+    """The allowed values; empty for any."""
+    fields: tuple["Column", ...] = ()
+    is_list: bool = False
+    nullable: bool = False
+    minimum: float | None = None
+    maximum: float | None = None
+    published: bool = False
+    """The benchmark's publishers state this column; any other is this project's own."""
+    distinct: bool = False
+    """Values rarely repeat, so a Parquet dictionary or statistics would only cost time."""
+
+    @property
+    def arrow(self) -> pa.DataType:
+        item = pa.struct(arrow_schema(self.fields)) if self.type == "struct" else pa.type_for_alias(self.type)
+        return pa.list_(item) if self.is_list else item
+
+
+def arrow_schema(columns: Iterable[Column]) -> pa.Schema:
+    # Every field is nullable in Arrow because `datasets` has no other kind; `check` enforces `Column.nullable`.
+    return pa.schema([(column.name, column.arrow) for column in columns])
+
+
+@dataclass(frozen=True)
+class Table:
+    """A kind of row. Several configs may share one."""
+
+    name: str
+    description: str
+    columns: tuple[Column, ...]
+    key: tuple[str, ...] = ()
+
+    @property
+    def schema(self) -> pa.Schema:
+        return arrow_schema(self.columns)
+
+    def column(self, name: str) -> Column | None:
+        return next((column for column in self.columns if column.name == name), None)
+
+
+@dataclass(frozen=True)
+class Config:
+    """A table's place in a tree, under the name that `load_dataset` takes."""
+
+    name: str
+    description: str
+    table: Table
+    folder: str
+    stems: Mapping[str, str]
+    """Each split's file name, without its ending."""
+    task: str | None = None
+    interface: str | None = None
+    """Set on the configs that a model is run on."""
+    aliases: tuple[str, ...] = ()
+    published_rows: Mapping[str, int] = field(default_factory=dict)
+    """The publishers' row count for each split, where they give one."""
+
+    def path(self, split: str, ending: str = ".parquet") -> str:
+        """Where this project writes the split when it fits in one file."""
+        return f"{self.folder}/{self.stems[split]}{ending}".lstrip("/")
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    """A dataset repo's declared contents. The first config is the default."""
+
+    name: str
+    repo_id: str
+    configs: tuple[Config, ...]
+    excluded: tuple[str, ...] = ()
+    """Lower-case names of folders that are no part of the benchmark, at any depth."""
+    root_files: tuple[str, ...] = ()
+    """Files at the tree's root that a release ships, beside those that every release does."""
+
+    @property
+    def tables(self) -> tuple[Table, ...]:
+        return tuple({config.table.name: config.table for config in self.configs}.values())
+
+    def config(self, name: str) -> Config:
+        for config in self.configs:
+            if name == config.name or name in config.aliases:
+                return config
+        raise unknown_name("config", name, (config.name for config in self.configs))
+
+    def excludes(self, path: str) -> bool:
+        return any(folder.lower() in self.excluded for folder in path.split("/")[:-1])

@@ -1,0 +1,141 @@
+import json
+import random
+
+import pyarrow as pa
+import pytest
+
+from behaviorkit.checks import keys, runner
+from tests.faults import DIRECT, STANCES, TRADES, TWIN
+
+TRADE_DIRECT = "benchmark/Trade/direct/test.parquet"
+
+
+def test_a_missing_or_retyped_column(tree):
+    tree.change(STANCES, lambda table: table.drop_columns("total_hold_amt"))
+    tree.retype(TRADES, "block_number", pa.float64())
+    tree.retype(DIRECT, "target", pa.struct([("choice", pa.string())]))
+    tree.names("column-declared", STANCES, "no column total_hold_amt")
+    tree.names("column-declared", TRADES, "block_number is float64, not int64")
+    tree.names("column-declared", DIRECT, "no column target.confidence")
+
+
+def test_other_ways_to_store_the_same_text_pass(tree):
+    kinds = {
+        "wallet": pa.dictionary(pa.int32(), pa.string()),
+        "input_text": pa.large_string(),
+        "split": pa.string_view(),
+    }
+    for name, kind in kinds.items():
+        tree.retype("benchmark/Belief/retrieval/test.parquet", name, kind)
+    tree.describe()
+    report = tree.check()
+    assert (report.findings, report.skipped) == ((), ())
+
+
+def test_only_the_publishers_own_columns_are_asked_of_their_tree(theirs):
+    theirs.change(TRADE_DIRECT, lambda table: table.select(["sample_id", "input_text", "target"]))
+    theirs.passes("column-declared", "published-column")
+    theirs.change(TRADE_DIRECT, lambda table: table.drop_columns("input_text"))
+    theirs.names("published-column", TRADE_DIRECT, "no column input_text", severity="warning")
+
+
+def test_columns_that_differ_between_splits(tree):
+    tree.add_column(DIRECT, "note", "x")
+    tree.retype(TRADE_DIRECT, "block_number", pa.int32())
+    tree.names("schema-differs", DIRECT, "has a column note", "train.parquet lacks")
+    tree.names("schema-differs", TRADE_DIRECT, "block_number is int32 here and int64")
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "code"),
+    [
+        ("note", None, "column-null-type"),
+        ("note", [], "column-null-type"),
+        ("__index_level_0__", 1, "column-index"),
+        ("wallet", "x", "column-repeated"),
+    ],
+)
+def test_columns_that_break_readers(tree, name, value, code):
+    tree.add_column(STANCES, name, value)
+    tree.names(code, STANCES, name)
+
+
+@pytest.mark.parametrize(
+    ("path", "values", "code", "words"),
+    [
+        (TRADES, {"side": "hold"}, "value-not-allowed", 'side is not one of buy, sell row 3 ("hold")'),
+        (TRADE_DIRECT, {"target": {"direction": "up"}}, "value-not-allowed", "target.direction"),
+        (TWIN, {"split": "dev"}, "value-not-allowed", "split"),
+        (DIRECT, {"label_choice": None}, "value-null", "label_choice is null"),
+        (DIRECT, {"outcomes": ["yes", None]}, "value-null", "outcomes[] is null"),
+        (DIRECT, {"target": None}, "value-null", "is null"),
+        (STANCES, {"confidence": 1.5}, "value-range", "confidence is over 1"),
+        (TRADES, {"shares": -1.0}, "value-range", "shares is under 0"),
+        (TRADES, {"price": float("nan")}, "value-range", "price is not a finite number"),
+    ],
+)
+def test_values_against_the_declaration(tree, path, values, code, words):
+    tree.set(path, 3, **values)
+    assert tree.names(code, path, words, "row 3").count == 1
+
+
+def test_this_projects_own_rules_are_only_warnings_in_the_publishers_tree(theirs):
+    theirs.set(TRADES, 1, side="BUY")
+    theirs.set("dataset/Trade/source/semantic.parquet", 1, direction="up")
+    theirs.names("value-not-allowed", TRADES, severity="warning")
+    theirs.names("value-not-allowed", "dataset/Trade/source/semantic.parquet", severity="error")
+
+
+def test_a_target_in_json_text_is_checked_like_a_struct(theirs):
+    texts = [json.dumps(row["target"]) for row in theirs.rows(TRADE_DIRECT)]
+    theirs.change(
+        TRADE_DIRECT, lambda t: t.select(["sample_id", "input_text"]).append_column("target", pa.array(texts))
+    )
+    theirs.passes("published-column", "value-null", "value-not-allowed", "value-range", "interfaces-differ")
+    theirs.set(TRADE_DIRECT, 2, target='{"direction": "up", "amount_usdc_est": 1}')
+    theirs.set(TRADE_DIRECT, 3, target='{"direction": ')
+    theirs.names("value-not-allowed", TRADE_DIRECT, "row 2")
+    theirs.names("value-null", TRADE_DIRECT, "not a JSON object", "row 3")
+    theirs.names("interfaces-differ", TRADE_DIRECT, "target.direction differs", "row 2")
+
+
+def test_a_repeated_key_of_two_columns(tree):
+    tree.edit_rows(STANCES, lambda rows: rows.insert(8, rows[1]))
+    tree.names("key-repeated", STANCES, "wallet with market_id repeats", "row 9 ")
+
+
+def test_a_row_in_two_splits(tree):
+    tree.edit_rows(DIRECT, lambda rows: rows.insert(0, tree.rows(DIRECT.replace("test", "train"))[4]))
+    tree.names("splits-overlap", DIRECT, "sample_id is also in an earlier split", "row 1 ")
+    tree.passes("key-repeated")
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_and_places_do_not_depend_on_how_rows_are_batched(tree, monkeypatch, seed):
+    chance = random.Random(seed)
+    monkeypatch.setattr(runner, "_BATCH_ROWS", chance.randrange(300, 900))
+    monkeypatch.setattr(keys, "HASHES_AT_ONCE", chance.randrange(900, 3000))
+    first = tree.rows(TRADES)[0]["trade_id"]
+    broken = sorted(chance.sample(range(1, len(tree.table(TRADES))), 1 + 20 * seed))
+    tree.edit_rows(TRADES, lambda rows: [rows[index].update(side="x", trade_id=first) for index in broken])
+    tree.change(TRADES, lambda table: table, row_group_size=1000)
+    findings = tree.check("key-repeated", "value-not-allowed").findings
+    places = ["; ".join(f'row {index + 1} ("{value}")' for index in broken[:5]) for value in (first, "x")]
+    assert [(one.count, one.place) for one in findings] == [(len(broken), place) for place in places]
+
+
+@pytest.mark.parametrize(
+    ("edit", "words"),
+    [
+        (lambda rows: rows[1].update(label_choice="other"), "label_choice differs from that in {} row 2 "),
+        (lambda rows: rows[1]["target"].update(confidence=0.123), "target.confidence differs"),
+        (lambda rows: rows[1].update(input_text="stale"), "input_text differs"),
+        (lambda rows: rows[1].update(sample_id="new"), 'sample_id is not in {} row 2 ("new")'),
+        (lambda rows: rows.pop(1), "lacks rows of {} that file's row 2 "),
+        (lambda rows: rows.append(rows[0]), "the split has"),
+        (lambda rows: rows.reverse(), "not in the order"),
+    ],
+)
+def test_twins_that_differ(tree, edit, words):
+    tree.edit_rows(TWIN, edit)
+    tree.names("twins-differ", TWIN, words.format(DIRECT))

@@ -1,0 +1,141 @@
+"""The three ways to load give the same rows and features."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import datasets
+import pytest
+
+import behaviorbench
+from behaviorkit.base.errors import InputError, LfsPointerError, UnknownNameError
+from behaviorkit.polymarket.spec import BENCHMARK
+from tests.trees import rows
+
+ROOT = Path(__file__).parents[2]
+POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
+
+
+def by_builder(folder, config):
+    builder = behaviorbench.BehaviorBench(config_name=config, data_dir=folder)
+    builder.download_and_prepare()
+    return builder.as_dataset()
+
+
+WAYS = {
+    "card": lambda folder, config: datasets.load_dataset(str(folder), config),
+    "card, streaming": lambda folder, config: datasets.load_dataset(str(folder), config, streaming=True),
+    "builder": by_builder,
+    "builder, streaming": lambda folder, config: behaviorbench.BehaviorBench(
+        config_name=config, data_dir=folder
+    ).as_streaming_dataset(),
+    "load": lambda folder, config: behaviorbench.load(config, source=folder),
+    "load, streaming": lambda folder, config: behaviorbench.load(config, source=folder, streaming=True),
+}
+
+
+@pytest.fixture
+def tree(simulated_tree, tmp_path):
+    return shutil.copytree(simulated_tree, tmp_path / "tree")
+
+
+@pytest.mark.parametrize("config", BENCHMARK.configs, ids=lambda config: config.name)
+def test_every_way_gives_the_same_rows_and_features(simulated_tree, config):
+    expected = rows(simulated_tree, config.name)
+    for way, load in WAYS.items():
+        loaded = load(simulated_tree, config.name)
+        assert list(loaded) == list(config.stems), way
+        assert all(
+            split.features == datasets.Features.from_arrow_schema(config.table.schema) for split in loaded.values()
+        ), way
+        batches = (batch for split in loaded.values() for batch in split.with_format("arrow").iter(4096))
+        assert [row for batch in batches for row in batch.to_pylist()] == expected, way
+
+
+def test_a_rebuild_in_place_is_never_served_old_rows(tree, simulated_raw):
+    seen = []
+    for seed in (0, 1):
+        behaviorbench.build(simulated_raw, tree, seed=seed)
+        seen.append([row["sample_id"] for row in rows(tree, "belief-direct")])
+        for way, load in WAYS.items():
+            assert [row["sample_id"] for split in load(tree, "belief-direct").values() for row in split] == seen[-1], (
+                way
+            )
+    assert seen[0] != seen[1]
+
+
+def test_shards_load_as_one_split(tree):
+    import pyarrow.parquet as pq
+
+    whole = tree / "benchmark/Trade/retrieval/test.parquet"
+    table = pq.read_table(whole)
+    whole.unlink()
+    for number, part in enumerate((table[:10], table[10:])):
+        pq.write_table(part, whole.with_name(f"test-0000{number}-of-00002.parquet"))
+    assert behaviorbench.load("trade-retrieval", "test", tree).to_list() == table.to_pylist()
+    whole.with_name("test-00001-of-00002.parquet").unlink()
+    with pytest.raises(InputError, match="promise 2 shards"):
+        behaviorbench.load("trade-retrieval", "test", tree)
+
+
+@pytest.mark.parametrize(
+    "saved", [POINTER.encode(), b"\xef\xbb\xbf" + POINTER.replace("\n", "\r\n").encode(), POINTER.encode("utf-16")]
+)
+def test_an_lfs_pointer_is_named_and_other_splits_still_load(tree, saved):
+    (tree / "benchmark/Belief/direct/train.parquet").write_bytes(saved)
+    assert len(behaviorbench.load("belief-direct", "test", tree))
+    for way in ("load", "load, streaming", "builder"):
+        with pytest.raises(LfsPointerError, match=r"direct/train\.parquet is a Git LFS pointer.*git lfs pull"):
+            WAYS[way](tree, "belief-direct")
+
+
+def test_unknown_names_get_the_nearest_and_the_rest(simulated_tree):
+    for way in ("load", "builder"):
+        with pytest.raises(UnknownNameError, match=r'Did you mean "belief-direct"\?.*trade-support'):
+            WAYS[way](simulated_tree, "belief_direct")
+    with pytest.raises(UnknownNameError, match=r'Did you mean "validation"\? Choose from: train, validation, test'):
+        behaviorbench.load("belief-direct", "valid", simulated_tree)
+
+
+def test_a_damaged_file_and_a_wrong_folder_are_named(tree, tmp_path):
+    path = tree / "benchmark/Belief/direct/test.parquet"
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match=r"test\.parquet: not a whole Parquet file"):
+        behaviorbench.load("belief-direct", "test", tree)
+    with pytest.raises(InputError, match="no such folder"):
+        behaviorbench.load("belief-direct", source=tmp_path / "absent")
+    with pytest.raises(InputError, match="holds no benchmark's data"):
+        behaviorbench.load("belief-direct", source=tree / "docs")
+
+
+SCRIPT = """
+import json, sys, datasets
+assert datasets.__version__.startswith("3.6"), datasets.__version__
+script, folder, *configs = sys.argv[1:]
+result = {}
+for config in configs:
+    loaded = datasets.load_dataset(script, config, data_dir=folder, trust_remote_code=True)
+    rows = [row for split in loaded.values() for row in split]
+    result[config] = [str(loaded["train"].features.arrow_schema.types), rows]
+streamed = datasets.load_dataset(script, split="test", streaming=True, trust_remote_code=True)
+print(json.dumps([result, list(streamed)]))
+"""
+
+
+def test_the_loading_script_on_datasets_3_6(simulated_tree, tmp_path):
+    python = os.environ.get("BEHAVIORBENCH_DATASETS36_PYTHON") or pytest.skip(
+        "BEHAVIORBENCH_DATASETS36_PYTHON is not set"
+    )
+    names = [config.name for config in BENCHMARK.configs]
+    command = [python, "-c", SCRIPT, ROOT / "behaviorbench.py", simulated_tree, *names]
+    ran = subprocess.run(
+        command, capture_output=True, text=True, cwd=tmp_path, env=os.environ | {"HF_HOME": str(tmp_path)}
+    )
+    assert ran.returncode == 0, ran.stderr
+    loaded, beside_the_script = json.loads(ran.stdout)
+    assert loaded == {
+        one.name: [str(one.table.schema.types), rows(simulated_tree, one.name)] for one in BENCHMARK.configs
+    }
+    assert beside_the_script == [row for row in rows(ROOT, "belief-direct") if row["split"] == "test"]

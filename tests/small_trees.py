@@ -1,0 +1,43 @@
+"""Small trees for describing and staging. mlcroissant and `datasets` take time for each config, so these have few."""
+
+import shutil
+
+import pytest
+
+from behaviorkit.base import output
+from behaviorkit.metadata.describe import describe
+from behaviorkit.polymarket.publishing import PUBLICATION
+from behaviorkit.repo.tree import BUILD_RECORD, Tree
+from tests.published import make_published
+
+FEW = {"belief-direct": "benchmark/Belief/direct", "belief-support": "dataset/Belief/support_set"}
+
+
+@pytest.fixture
+def undescribed(simulated_tree, tmp_path):
+    """Two configs of the simulated tree, and its build record."""
+    folder = tmp_path / "tree"
+    for path in FEW.values():
+        shutil.copytree(simulated_tree / path, folder / path, ignore=shutil.ignore_patterns("*.gz"))
+    record = Tree(simulated_tree).record
+    own = {"rows": {name: record["rows"][name] for name in FEW}, "files": Tree(folder).paths()}
+    output.write_json(folder / BUILD_RECORD, record | own | {"options": record["options"] | {"jsonl": []}})
+    return folder
+
+
+@pytest.fixture
+def described(undescribed):
+    describe(undescribed, PUBLICATION)
+    return undescribed
+
+
+@pytest.fixture(scope="session")
+def whole_published(once, simulated_tree):
+    return once("published", lambda out: make_published(simulated_tree, out))
+
+
+@pytest.fixture
+def theirs(whole_published, tmp_path):
+    """The published-shape tree with only its direct interfaces: Belief as .jsonl.gz, Trade as Parquet."""
+    others = shutil.ignore_patterns("dataset", "profile", "retrieval")
+    return shutil.copytree(whole_published, tmp_path / "theirs", ignore=others)
