@@ -1,14 +1,20 @@
-"""The benchmarks that the kit serves, and which of them a config or a tree belongs to.
+"""The benchmarks that the kit knows, and which of them a config or a tree belongs to.
 
-Each is a package with three modules: `spec` (BENCHMARK), `publishing` (PUBLICATION) and `tasks`.
+Each is a package with four modules: `spec` (BENCHMARK), `publishing` (PUBLICATION), `checks` (CHECKS) and `tasks`.
 """
 
 import importlib
 from types import ModuleType
+from typing import TYPE_CHECKING
 
-from behaviorkit.base.errors import InputError, unknown_name
-from behaviorkit.repo.spec import Benchmark
+from behaviorkit.base.errors import unknown_name
+from behaviorkit.repo.inventory import Inventory
+from behaviorkit.repo.spec import ANY_DATASET, Benchmark
 from behaviorkit.repo.tree import Tree
+
+if TYPE_CHECKING:
+    from behaviorkit.checks import Check
+    from behaviorkit.metadata.publication import Publication
 
 PACKAGES = ("behaviorkit.polymarket", "behaviorkit.respan")
 
@@ -18,9 +24,21 @@ def benchmarks() -> list[Benchmark]:
 
 
 def module(benchmark: Benchmark, name: str) -> ModuleType:
-    """A benchmark's `publishing` or `tasks`. They are imported on demand, so that loading data stays light."""
+    """One of a benchmark's modules. They are imported on demand, so that loading data stays light."""
     package = PACKAGES[[one.name for one in benchmarks()].index(benchmark.name)]
     return importlib.import_module(f"{package}.{name}")
+
+
+def publication(benchmark: Benchmark) -> "Publication":
+    from behaviorkit.metadata.publication import FOR_ANY_DATASET
+
+    return module(benchmark, "publishing").PUBLICATION if benchmark.is_known else FOR_ANY_DATASET
+
+
+def checks(benchmark: Benchmark) -> list["Check"]:
+    from behaviorkit.checks import with_generic
+
+    return with_generic(module(benchmark, "checks").CHECKS if benchmark.is_known else ())
 
 
 def owner(config: str) -> Benchmark | None:
@@ -34,8 +52,4 @@ def for_config(name: str) -> Benchmark:
 
 
 def for_tree(tree: Tree) -> Benchmark:
-    for benchmark in benchmarks():
-        if tree.configs(benchmark):
-            return benchmark
-    examples = " or ".join(one.configs[0].path(next(iter(one.configs[0].stems))) for one in benchmarks())
-    raise InputError(f"{tree.name} holds no benchmark's data. Give the folder that has files such as {examples}.")
+    return next((one for one in benchmarks() if Inventory(tree, one).holds_benchmark()), ANY_DATASET)

@@ -15,13 +15,14 @@ from measuring import BEHAVIORBENCH, measure
 
 def differences(ours: Path, theirs: Path) -> list[str]:
     from behaviorkit.polymarket.spec import BENCHMARK
+    from behaviorkit.repo.inventory import Inventory
     from behaviorkit.repo.tree import Tree
 
     trees = Tree(ours), Tree(theirs)
     different = []
     for config in BENCHMARK.configs:
         for split in config.stems:
-            one, other = (tree.read(tree.find(BENCHMARK, config.name), split) for tree in trees)
+            one, other = (Inventory(tree, BENCHMARK).find(config.name).read(split) for tree in trees)
             different += [f"{config.name} {split} {name}" for name in one.schema.names if one[name] != other[name]]
     return different
 

@@ -18,7 +18,7 @@ from measuring import BEHAVIORBENCH, Usage, measure
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.release.readback import CroissantReader
-from behaviorkit.repo import layout
+from behaviorkit.repo.names import is_table
 from behaviorkit.repo.tree import BUILD_RECORD, Tree
 
 BAKER = "croissant-baker==0.8.0"
@@ -34,7 +34,7 @@ def install_baker(folder: Path) -> Path:
 def link_data(tree: Path, folder: Path, record: bool) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     for path in Tree(tree).paths():
-        if layout.is_data(path) or (record and path == BUILD_RECORD):
+        if is_table(path) or (record and path == BUILD_RECORD):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             os.link(tree / path, folder / path)
 

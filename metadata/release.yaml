@@ -7,7 +7,9 @@ description: >-
   and the direction and size of its next trade (Trade). Each has source tables, splits, a support set of other wallets,
   and prompts that show the past in several ways.
 version: 0.1.0
-creators: []
+creators:
+- type: Organization
+  name: The behaviorbench project
 citation: >-
   These simulated rows have no publication of their own. The benchmark that they follow is described in arXiv:2606.02798,
   https://arxiv.org/abs/2606.02798
@@ -16,5 +18,5 @@ from_template:
   name: tcd419483
   description: tec05985f
   version: t8e633b4f
-  creators: t4f53cda1
+  creators: tc0d01390
   citation: ta4674bf9

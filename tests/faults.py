@@ -8,15 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit.base.progress import silent
-from behaviorkit.checks import GENERIC, check, runner
-from behaviorkit.metadata import card, texts
-from behaviorkit.metadata.describe import describe
+from behaviorkit.checks import GENERIC, check
+from behaviorkit.metadata import texts
 from behaviorkit.polymarket.checks import CHECKS
-from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.repo.shipping import shipped
+from behaviorkit.repo import card
 from behaviorkit.repo.tree import Tree
+from tests.trees import describe
 
 ALL = GENERIC | {one.code: one for one in CHECKS}
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
@@ -36,7 +34,7 @@ def tree(once, simulated_tree, tmp_path):
         shutil.copytree(simulated_tree, out)
         for twin in set(out.rglob("*.jsonl.gz")) - {out / TWIN}:
             twin.unlink()
-        describe(out, PUBLICATION)
+        describe(out)
 
     return Copy(once("sound", make), tmp_path / "tree")
 
@@ -105,14 +103,11 @@ class Copy:
         self.write("README.md", card.join(texts.set_keys("", keys), card.split(text)[1]))
 
     def describe(self):
-        describe(self.root, PUBLICATION)
+        describe(self.root)
 
     def check(self, *codes):
         """The report of these checks, which is quick, or of all."""
-        tree = Tree(self.root)
-        if not codes:
-            return check(tree, BENCHMARK, CHECKS)
-        return runner.run(tree, BENCHMARK, shipped(tree, BENCHMARK), [ALL[code] for code in codes], silent)
+        return check(Tree(self.root), BENCHMARK, [ALL[code] for code in codes or ALL])
 
     def names(self, code, file, *words, severity="error"):
         """Assert that the check finds a fault in this file and tells it in these words. Returns the finding."""

@@ -16,8 +16,8 @@ import zipfile
 from collections import Counter
 from pathlib import Path
 
-from behaviorkit.base.errors import InputError
-from behaviorkit.files import read_json, read_records
+from behaviorkit.base.errors import BehaviorBenchWarning, InputError
+from behaviorkit.files import File, read_json, read_records
 from behaviorkit.polymarket.sources import ReadOptions, read_wallet_list
 from tests import histories as h
 
@@ -104,9 +104,9 @@ def run(seed, folder):
     beside = [folder / "fills.json"] * (chance.random() < 0.5)
     readers = (
         lambda: h.read(path, *beside, markets=[folder / "markets.json"], **options),
-        lambda: list(read_records(path)),
+        lambda: list(read_records(File(path))),
         lambda: read_wallet_list(path, ReadOptions()),
-        lambda: read_json(path),
+        lambda: read_json(File(path)),
     )
     for at, reader in enumerate(readers):
         try:
@@ -120,6 +120,7 @@ def run(seed, folder):
 def main(first, last):
     resource.setrlimit(resource.RLIMIT_DATA, (3 << 30, 3 << 30))
     warnings.simplefilter("error")
+    warnings.simplefilter("ignore", BehaviorBenchWarning)
     verdicts = Counter()
     with tempfile.TemporaryDirectory() as scratch:
         h.write(Path(scratch, "markets.json"), map(h.gamma, h.markets_of(FILLS)))

@@ -14,8 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from behaviorkit.polymarket.publishing import PUBLICATION
-from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.repo.tree import Tree
+from tests.trees import inventory
 
 CARD_KEYS = """\
 # A comment of the publishers'.
@@ -109,11 +108,10 @@ def make_published(built_tree: Path, out: Path) -> Path:
     `weight` (whole numbers in train only) and `note` (null in train). There is no nohistory, no build.json and no
     manifold/ folder.
     """
-    tree = Tree(built_tree)
-    for name, found in tree.configs(BENCHMARK).items():
+    for name, found in inventory(built_tree).configs.items():
         config = found.config
         for split in found.splits if config.interface != "nohistory" else ():
-            rows = _theirs(tree.read(found, split), config, split)
+            rows = _theirs(found.read(split), config, split)
             stem = out / config.folder / _RENAMED.get(name, config.stems[split])
             stem.parent.mkdir(parents=True, exist_ok=True)
             for ending in _FORMS.get(name, [".parquet"]):

@@ -5,10 +5,9 @@ import shutil
 import pytest
 
 from behaviorkit.base import output
-from behaviorkit.metadata.describe import describe
-from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.repo.tree import BUILD_RECORD, Tree
 from tests.published import make_published
+from tests.trees import describe
 
 FEW = {"belief-direct": "benchmark/Belief/direct", "belief-support": "dataset/Belief/support_set"}
 
@@ -27,7 +26,7 @@ def undescribed(simulated_tree, tmp_path):
 
 @pytest.fixture
 def described(undescribed):
-    describe(undescribed, PUBLICATION)
+    describe(undescribed)
     return undescribed
 
 

@@ -113,6 +113,7 @@ def test_an_installed_copy_works_outside_the_checkout(tmp_path, source):
     *modules, rows = run(sys.executable, "-c", INSTALLED, **there).split()
     assert all(Path(module).is_relative_to(site) for module in modules)
     assert int(rows) > 0
+    assert source == "git" or (site / "behaviorbench-stubs/__init__.pyi").exists()
     packaged = [
         path for path in (ROOT / "behaviorkit").rglob("*") if path.is_file() and "__pycache__" not in path.parts
     ]

@@ -2,7 +2,8 @@
 
 import difflib
 import importlib
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Iterator
 from types import ModuleType
 
 
@@ -18,7 +19,26 @@ class UnknownNameError(InputError):
     """A config, split or other name that does not exist."""
 
 
-class LfsPointerError(InputError):
+class FileError(InputError):
+    """A file that cannot be read. The fields are the parts of the message, for a caller that words its own."""
+
+    def __init__(self, file: object, reason: str, mend: str, place: str = "") -> None:
+        super().__init__(str(file), reason, mend, place)
+        self.file, self.reason, self.mend, self.place = str(file), reason, mend, place
+
+    def __str__(self) -> str:
+        return f"{self.file}{self.place and ', '}{self.place}: {self.reason}. {self.mend}"
+
+
+class UnreadableError(FileError):
+    """The file's bytes cannot be had: it is missing, or may not be read."""
+
+
+class GzipError(FileError):
+    """A file that should be gzip is not, or is cut short."""
+
+
+class LfsPointerError(FileError):
     """A Git LFS pointer stands where data should be."""
 
 
@@ -32,6 +52,21 @@ class HubError(BehaviorBenchError):
 
 class MissingExtraError(BehaviorBenchError):
     """An optional dependency is not installed."""
+
+
+class BehaviorBenchWarning(UserWarning):
+    """Something that a user should know of an input that could be used."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, BehaviorBenchWarning, stacklevel=1)
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """The error and those behind it: libraries wrap what went wrong in errors of their own."""
+    while error is not None:
+        yield error
+        error = error.__cause__
 
 
 def unknown_name(kind: str, name: str, valid: Iterable[str], where: str = "") -> UnknownNameError:

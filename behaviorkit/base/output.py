@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import tempfile
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -12,11 +13,22 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from behaviorkit.base.errors import OutputError
+from behaviorkit.base.errors import BehaviorBenchError, OutputError, causes
 
 _PENDING = ".behaviorbench-pending"
 _WORK = ".behaviorbench-work"
 _STALE = ".stale.json"
+_NOT_WRITABLE = (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST)
+_NO_SPACE = ("No space left", "quota exceeded", "File too large", "max_temp_directory", "Not enough disk space")
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """Whether a write failed for lack of space. DuckDB, Arrow and `datasets` say so only in their messages."""
+    return not isinstance(error, BehaviorBenchError) and any(
+        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        or any(words in str(cause) for words in _NO_SPACE)
+        for cause in causes(error)
+    )
 
 
 def disk_full(path: Path) -> OutputError:
@@ -29,14 +41,29 @@ def writing(path: Path) -> Iterator[None]:
     """Turn the system's refusals to write into errors that name the place."""
     try:
         yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    except Exception as error:
+        if is_disk_full(error):
             raise disk_full(path) from None
-        if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR, errno.EISDIR, errno.EEXIST):
+        if isinstance(error, OSError) and error.errno in _NOT_WRITABLE:
             raise OutputError(
                 f"{error.filename or path}: {error.strerror}. Choose a place that you can write to."
             ) from None
         raise
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A temporary folder. If the block runs out of space, the error names that folder and not the user's data."""
+    try:
+        with tempfile.TemporaryDirectory(prefix="behaviorbench-") as folder:
+            yield Path(folder)
+    except Exception as error:
+        if not is_disk_full(error):
+            raise
+        raise OutputError(
+            f"{tempfile.gettempdir()}: the temporary folder is full; the data is not at fault. "
+            "Free some space there, or set TMPDIR to a folder with more, and run again."
+        ) from None
 
 
 @contextmanager

@@ -1,46 +1,68 @@
-"""The release gate: every fault of a tree, in one pass. docs/checks.md lists the checks, and says how to add one."""
+"""From a survey to findings. docs/checks.md lists the checks, and says how to add one."""
 
 from collections.abc import Iterable
 
+from behaviorkit.base import output
 from behaviorkit.base.progress import Progress, silent
-from behaviorkit.checks import card, columns, croissant, files, keys, leaks, manifest, pages, runner, tables
+from behaviorkit.checks import (
+    card,
+    columns,
+    croissant,
+    files,
+    keys,
+    leaks,
+    manifest,
+    pages,
+    repeats,
+    runner,
+    settings,
+    tables,
+)
+from behaviorkit.checks.context import CheckContext
 from behaviorkit.checks.findings import (
     CannotCheck,
     Check,
     Finding,
-    Report,
     Skipped,
     config_check,
+    of_metadata,
     row_check,
     tree_check,
 )
+from behaviorkit.checks.report import Report, make_report
 from behaviorkit.checks.rows import Rows
-from behaviorkit.checks.subject import Subject
-from behaviorkit.repo.shipping import shipped
 from behaviorkit.repo.spec import Benchmark
+from behaviorkit.repo.survey import take_survey
 from behaviorkit.repo.tree import Tree
 
 __all__ = [
     "GENERIC",
     "CannotCheck",
     "Check",
+    "CheckContext",
     "Finding",
     "Report",
     "Rows",
     "Skipped",
-    "Subject",
     "check",
     "config_check",
+    "of_metadata",
     "row_check",
     "tree_check",
+    "with_generic",
 ]
 
-_MODULES = (files, leaks, tables, manifest, card, croissant, pages, columns, keys)
+_MODULES = (files, settings, leaks, tables, manifest, card, croissant, pages, columns, keys, repeats)
 GENERIC = {one.code: one for module in _MODULES for one in module.CHECKS}
-"""The checks that every benchmark gets, by code."""
+"""The checks that every dataset gets, by code."""
 
 
-def check(tree: Tree, benchmark: Benchmark, checks: Iterable[Check] = (), progress: Progress = silent) -> Report:
-    """Run the generic checks and the benchmark's own. One of its own replaces a generic one with the same code."""
-    chosen = GENERIC | {one.code: one for one in checks}
-    return runner.run(tree, benchmark, shipped(tree, benchmark), list(chosen.values()), progress)
+def with_generic(own: Iterable[Check]) -> list[Check]:
+    """The generic checks and a benchmark's own. One of its own replaces a generic one with the same code."""
+    return list((GENERIC | {one.code: one for one in own}).values())
+
+
+def check(tree: Tree, benchmark: Benchmark, checks: Iterable[Check], progress: Progress = silent) -> Report:
+    with output.scratch_folder() as scratch:
+        survey = take_survey(tree, benchmark, progress, scratch)
+        return make_report(survey, runner.run(survey, list(checks), scratch, progress))

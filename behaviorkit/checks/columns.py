@@ -1,6 +1,7 @@
 """Checks of columns and their values against the declaration."""
 
-import re
+import difflib
+import json
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -9,26 +10,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviorkit.checks.context import CheckContext
 from behaviorkit.checks.findings import Finding, Skipped, config_check, row_check, tree_check
 from behaviorkit.checks.kinds import declared, kinds, nested
 from behaviorkit.checks.rows import Rows
-from behaviorkit.checks.subject import File, Subject
-from behaviorkit.repo import layout
+from behaviorkit.files.tables import index_columns, is_index_name, is_parquet
 from behaviorkit.repo.layout import Found
 from behaviorkit.repo.spec import Column, Config
+from behaviorkit.repo.survey import FileFacts
 
 _REBUILD = "Correct the rows at their source, and make the table again."
 _SLACK = 1e-9
 
 
-def _readable(subject: Subject, found: Found) -> tuple[list[File], list[Skipped]]:
-    paths = [path for group in (*found.parquet.values(), *found.jsonl.values()) for path in group]
-    return [file for path in paths if not (file := subject.files[path]).fault and file.rows], subject.broken(paths)
+def _readable(context: CheckContext, found: Found) -> tuple[list[FileFacts], list[Skipped]]:
+    return [context.files[path] for path in context.filled(found.paths)], context.broken(found.paths)
 
 
-def _departures(file: File, exact: bool) -> Iterator[tuple[str, Column, str | None]]:
+def _departures(file: FileFacts, exact: bool) -> Iterator[tuple[str, Column, str | None]]:
     """Each declared column that the file lacks (None), or has with another type (that type)."""
-    have, wanted = kinds(file.schema, exact), kinds(file.config.table.schema, exact)
+    have, wanted = kinds(file.renamed_schema, exact), kinds(file.config.table.schema, exact)
     lacking: list[str] = []
     for name, column in declared(file.config.table.columns):
         if have.get(name) != wanted[name] and not name.startswith(tuple(lacking)):
@@ -37,10 +38,10 @@ def _departures(file: File, exact: bool) -> Iterator[tuple[str, Column, str | No
 
 
 @config_check("column-declared", "Build the tree again with this release.")
-def column_declared(subject: Subject, found: Found) -> Iterator[Finding | Skipped]:
-    if subject.published:
+def column_declared(context: CheckContext, found: Found) -> Iterator[Finding | Skipped]:
+    if context.is_theirs:
         return
-    files, broken = _readable(subject, found)
+    files, broken = _readable(context, found)
     yield from broken
     wanted = kinds(found.config.table.schema)
     for file in files:
@@ -49,11 +50,15 @@ def column_declared(subject: Subject, found: Found) -> Iterator[Finding | Skippe
             yield Finding(file.path, what, f"column {name}")
 
 
-@config_check("published-column", "Make sure that this is the publishers' file, unchanged.", "warning")
-def published_column(subject: Subject, found: Found) -> Iterator[Finding | Skipped]:
-    if not subject.published:
+@config_check(
+    "published-column",
+    "If the column has another name here, map it with `rename`. If not, fetch the file again.",
+    "warning",
+)
+def published_column(context: CheckContext, found: Found) -> Iterator[Finding | Skipped]:
+    if not context.is_theirs:
         return
-    files, broken = _readable(subject, found)
+    files, broken = _readable(context, found)
     yield from broken
     wanted = kinds(found.config.table.schema, exact=False)
     for file in files:
@@ -61,17 +66,26 @@ def published_column(subject: Subject, found: Found) -> Iterator[Finding | Skipp
             as_json = kind == "string" and column.type == "struct"
             if column.published and not as_json and kind != "null":
                 what = f"{name} is {kind}, not {wanted[name]}" if kind else f"has no column {name}"
-                yield Finding(file.path, what, f"column {name}")
+                paste = "" if kind or nested(name) else _rename_lines(file, name)
+                yield Finding(file.path, what, f"column {name}", paste=paste)
+
+
+def _rename_lines(file: FileFacts, wanted: str) -> str:
+    """Lines that map the nearest undeclared column to the `wanted` one."""
+    others = [name for name in file.renamed_schema.names if not file.config.table.column(name)]
+    nearest = difflib.get_close_matches(wanted, others, n=1, cutoff=0.4) or ["ITS_NAME_HERE"]
+    return f"rename:\n  {json.dumps(nearest[0], ensure_ascii=False)}: {wanted}" if others else ""
 
 
 @config_check("schema-differs", "Write all of the config's files with one schema.")
-def schema_differs(subject: Subject, found: Found) -> Iterator[Finding | Skipped]:
-    files, broken = _readable(subject, found)
+def schema_differs(context: CheckContext, found: Found) -> Iterator[Finding | Skipped]:
+    files, broken = _readable(context, found)
     yield from broken
     for parquet in (True, False):
-        alike = {file.path: kinds(file.schema) for file in files if layout.is_parquet(file.path) == parquet}
-        # JSON Lines has no types of its own: they are inferred file by file, so only its keys are compared.
+        alike = {file.path: kinds(file.schema) for file in files if is_parquet(file.path) == parquet}
+        # A text file has no types of its own, so only its columns are compared.
         names = (name for have in alike.values() for name in have if parquet or not nested(name))
+        names = (name for name in names if not is_index_name(name))
         reported: list[str] = []
         for name in dict.fromkeys(names):
             seen = {path: have.get(name) if parquet else name in have or None for path, have in alike.items()}
@@ -84,31 +98,30 @@ def schema_differs(subject: Subject, found: Found) -> Iterator[Finding | Skipped
                     what = f"{name} is {kind} here and {usual} in {other}"
                 else:
                     what = f"has a column {name}, which {other} lacks" if kind else f"lacks {name}, which {other} has"
-                yield Finding(path, what, f"column {name}", severity=subject.own_rule)
+                yield Finding(path, what, f"column {name}", severity=context.own_rule)
 
 
 @tree_check("column-null-type", "Give the column a type, such as string, and write the file again.")
-def column_null_type(subject: Subject) -> Iterator[Finding | Skipped]:
-    yield from subject.broken_data()
-    for file in subject.data():
+def column_null_type(context: CheckContext) -> Iterator[Finding | Skipped]:
+    yield from context.broken_data()
+    for file in context.data():
         for name, kind in kinds(file.schema).items():
             if kind == "null":
-                yield Finding(file.path, f"{name} has the type null", f"column {name}", severity=subject.own_rule)
+                yield Finding(file.path, f"{name} has the type null", f"column {name}", severity=context.own_rule)
 
 
-@tree_check("column-index", "Write the file again without it: in pandas, pass index=False.")
-def column_index(subject: Subject) -> Iterator[Finding | Skipped]:
-    yield from subject.broken_data()
-    for file in subject.data():
-        for name in file.schema.names:
-            if re.fullmatch(r"__index_level_\d+__|Unnamed: \d+", name):
-                yield Finding(file.path, f"{name} is a leftover index", f"column {name}", severity=subject.own_rule)
+@tree_check("column-index", "In pandas, pass index=False. `behaviorbench release` stages the table without it.")
+def column_index(context: CheckContext) -> Iterator[Finding | Skipped]:
+    yield from context.broken_data()
+    for file in context.data():
+        for name in index_columns(file.schema) if file.found and file.path in file.found.read_paths else ():
+            yield Finding(file.path, f"{name} is a leftover index", f"column {name}", severity=context.own_rule)
 
 
 @tree_check("column-repeated", "Rename or drop one of the columns.")
-def column_repeated(subject: Subject) -> Iterator[Finding | Skipped]:
-    yield from subject.broken_data()
-    for file in subject.data():
+def column_repeated(context: CheckContext) -> Iterator[Finding | Skipped]:
+    yield from context.broken_data()
+    for file in context.data():
         for name in dict.fromkeys(name for name in file.schema.names if file.schema.names.count(name) > 1):
             yield Finding(file.path, f"has more than one column called {name}", f"column {name}")
 

@@ -1,7 +1,7 @@
 """What a check is, and what it reports."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from behaviorkit.repo.spec import Config
@@ -22,6 +22,9 @@ class Finding:
     severity: Severity | None = None
     code: str = ""
     mend: str = ""
+    paste: str = ""
+    """Lines for metadata/dataset.yaml that would map or waive it."""
+    waivable: bool = True
 
 
 @dataclass(frozen=True)
@@ -30,11 +33,20 @@ class Skipped:
 
     file: str
     reason: str
+    columns: tuple[str, ...] = ()
+    """The columns that the reason is about, to be listed after it."""
     code: str = ""
 
 
 class CannotCheck(Exception):
-    """Raised with a file and a reason, to list the running check as skipped there."""
+    """Lists the running check as skipped for a file."""
+
+    def __init__(self, file: str, reason: str, columns: tuple[str, ...] = ()) -> None:
+        super().__init__(file, reason)
+        self.skipped = Skipped(file, reason, columns)
+
+
+Scope = Literal["tree", "config", "rows"]
 
 
 @dataclass(frozen=True)
@@ -44,46 +56,37 @@ class Check:
     code: str
     mend: str
     severity: Severity
-    scope: Literal["tree", "config", "rows"]
+    scope: Scope
     run: Callable[..., Iterable[Finding | Skipped]]
     applies: Callable[[Config], object]
+    waivable: bool
+    of_metadata: bool = False
+    """A release runs such a check on the staged copy, whose metadata it has written, and any other on the source."""
 
 
-def _decorator(scope: Literal["tree", "config", "rows"]) -> Callable[..., Callable[[Callable[..., Any]], Check]]:
+def _decorator(scope: Scope) -> Callable[..., Callable[[Callable[..., Any]], Check]]:
     def declare(
-        code: str, mend: str, severity: Severity = "error", applies: Callable[[Config], object] = lambda config: True
+        code: str,
+        mend: str,
+        severity: Severity = "error",
+        applies: Callable[[Config], object] = lambda config: True,
+        waivable: bool = True,
     ) -> Callable[[Callable[..., Any]], Check]:
-        return lambda run: Check(code, mend, severity, scope, run, applies)
+        return lambda run: Check(code, mend, severity, scope, run, applies, waivable)
 
     return declare
 
 
 tree_check = _decorator("tree")
-"""The function is called once, with the `Subject`."""
+"""The function is called once, with the `CheckContext`."""
 config_check = _decorator("config")
-"""The function is called with the `Subject` and a `Found`, for each config that `applies` picks."""
+"""The function is called with the `CheckContext` and a `Found`, for each config that `applies` picks."""
 row_check = _decorator("rows")
 """The function is called with each batch of `Rows` of each config that `applies` picks, on several threads."""
 
 
-@dataclass(frozen=True)
-class Report:
-    findings: tuple[Finding, ...]
-    skipped: tuple[Skipped, ...]
-    files: int
-    rows: int
-
-    @property
-    def errors(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == "error"]
-
-    @property
-    def warnings(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.severity == "warning"]
-
-    def as_json(self) -> dict[str, Any]:
-        counts = {"errors": len(self.errors), "warnings": len(self.warnings)}
-        return {"format_version": 1, "ok": not self.errors, **counts, **asdict(self)}
+def of_metadata(*checks: Check) -> tuple[Check, ...]:
+    return tuple(replace(check, of_metadata=True) for check in checks)
 
 
 def summarise(findings: Iterable[Finding]) -> tuple[Finding, ...]:
@@ -100,11 +103,10 @@ def summarise(findings: Iterable[Finding]) -> tuple[Finding, ...]:
 
 def merge(skipped: Iterable[Skipped]) -> tuple[Skipped, ...]:
     """Each one once, with all the columns that a check lacks in a file in one reason."""
-    lead = "it has no column "
     groups: dict[tuple[str, str, str], dict[str, None]] = {}
     for one in skipped:
-        reason = lead if one.reason.startswith(lead) else one.reason
-        groups.setdefault((one.code, one.file, reason), {})[one.reason.removeprefix(reason)] = None
+        groups.setdefault((one.code, one.file, one.reason), {}).update(dict.fromkeys(one.columns))
     return tuple(
-        Skipped(file, reason + ", ".join(names), code) for (code, file, reason), names in sorted(groups.items())
+        Skipped(file, f"{reason} {', '.join(columns)}".strip(), code=code)
+        for (code, file, reason), columns in sorted(groups.items())
     )

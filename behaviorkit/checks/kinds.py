@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from behaviorkit.metadata.columns import dtype, is_list, is_text
+from behaviorkit.files.values import dtype, is_list, is_number, is_text
 from behaviorkit.repo.spec import Column
 
 SQL_TYPES = {"string": "VARCHAR", "int64": "BIGINT", "float64": "DOUBLE", "bool": "BOOLEAN"}
@@ -21,7 +21,7 @@ def kind_of(kind: pa.DataType, exact: bool = True) -> str:
         return kind_of(kind.value_type, exact)
     if is_text(kind):
         return "string"
-    if not exact and (pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)):
+    if not exact and is_number(kind):
         return "number"
     return "list" if is_list(kind) else "struct" if pa.types.is_struct(kind) else dtype(kind)
 

@@ -8,30 +8,32 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviorkit.checks import secrets
-from behaviorkit.checks.findings import Finding, Skipped, row_check, tree_check
+from behaviorkit.checks.context import CheckContext
+from behaviorkit.checks.findings import Finding, Skipped, of_metadata, row_check, tree_check
 from behaviorkit.checks.rows import Rows, text_bytes
-from behaviorkit.checks.subject import Subject
-from behaviorkit.repo import layout
 
 _OVERLAP = 512
 
 
-@tree_check("secret", "Revoke it, and take it out of the file and of the file's history.")
-def secret(subject: Subject) -> Iterator[Finding | Skipped]:
-    for file in subject.files.values():
+@tree_check("secret", "Revoke it, and take it out of the file and of the file's history.", waivable=False)
+def secret(context: CheckContext) -> Iterator[Finding | Skipped]:
+    for file in context.files.values():
         if file.fault:
             yield Skipped(file.path, "the file cannot be read")
-        elif layout.is_data(file.path):
+        elif not file.footer:
+            yield from _in_file(context, file.path)
+        else:
             about = str([file.schema.names, file.footer.metadata]).replace("\\n", " ")
             for match in secrets.ANY.finditer(about):
                 yield Finding(file.path, f"holds {secrets.kind(match[0])}", "the column names or the footer")
-        else:
-            yield from _in_file(subject, file.path)
+            # The rows have a check of their own, but a text file may hold more than rows: a title, or an envelope.
+            if not file.is_plain:
+                yield from _in_file(context, file.path)
 
 
-def _in_file(subject: Subject, path: str) -> Iterator[Finding]:
+def _in_file(context: CheckContext, path: str) -> Iterator[Finding]:
     line, tail, seen = 1, b"", set()
-    for chunk in subject.chunks(path):
+    for chunk in context.tree.file(path).blocks():
         content = tail + chunk.replace(b"\0", b"")  # which makes ASCII of UTF-16
         if secrets.clues(content):
             text, at, number = content.decode("latin-1"), 0, line
@@ -44,7 +46,7 @@ def _in_file(subject: Subject, path: str) -> Iterator[Finding]:
         line += content.count(b"\n") - tail.count(b"\n")
 
 
-@row_check("secret-in-rows", "Revoke it, take it out of the input, and make the table again.")
+@row_check("secret-in-rows", "Revoke it, take it out of the input, and make the table again.", waivable=False)
 def secret_in_rows(rows: Rows) -> Iterator[Finding]:
     for cells in rows.texts():
         if cells.where(_holds_secret) is not None:
@@ -63,4 +65,4 @@ def _holds_secret(values: pa.Array, pattern: str = secrets.ANY.pattern) -> pa.Ar
     return pa.array(mask)
 
 
-CHECKS = (secret, secret_in_rows)
+CHECKS = (*of_metadata(secret), secret_in_rows)

@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from behaviorkit.checks.context import CheckContext
 from behaviorkit.checks.files import DESCRIBE
-from behaviorkit.checks.findings import Finding, Severity, Skipped, tree_check
-from behaviorkit.checks.subject import File, Subject
-from behaviorkit.metadata.contents import GENERATOR, MANIFEST
-from behaviorkit.metadata.croissant import nodes
+from behaviorkit.checks.findings import Finding, Severity, Skipped, of_metadata, tree_check
+from behaviorkit.files.documents import objects_in
+from behaviorkit.metadata.contents import GENERATOR, MANIFEST, is_in_manifest
 from behaviorkit.metadata.describe import ORIGINALS
-from behaviorkit.repo import layout
-from behaviorkit.repo.shipping import DATA_FOLDERS
+from behaviorkit.repo.names import is_table
+from behaviorkit.repo.shipping import DATA_FOLDERS, STAGED_RECORD
+from behaviorkit.repo.survey import FileFacts
 from behaviorkit.repo.tree import BUILD_RECORD
 
 _NAMES = {
@@ -22,25 +23,24 @@ _NAMES = {
 }
 
 
-def departures(file: File, size: int, stated: Mapping[str, Any]) -> Iterator[str]:
+def _sha256(stated: Mapping[str, Any]) -> str | None:
+    digest = re.fullmatch(r"(?:sha256:)?([0-9a-f]{64})", str(stated.get("sha256")).lower())
+    return digest[1] if digest else None
+
+
+def departures(file: FileFacts, stated: Mapping[str, Any]) -> Iterator[str]:
     """How a file differs from the `bytes`, `rows` and `sha256` stated for it. What is not such a figure is ignored."""
-    if type(stated.get("bytes")) is int and stated["bytes"] != size:
-        yield f"has {size:,} bytes, not {stated['bytes']:,}"
-    if type(stated.get("rows")) is int and file.parquet and not file.fault and stated["rows"] != file.rows:
+    if type(stated.get("bytes")) is int and stated["bytes"] != file.bytes:
+        yield f"has {file.bytes:,} bytes, not {stated['bytes']:,}"
+    if type(stated.get("rows")) is int and file.found and not file.fault and stated["rows"] != file.rows:
         yield f"has {file.rows:,} rows, not {stated['rows']:,}"
-    digest = str(stated.get("sha256")).lower().removeprefix("sha256:")
-    if re.fullmatch(r"[0-9a-f]{64}", digest) and digest != file.sha256:
+    if (digest := _sha256(stated)) and digest != file.sha256:
         yield f"has the sha256 {str(file.sha256)[:12]}…, not {digest[:12]}…"
-
-
-def is_listable(file: File) -> bool:
-    """Whether `describe` lists the file in the manifest."""
-    return bool(file.config.name) or file.path.split("/")[0] in DATA_FOLDERS
 
 
 def entries(manifest: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     """Whatever looks like a path with figures: an object that names one, or a key that is one."""
-    for node in nodes(manifest):
+    for node in objects_in(manifest):
         keyed = [(key, {"sha256": value} if isinstance(value, str) else value) for key, value in node.items()]
         named = [(node[key], node) for key in _NAMES["path"] if isinstance(node.get(key), str)]
         for path, about in (*keyed, *named[:1]):
@@ -49,15 +49,15 @@ def entries(manifest: Any) -> Iterator[tuple[str, dict[str, Any]]]:
                 yield path.replace("\\", "/").removeprefix("./"), figures
 
 
-def _is_ours(subject: Subject, manifest: Any) -> bool:
-    return not subject.published or (isinstance(manifest, dict) and manifest.get("generator") == GENERATOR)
+def _is_ours(context: CheckContext, manifest: Any) -> bool:
+    return not context.is_theirs or (isinstance(manifest, dict) and manifest.get("generator") == GENERATOR)
 
 
 @tree_check("manifest-invalid", "Restore the file, or remove it and run `behaviorbench describe`.")
-def manifest_invalid(subject: Subject) -> Iterator[Finding]:
-    if fault := subject.json_fault(MANIFEST):
+def manifest_invalid(context: CheckContext) -> Iterator[Finding]:
+    if fault := context.json_fault(MANIFEST):
         yield fault
-    elif _is_ours(subject, manifest := subject.json(MANIFEST)):
+    elif _is_ours(context, manifest := context.json(MANIFEST)):
         files = manifest.get("files") if isinstance(manifest, dict) else None
         if not isinstance(files, dict):
             yield Finding(MANIFEST, "has no object called files")
@@ -69,20 +69,25 @@ def manifest_invalid(subject: Subject) -> Iterator[Finding]:
 
 
 @tree_check("manifest-differs", DESCRIBE)
-def manifest_differs(subject: Subject) -> Iterator[Finding | Skipped]:
-    if (original := f"{ORIGINALS}/manifest.json") in subject.files and not subject.json_fault(original):
-        yield from (one for one in _compare(subject, original, "warning") if isinstance(one, Finding))
-    ours = _is_ours(subject, manifest := subject.json(MANIFEST))
-    yield from _compare(subject, MANIFEST, "error", ours)
-    if subject.published and ours and manifest.get("origin") in ("simulated", "rebuilt"):
+def manifest_differs(context: CheckContext) -> Iterator[Finding | Skipped]:
+    if (original := f"{ORIGINALS}/manifest.json") in context.files and not context.json_fault(original):
+        rewritten = context.json(STAGED_RECORD).get("rewritten", ()) if STAGED_RECORD in context.files else ()
+        compared = _compare(context, original, "warning")
+        yield from (one for one in compared if isinstance(one, Finding) and one.file not in rewritten)
+    ours = _is_ours(context, manifest := context.json(MANIFEST))
+    yield from _compare(context, MANIFEST, "error", ours)
+    if context.is_theirs and ours and manifest.get("origin") in ("simulated", "rebuilt"):
         mend = "Restore the file: without it, the rows are taken for the publishers'."
         yield Finding(
-            BUILD_RECORD, f"is not there, and {MANIFEST} says that the rows are {manifest['origin']}", mend=mend
+            BUILD_RECORD,
+            f"is not there, and {MANIFEST} says that the rows are {manifest['origin']}",
+            mend=mend,
+            waivable=False,
         )
     listed = _files(manifest)
-    for file in subject.files.values() if ours else ():
-        if is_listable(file) and file.path not in listed:
-            yield Finding(file.path, f"is not in {MANIFEST}")
+    for file in context.files.values() if ours else ():
+        if is_in_manifest(file) and file.path not in listed:
+            yield Finding(file.path, f"is not in {MANIFEST}", severity=context.if_unlisted(file.path))
 
 
 def _files(manifest: Any) -> dict[str, Any]:
@@ -90,24 +95,44 @@ def _files(manifest: Any) -> dict[str, Any]:
     return {path: about for path, about in files.items() if isinstance(about, dict)} if isinstance(files, dict) else {}
 
 
-def _compare(subject: Subject, source: str, severity: Severity, ours: bool = False) -> Iterator[Finding | Skipped]:
-    manifest = subject.json(source)
+def _compare(context: CheckContext, source: str, severity: Severity, ours: bool = False) -> Iterator[Finding | Skipped]:
+    manifest = context.json(source)
     compared = False
     for path, stated in _files(manifest).items() if ours else entries(manifest):
-        if (file := subject.files.get(path)) is None:
-            theirs = (
-                layout.is_data(path) and path.split("/")[0] in DATA_FOLDERS and not subject.benchmark.excludes(path)
-            )
+        if (file := context.files.get(path)) is None:
+            theirs = is_table(path) and path.split("/")[0] in DATA_FOLDERS and not context.benchmark.excludes(path)
             if ours or (theirs and not re.search(r"[*?{]", path)):
-                yield Finding(path, f"is in {source}, and not in the tree", severity=severity if ours else "warning")
+                yield Finding(
+                    path,
+                    f"is in {source}, and not in the tree",
+                    severity=context.if_unlisted(path) if ours else "warning",
+                )
         elif file.sha256 is None:
             yield Skipped(path, "the file cannot be read")
-        elif is_listable(file) and any(stated.get(name) is not None for name in ("bytes", "rows", "sha256")):
+        elif is_in_manifest(file) and any(stated.get(name) is not None for name in ("bytes", "rows", "sha256")):
             compared = True
-            if wrong := list(departures(file, subject.tree.size(path), stated)):
+            if wrong := list(departures(file, stated)):
                 yield Finding(path, f"{'; '.join(wrong)} as {source} says", severity=severity)
     if not compared and not ours:
         yield Skipped(source, "it states no size, row count or sha256 of a data file in a form that is known")
 
 
-CHECKS = (manifest_invalid, manifest_differs)
+@tree_check(
+    "manifest-differs", "Restore the file. If you meant the change, run `behaviorbench describe` on the source."
+)
+def changed_since_manifest(context: CheckContext) -> Iterator[Finding]:
+    """For the source of a release, whose new manifest would vouch for whatever has happened to a file since."""
+    if MANIFEST not in context.files or context.json_fault(MANIFEST):
+        return
+    manifest = context.json(MANIFEST)
+    ours = isinstance(manifest, dict) and manifest.get("generator") == GENERATOR
+    for path, stated in dict(entries(manifest)).items():
+        sha256, file = _sha256(stated), context.files.get(path)
+        if sha256 and file and is_in_manifest(file) and file.sha256 not in (None, sha256):
+            yield Finding(path, f"has changed since the source's {MANIFEST} was written")
+        # Someone else's manifest may list what they never uploaded.
+        elif sha256 and ours and not (file or context.tree.has(path) or context.benchmark.excludes(path)):
+            yield Finding(path, f"has gone since the source's {MANIFEST} was written")
+
+
+CHECKS = of_metadata(manifest_invalid, manifest_differs)

@@ -10,12 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviorkit.checks.context import CheckContext, literal
 from behaviorkit.checks.findings import PLACES, CannotCheck, Finding, Severity, Skipped
 from behaviorkit.checks.kinds import SQL_TYPES, kind_of
 from behaviorkit.checks.secrets import shown
-from behaviorkit.checks.subject import File, Subject, literal
-from behaviorkit.metadata.columns import is_list
+from behaviorkit.files.values import is_list
 from behaviorkit.repo.spec import Column
+from behaviorkit.repo.survey import FileFacts
 
 _IS_OBJECT = r"json_valid(text) AND regexp_matches(text, '^\s*\{')"
 
@@ -91,12 +92,12 @@ def _walk(name: str, values: pa.Array, parent: Cells | None = None) -> Iterator[
 
 
 class Rows:
-    def __init__(self, subject: Subject, file: File, batch: pa.RecordBatch, start: int) -> None:
-        self.subject = subject
+    def __init__(self, context: CheckContext, file: FileFacts, batch: pa.RecordBatch, start: int) -> None:
+        self.context = context
         self.file = file
         self.config = file.config
         self._start = start
-        columns = zip(batch.schema.names, batch.columns, strict=True)
+        columns = zip(file.renamed_schema.names, batch.columns, strict=True)
         self._stored = {cells.name: cells for name, column in columns for cells in _walk(name, column)}
         for cells in self.texts():
             cells.validate()
@@ -110,7 +111,7 @@ class Rows:
 
     def _parse(self, text: pa.Array, column: Column) -> pa.Array:
         shape = {one.name: SQL_TYPES[one.type] for one in column.fields if not one.fields and not one.is_list}
-        with self.subject.database.cursor() as cursor:
+        with self.context.database.cursor() as cursor:
             cursor.register("texts", pa.table({"text": text}))
             sql = (
                 f"SELECT CASE WHEN {_IS_OBJECT} THEN json_transform(text, {literal(json.dumps(shape))}) END FROM texts"
@@ -122,14 +123,14 @@ class Rows:
 
     def column(self, name: str, kind: str = "") -> Cells:
         if skipped := self.lacks(name, kind):
-            raise CannotCheck(skipped.file, skipped.reason)
+            raise CannotCheck(skipped.file, skipped.reason, skipped.columns)
         return self.cells[name]
 
     def lacks(self, name: str, kind: str = "") -> Skipped | None:
         """Why the column cannot be checked, if it is absent or not of this kind (string or number)."""
         if name not in self.cells:
             top = re.split(r"[.\[]", name)[0]
-            return Skipped(self.file.path, f"it has no column {name if top in self.cells else top}")
+            return Skipped(self.file.path, "it has no column", (name if top in self.cells else top,))
         if kind and kind_of(self.cells[name].stored.type, exact=False) != kind:
             return Skipped(self.file.path, f"its column {name} is not of the kind {kind}")
         return None
@@ -139,7 +140,7 @@ class Rows:
 
     def severity(self, column: Column) -> Severity:
         """Of a value that goes against the column's declaration."""
-        return "error" if column.published else self.subject.own_rule
+        return "error" if column.published else self.context.own_rule
 
     def flag(
         self, mask: Any, message: str, column: str = "", show: bool = True, severity: Severity | None = None

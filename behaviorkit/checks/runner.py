@@ -1,26 +1,23 @@
-"""Runs checks: one pass over every file's bytes and rows, then the checks that look across files."""
+"""Runs checks: one pass over every table's rows, then the checks that look across files."""
 
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import HubError
+from behaviorkit.base.errors import HubError, OutputError
 from behaviorkit.base.progress import Progress
-from behaviorkit.checks.findings import CannotCheck, Check, Finding, Report, Skipped, merge, summarise
+from behaviorkit.checks.context import CheckContext
+from behaviorkit.checks.findings import CannotCheck, Check, Finding, Skipped
 from behaviorkit.checks.rows import Rows
 from behaviorkit.checks.secrets import redact
-from behaviorkit.checks.subject import THREADS, File, Subject
-from behaviorkit.repo.spec import Benchmark
-from behaviorkit.repo.tree import Tree
+from behaviorkit.files.parquetfile import damaged
+from behaviorkit.repo.survey import FileFacts, Survey, in_threads
 
 Results = list[Finding | Skipped]
 FAILED = "check-failed"
@@ -29,73 +26,67 @@ _BATCH_ROWS = 65_536
 _WRONG_TYPE = (pa.ArrowNotImplementedError, pa.ArrowTypeError, duckdb.BinderException, duckdb.ConversionException)
 
 
-def run(tree: Tree, benchmark: Benchmark, paths: Sequence[str], checks: Sequence[Check], progress: Progress) -> Report:
+def run(survey: Survey, checks: Sequence[Check], scratch: Path, progress: Progress) -> Results:
+    """All that the checks yield. The survey must have been taken with this `scratch` folder."""
     # Freeing one large block teaches glibc to keep smaller ones, in place of paging them in anew for each batch.
     bytes(2 * _BATCH_BYTES)
-    with tempfile.TemporaryDirectory(prefix="behaviorbench-check-") as scratch, output.writing(Path(scratch)):
-        subject = Subject(tree, benchmark, paths, Path(scratch))
-        with subject.database:
-            _each(subject.load, list(subject.files.values()), "Reading files", progress)
-            results = _check_rows(subject, [check for check in checks if check.scope == "rows"], progress)
-            for some in _each(lambda call: call(), list(_calls(subject, checks)), "Checking the tree", progress):
-                results += some
-    results = list(map(_redacted, results))
-    findings = summarise(one for one in results if isinstance(one, Finding))
-    skipped = merge(one for one in results if isinstance(one, Skipped))
-    return Report(findings, skipped, len(subject.files), sum(file.rows for file in subject.data()))
+    context = CheckContext(survey, scratch)
+    with context.database:
+        row_checks = [check for check in checks if check.scope == "rows"]
+        results = _check_rows(context, row_checks, progress) if row_checks or _reads_pages(checks) else []
+        for some in in_threads(lambda call: call(), list(_calls(context, checks)), "Checking the tree", progress):
+            results += some
+    return results
 
 
-def _check_rows(subject: Subject, checks: Sequence[Check], progress: Progress) -> Results:
+def _reads_pages(checks: Sequence[Check]) -> bool:
+    """Damage behind a sound footer shows only when the rows are read."""
+    return any(check.code == "parquet-broken" for check in checks)
+
+
+def _check_rows(context: CheckContext, checks: Sequence[Check], progress: Progress) -> Results:
     results: Results = []
-    groups = list(_groups(subject))
-    scans = _each(partial(_scan, subject, checks), groups, "Checking rows", progress)
+    groups = list(_groups(context))
+    scans = in_threads(partial(_scan, context, checks), groups, "Checking rows", progress)
     for (file, group, _), (some, error) in zip(groups, scans, strict=True):
         results += some
         if error and not file.fault:
-            subject.broke(file, error, f"row group {group + 1}")
-    for skipped in subject.broken_data():
-        config = subject.files[skipped.file].config
+            file.fault = damaged(file.path, error, f"row group {group + 1}")
+    for skipped in context.broken_data():
+        config = context.files[skipped.file].config
         results += [replace(skipped, code=check.code) for check in checks if check.applies(config)]
     return results
 
 
-def _each(work: Callable[[Any], Any], items: Sequence[Any], stage: str, progress: Progress) -> list[Any]:
-    results = []
-    pool = ThreadPoolExecutor(THREADS)
-    try:
-        for result in pool.map(work, items):
-            results.append(result)
-            progress(stage, len(results), len(items))
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return results
-
-
-def _groups(subject: Subject) -> Iterator[tuple[File, int, int]]:
-    for file in subject.data():
+def _groups(context: CheckContext) -> Iterator[tuple[FileFacts, int, int]]:
+    for file in context.data():
         start = 0
         for group in range(file.footer.num_row_groups):
             yield file, group, start
             start += file.footer.row_group(group).num_rows
 
 
-def _scan(subject: Subject, checks: Sequence[Check], part: tuple[File, int, int]) -> tuple[Results, str | None]:
+def _scan(
+    context: CheckContext, checks: Sequence[Check], part: tuple[FileFacts, int, int]
+) -> tuple[Results, Exception | None]:
     """What the checks yield for one row group, and why it could not be read to its end."""
     file, group, start = part
     checks = [check for check in checks if check.applies(file.config)]
     results: Results = []
     try:
         for batch in _batches(file, group):
-            rows = Rows(subject, file, batch, start)
+            rows = Rows(context, file, batch, start)
             for check in checks:
                 results += _attempt(check, file.path, rows)
             start += batch.num_rows
     except (pa.ArrowException, OSError, UnicodeError) as error:
-        return results, str(error) or type(error).__name__
+        if output.is_disk_full(error):
+            raise
+        return results, error
     return results, None
 
 
-def _batches(file: File, group: int) -> Iterator[pa.RecordBatch]:
+def _batches(file: FileFacts, group: int) -> Iterator[pa.RecordBatch]:
     about = file.footer.row_group(group)
     repeating = [index for index in range(about.num_columns) if _repeats(about.column(index))]
     size = max(1, min(_BATCH_ROWS, about.num_rows * _BATCH_BYTES // max(1, about.total_byte_size)))
@@ -111,14 +102,14 @@ def _repeats(chunk: pq.ColumnChunkMetaData) -> bool:
     return chunk.total_uncompressed_size < (1 << 20) + 4 * chunk.num_values
 
 
-def _calls(subject: Subject, checks: Sequence[Check]) -> Iterator[Callable[[], Results]]:
+def _calls(context: CheckContext, checks: Sequence[Check]) -> Iterator[Callable[[], Results]]:
     for check in checks:
         if check.scope == "tree":
-            yield partial(_attempt, check, ".", subject)
+            yield partial(_attempt, check, ".", context)
         elif check.scope == "config":
-            for found in subject.configs.values():
+            for found in context.configs.values():
                 if check.applies(found.config):
-                    yield partial(_attempt, check, found.config.folder or ".", subject, found)
+                    yield partial(_attempt, check, found.config.folder or found.paths[0], context, found)
 
 
 def _attempt(check: Check, where: str, *arguments: object) -> Results:
@@ -127,22 +118,19 @@ def _attempt(check: Check, where: str, *arguments: object) -> Results:
     try:
         for one in check.run(*arguments):
             if isinstance(one, Finding):
-                one = replace(one, severity=one.severity or check.severity, mend=one.mend or check.mend)
+                severity, waivable = one.severity or check.severity, one.waivable and check.waivable
+                one = replace(one, severity=severity, mend=one.mend or check.mend, waivable=waivable)
             results.append(replace(one, code=check.code))
     except CannotCheck as reason:
-        results.append(Skipped(reason.args[0], reason.args[1], check.code))
+        results.append(replace(reason.skipped, code=check.code))
     except _WRONG_TYPE:
-        results.append(Skipped(where, "a column that it needs has another type than the declared one", check.code))
-    except HubError:
+        results.append(Skipped(where, "a column that it needs has another type than the declared one", code=check.code))
+    except (HubError, OutputError):
         raise
     except Exception as error:
+        if output.is_disk_full(error):
+            raise
         message = f"{check.code} stopped on {type(error).__name__}: {redact(str(error)).partition(chr(10))[0][:200]}"
         mend = "Mend the other findings in this file first. If this one stays, report it as a bug."
-        results.append(Finding(where, message, severity="error", code=FAILED, mend=mend))
+        results.append(Finding(where, message, severity="error", code=FAILED, mend=mend, waivable=check.waivable))
     return results
-
-
-def _redacted(one: Finding | Skipped) -> Finding | Skipped:
-    if isinstance(one, Skipped):
-        return replace(one, file=redact(one.file), reason=redact(one.reason))
-    return replace(one, file=redact(one.file), message=redact(one.message), place=redact(one.place))

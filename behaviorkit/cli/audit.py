@@ -24,7 +24,7 @@ def audit(
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
     """Measure how much of a score could be hindsight."""
-    from behaviorkit import api
+    from behaviorkit.api import evaluating as api
 
     with console.progress() as progress:
         result = api.audit(data, progress=progress)

@@ -10,6 +10,7 @@ import typer
 from typer import Option
 
 from behaviorkit.cli import console
+from behaviorkit.cli.options import Encoding
 
 KEY_VARIABLE = "BEHAVIORBENCH_PSEUDONYM_KEY"
 
@@ -48,6 +49,7 @@ def build(
     date_order: Annotated[
         str | None, Option(metavar="[dmy|mdy]", help="For dates that could be read two ways.")
     ] = None,
+    encoding: Encoding = None,
     skip_bad_rows: Annotated[bool, Option("--skip-bad-rows", help="Save bad rows to a file, and go on.")] = False,
     pseudonymize: Annotated[
         bool, Option("--pseudonymize", help=f"Hash addresses and transactions, keyed by {KEY_VARIABLE} or at random.")
@@ -76,6 +78,7 @@ def build(
         wallet=wallet,
         decimal_mark=decimal_mark,
         date_order=date_order,
+        encoding=encoding,
         skip_bad_rows=skip_bad_rows,
         key=(os.fsencode(key) or secrets.token_bytes(32)) if pseudonymize else None,
     )

@@ -1,7 +1,6 @@
 """What every command prints with. Results go to stdout; progress, warnings and errors to stderr."""
 
 import json
-import math
 import re
 import sys
 import time
@@ -11,7 +10,7 @@ from typing import Any
 
 from behaviorkit.base.progress import Progress
 
-_LINE_SECONDS = 5
+_LINE_SECONDS = 10
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -45,16 +44,18 @@ def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 @contextmanager
-def progress() -> Iterator[Progress]:
-    """Bars on a terminal; elsewhere a line when a stage starts and every few seconds after."""
+def progress(announce: bool = True) -> Iterator[Progress]:
+    """Bars on a terminal; elsewhere a line every few seconds of a stage and, with `announce`, at its start."""
     if not sys.stderr.isatty():
         shown: dict[str, float] = {}
 
         def line(stage: str, done: int, total: int | None) -> None:
-            if time.monotonic() - shown.get(stage, -math.inf) >= _LINE_SECONDS:
-                count = f": {done:,}" + (f" of {total:,}" if total else "") if stage in shown else ""
+            now, count = time.monotonic(), f": {done:,}" + (f" of {total:,}" if total else "")
+            if stage not in shown and announce:
+                print(_plain(stage), file=sys.stderr, flush=True)
+            if now - shown.setdefault(stage, now) >= _LINE_SECONDS:
                 print(_plain(stage) + count, file=sys.stderr, flush=True)
-                shown[stage] = time.monotonic()
+                shown[stage] = now
 
         yield line
         return

@@ -1,17 +1,17 @@
 """`behaviorbench describe`."""
 
+import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from behaviorkit.base.errors import InputError
+from behaviorkit.base.results import DatasetSummary
+from behaviorkit.base.wording import counted, first_few
 from behaviorkit.cli import console
+from behaviorkit.cli.options import AsJson, Encoding
 
-if TYPE_CHECKING:
-    from behaviorkit.metadata.contents import Contents
-    from behaviorkit.metadata.publication import Publication
-    from behaviorkit.repo.tree import Tree
+_NAMED = 12
 
 
 def register(app: typer.Typer) -> None:
@@ -21,49 +21,45 @@ def register(app: typer.Typer) -> None:
 def describe(
     source: Annotated[str, typer.Argument(metavar="DIR", help="A dataset's folder; with --out, also a Hub repo id.")],
     out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Describe a copy made here, with Parquet twins where needed.")
+        Path | None, typer.Option(metavar="DIR", help="Describe a copy made here, with Parquet for every config.")
     ] = None,
+    encoding: Encoding = None,
+    as_json: AsJson = False,
 ) -> None:
     """Write the card's YAML, croissant.json, metadata/ and the generated docs."""
-    from behaviorkit.base import output
-    from behaviorkit.metadata import describe as engine
-    from behaviorkit.release.stage import stage
+    from behaviorkit.api import publishing
 
-    folder = Path(source).expanduser()
-    if out is None:
-        if not folder.is_dir():
-            raise InputError(f"{source}: no such folder. To describe a Hub repo, add --out DIR for a copy of it.")
-        with output.writing(folder):
-            output.settle(folder)
-    tree, publication = open_published(source)
-    with console.progress() as progress:
-        copy = stage(tree, out, publication, progress) if out else None
-        description = copy.description if copy else engine.describe(folder, publication, progress)
-    for warning in description.warnings:
+    with console.progress(announce=False) as progress:
+        result = publishing.describe(source, out, encoding=encoding, progress=progress)
+    if as_json:
+        console.say_json(result)
+        return
+    print_summary(f"Described {result['out']}, version {result['version']}", result)
+    for verb, paths in (("Wrote", result["written"]), ("Removed", result["removed"])):
+        if paths:
+            console.say(f"{verb} {first_few(paths, 6)}.")
+    if not (result["written"] or result["removed"]):
+        console.say("The metadata was up to date.")
+    console.say(f"Next: behaviorbench check {shlex.quote(result['out'])}")
+
+
+def print_summary(title: str, result: DatasetSummary) -> None:
+    """What a dataset holds, and what was done with each file that is not simply in a config."""
+    rows = {name: sum(splits.values()) for name, splits in result["configs"].items()}
+    kind = f"{result['origin']} rows of {result['benchmark']}" if result["benchmark"] else "rows"
+    console.say(f"{title}: {sum(rows.values()):,} {kind} in {counted(len(rows), 'config')}.")
+    splits = [
+        f"{name} ({', '.join(f'{split} {count:,}' for split, count in one.items())})"
+        for name, one in result["configs"].items()
+    ]
+    console.say(f"Configs: {first_few(splits if len(splits) <= 4 else list(rows), 30)}.")
+    for heading, reasons in (("Left out", result["left_out"]), ("Shipped, but in no config", result["not_tables"])):
+        for reason in dict.fromkeys(reasons.values()):
+            paths = sorted((path for path in reasons if reasons[path] == reason), key=lambda path: path.count("/"))
+            console.say(f"{heading}: {first_few(paths, _NAMED)} ({reason}).")
+    if result["added"]:
+        console.say(f"Added Parquet copies of text files: {first_few(result['added'])}.")
+    if result["rewritten"]:
+        console.say(f"Rewritten without a pandas index: {', '.join(result['rewritten'])}.")
+    for warning in result["warnings"]:
         console.warn(warning)
-    contents = description.contents
-    console.say(f"Described {out or folder}: {contents.origin} rows, version {description.version}.")
-    for left_out in copy.left_out if copy else ():
-        console.say(f"Left out: {left_out}")
-    print_rows(contents)
-    changes = [f"wrote {path}" for path in (*(copy.twins if copy else ()), *description.changed)]
-    changes += [f"removed {path}" for path in description.removed]
-    console.say("\n".join(changes) or "The metadata was up to date.")
-
-
-def print_rows(contents: "Contents") -> None:
-    console.say_table(("config", "rows"), [(one.name, sum(one.rows.values())) for one in contents.configs])
-
-
-def open_published(source: str) -> tuple["Tree", "Publication"]:
-    """A folder or a Hub repo, with its benchmark's way of publishing."""
-    from behaviorkit import catalog
-    from behaviorkit.repo.tree import HubTree, open_tree
-
-    tree = open_tree(source)
-    if isinstance(tree, HubTree) and tree.offline:
-        raise InputError(
-            f"{source}: the Hub cannot be reached, and the cached copy may be out of date. "
-            "Check the connection and HF_HUB_OFFLINE, or give the folder of a whole copy."
-        )
-    return tree, catalog.module(catalog.for_tree(tree), "publishing").PUBLICATION

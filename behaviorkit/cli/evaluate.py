@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from behaviorkit.cli import console
+from behaviorkit.cli.options import AsJson, Encoding
 from behaviorkit.evaluate import wording
 
 Config = Annotated[str, Argument(metavar="CONFIG", help="Such as belief-direct, trade-profile or respan.")]
@@ -22,7 +23,6 @@ PlainConfig = Annotated[str | None, Option("--config", help="The config of any f
 Threshold = Annotated[
     float | None, Option(min=0, max=1, help="For respan: p_present from this up is present. Default: 0.5.")
 ]
-AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -52,10 +52,10 @@ def run(
     as_json: AsJson = False,
 ) -> None:
     """Put a split's prompts to a model or a baseline, and save the replies."""
-    from behaviorkit import api
+    from behaviorkit.api import evaluating
 
     with console.progress() as progress:
-        summary = api.run(
+        summary = evaluating.run(
             config,
             model,
             out,
@@ -114,13 +114,22 @@ def score(
     model: Annotated[str | None, Option(help="The model to state, for a file that `run` did not write.")] = None,
     prompt: Annotated[str | None, Option(help="The name of the prompt to state, likewise.")] = None,
     hub_result: Annotated[Path | None, Option(metavar="FILE", help="Also write the Hub's results YAML here.")] = None,
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Score a file of predictions, with 95% intervals."""
-    from behaviorkit import api
+    from behaviorkit.api import evaluating
 
-    result = api.score(
-        config, file, data=data, split=split, threshold=threshold, model=model, prompt=prompt, hub_result=hub_result
+    result = evaluating.score(
+        config,
+        file,
+        data=data,
+        split=split,
+        threshold=threshold,
+        model=model,
+        prompt=prompt,
+        hub_result=hub_result,
+        encoding=encoding,
     )
     _print(result, _print_score, as_json)
 
@@ -182,12 +191,15 @@ def compare(
     data: Data = None,
     split: Split = None,
     threshold: Threshold = None,
+    encoding: Encoding = None,
     as_json: AsJson = False,
 ) -> None:
     """Give the paired difference between two runs: the first minus the second."""
-    from behaviorkit import api
+    from behaviorkit.api import evaluating
 
-    result = api.compare(first, second, config=config, data=data, split=split, threshold=threshold)
+    result = evaluating.compare(
+        first, second, config=config, data=data, split=split, threshold=threshold, encoding=encoding
+    )
     _print(result, _print_comparison, as_json)
 
 
@@ -222,12 +234,15 @@ def report(
     data: Data = None,
     split: Split = None,
     threshold: Threshold = None,
+    encoding: Encoding = None,
 ) -> None:
     """Write a self-contained HTML page: leaderboard, interfaces, slices and sample failures."""
-    from behaviorkit import api
+    from behaviorkit.api import evaluating
 
     with console.progress() as progress:
-        api.report(files, out, config=config, data=data, split=split, threshold=threshold, progress=progress)
+        evaluating.report(
+            files, out, config=config, data=data, split=split, threshold=threshold, encoding=encoding, progress=progress
+        )
     console.say(f"Wrote {out}.")
 
 

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from behaviorkit.cli import console
+from behaviorkit.cli.options import Encoding
 
 
 def register(app: typer.Typer) -> None:
@@ -24,12 +25,13 @@ def fetch(
     gamma_api: Annotated[
         str, typer.Option(metavar="URL", help="Gamma's base address.")
     ] = "https://gamma-api.polymarket.com",
+    encoding: Encoding = None,
 ) -> None:
     """Download wallets' activity and their markets from Polymarket. Run it again to go on after a stop."""
     from behaviorkit.polymarket import fetch as fetching
     from behaviorkit.polymarket.sources import ReadOptions, read_wallet_list
 
-    wallets = read_wallet_list(wallet_list, ReadOptions())
+    wallets = read_wallet_list(wallet_list, ReadOptions(encoding=encoding))
     with console.progress() as progress:
         record = fetching.fetch(
             wallets, out, data_api=data_api, gamma_api=gamma_api, rate=rate, retries=retries, progress=progress

@@ -3,13 +3,15 @@
 import gc
 import io
 import sys
-from collections.abc import Sequence
-from typing import Annotated
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Annotated, Any
 
 import typer
 
 from behaviorkit import __version__
-from behaviorkit.base.errors import BehaviorBenchError
+from behaviorkit.base.errors import BehaviorBenchError, BehaviorBenchWarning
 from behaviorkit.cli import audit, build, check, console, describe, evaluate, fetch, neurips, release, respan, simulate
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -34,13 +36,31 @@ for _commands in (evaluate, audit, build, fetch, simulate, describe, check, rele
     _commands.register(app)
 
 
+@contextmanager
+def _warnings_as_messages() -> Iterator[None]:
+    """Print each of our own warnings once, without the line of code that Python would show."""
+    with warnings.catch_warnings():
+        show_other = warnings.showwarning
+
+        def show(message: Warning | str, category: type[Warning], *details: Any, **more: Any) -> None:
+            if category is BehaviorBenchWarning:
+                console.warn(str(message))
+            else:
+                show_other(message, category, *details, **more)
+
+        warnings.simplefilter("default", BehaviorBenchWarning)
+        warnings.showwarning = show
+        yield
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 when done, 1 for errors found or input refused, and 2 for wrong usage."""
     gc.set_threshold(50_000)  # the default spends seconds looking for cycles among markets and predictions
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a redirected stream on Windows cannot hold all text
     try:
-        app(arguments, prog_name="behaviorbench")
+        with _warnings_as_messages():
+            app(arguments, prog_name="behaviorbench")
     except BehaviorBenchError as error:
         console.fail(str(error))
         sys.exit(1)

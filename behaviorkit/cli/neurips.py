@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from behaviorkit.cli import console
-from behaviorkit.cli.describe import open_published, print_rows
+from behaviorkit.cli.options import AsJson
 
 group = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Prepare a dataset for a NeurIPS submission.")
 Source = Annotated[str, typer.Argument(metavar="DIR|REPO", help="A dataset's folder, or a Hub repo id.")]
@@ -21,7 +21,7 @@ def register(app: typer.Typer) -> None:
 def check(
     source: Annotated[str, typer.Argument(metavar="DIR|FILE|REPO", help="A dataset, or any Croissant file.")],
     online: Annotated[bool, typer.Option("--online", help="Fetch the data by its URLs, as the checker does.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the steps as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run the steps of the NeurIPS Croissant checker, and stricter ones."""
     from behaviorkit.metadata import croissant
@@ -71,18 +71,17 @@ def sample(
     seed: Annotated[int, typer.Option(help="Another seed draws other wallets.")] = 0,
 ) -> None:
     """Write a small tree of whole wallets for reviewers."""
+    from behaviorkit.api.publishing import open_whole
     from behaviorkit.release.neurips import sample as sampling
 
-    tree, publication = open_published(source)
+    tree, publication = open_whole(source)
     with console.progress() as progress:
         drawn = sampling.sample(tree, out, publication, wallets, seed, progress)
     for warning in drawn.warnings:
         console.warn(warning)
-    print_rows(drawn.contents)
-    megabytes = sum(file.bytes for file in drawn.contents.files.values()) / 1e6
-    console.say(
-        f"Wrote {out}: {megabytes:,.1f} MB of data, every row for {drawn.units:,} values of {publication.unit}."
-    )
+    console.say_table(("config", "rows"), [(one.name, sum(one.rows.values())) for one in drawn.contents.configs])
+    megabytes = sum(file.bytes for file in drawn.contents.survey.files.values()) / 1e6
+    console.say(f"Wrote {out}: {megabytes:,.1f} MB. {drawn.notice}")
 
 
 @group.command()
@@ -97,9 +96,10 @@ def anonymous(
     ] = None,
 ) -> None:
     """Write the card and Croissant file without their makers' names, for blind review."""
+    from behaviorkit.api.publishing import open_whole
     from behaviorkit.release.neurips.anonymous import anonymize
 
-    tree, publication = open_published(source)
+    tree, publication = open_whole(source)
     result = anonymize(tree, out, publication.benchmark, repo, redact or ())
     console.say(f"Wrote README.md and croissant.json in {out}, without: {'; '.join(result.names)}.")
     console.say("Read both before you submit: a name that no metadata states is found only with --redact.")

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from behaviorkit.cli import console
+from behaviorkit.cli.options import Encoding
 
 _SHOWN = 5
 
@@ -31,11 +32,12 @@ def import_logs(
     skip_bad_rows: Annotated[
         bool, Option("--skip-bad-rows", help="Count records that cannot be read, and go on.")
     ] = False,
+    encoding: Encoding = None,
 ) -> None:
     """Turn chat logs and agent runs into one trace for each LLM call."""
     from behaviorkit.respan import importing
 
-    options = importing.Options(license, source, dataset, language, messages_key, skip_bad_rows)
+    options = importing.Options(license, source, dataset, language, messages_key, skip_bad_rows, encoding)
     with console.progress() as progress:
         result = importing.import_logs(logs, out, options, progress)
     console.say(f"Wrote {result.traces:,} traces to {out}, from {result.records:,} records.")
@@ -65,6 +67,7 @@ def label(
     max_tokens: Annotated[int | None, Option(min=1, help="The longest reply to allow.")] = None,
     temperature: Annotated[float | None, Option(min=0, help="[default: the server's]")] = None,
     concurrency: Annotated[int, Option(min=1, help="Requests at once.")] = 8,
+    encoding: Encoding = None,
 ) -> None:
     """Have models label each pair of a trace and a behaviour. Run it again to resume."""
     models = [*(teacher or ()), *([tie_breaker] if tie_breaker else ())]
@@ -82,7 +85,15 @@ def label(
     ]
     with console.progress() as progress:
         result = labelling.label(
-            traces, behaviors, out, teachers, limit=limit, seed=seed, max_chars=max_chars, progress=progress
+            traces,
+            behaviors,
+            out,
+            teachers,
+            limit=limit,
+            seed=seed,
+            max_chars=max_chars,
+            encoding=encoding,
+            progress=progress,
         )
     _summarise(result.record, result.agreement, out)
     for warning in result.warnings:

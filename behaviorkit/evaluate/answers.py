@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from behaviorkit.evaluate import scanning
+from behaviorkit.files.numbers import parse_number
 
 FAILURES = {
     "missing": "the file has no answer for the row",
@@ -22,7 +23,6 @@ FAILURES = {
 
 _UNIT = r"(?:us\$|\$|usdc|usd|dollars)?"
 _NUMBER = re.compile(rf"[~≈]?{_UNIT}\+?([\d.,]*\d\.?(?:e[-+]?\d+)?)(%|k)?{_UNIT}", re.ASCII)
-_GROUPED = {".": re.compile(r"[1-9]\d{0,2}(,\d{3})+(\.\d*)?"), ",": re.compile(r"[1-9]\d{0,2}(\.\d{3})+(,\d*)?")}
 _SPACE = re.compile(r"(?<!\d) | (?!\d)| (?=\d{3}(?!\d))")
 """Any space but one that parts two numbers."""
 _NO_VALUE = ("", "null", "none", "nan", "n/a", "na", "#n/a")
@@ -70,24 +70,8 @@ class Number:
         match = _NUMBER.fullmatch(text) if len(text) < 100 else None
         if not match or (match[2] == "%" and self.maximum != 1):
             return math.nan
-        digits = match[1]
-        point = decimal_point(digits) or point
-        if _GROUPED[point].fullmatch(digits):
-            digits = digits.replace("," if point == "." else ".", "")
-        try:
-            value = float(digits.replace(point, "."))
-        except ValueError:
-            return math.nan
+        value = parse_number(match[1], point)
         return value / 100 if match[2] == "%" else value * 1000 if match[2] == "k" else value
-
-
-def decimal_point(text: str) -> str | None:
-    """The decimal mark that a number shows itself to use. 1,200 and 1.200 do not show it."""
-    digits = re.sub(r"[^\d.,e+-]", "", fold(text[:100])).rstrip(".")
-    marks = re.findall("[.,]", digits)
-    if not marks or re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", digits):
-        return None
-    return marks[-1] if marks.count(marks[-1]) == 1 else {".": ",", ",": "."}[marks[-1]]
 
 
 @dataclass(frozen=True)

@@ -65,15 +65,20 @@ class Data:
                 raise InputError(f"{self.where} has no {column} column. Fetch or build the data again.")
 
     def _schema(self, split: str) -> pa.Schema:
-        return self.tree.schema(self.found, self.tree.files(self.found, split))
+        return self.found.renamed(self._stored_schema(split))
+
+    def _stored_schema(self, split: str) -> pa.Schema:
+        return self.found.schema(self.found.whole_files(split))
 
     def _batches(self, columns: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
         self.require(self.id_column)
         names = [name for name in dict.fromkeys(columns) if name not in ("split", self.id_column) and self.has(name)]
         for split in self.splits:
             schema = pa.schema([(self.id_column, pa.string()), *map(self._schema(split).field, names)])
-            for batch in self.tree.batches(self.tree.files(self.found, split), schema, rows):
-                yield batch.append_column("split", pa.repeat(split, batch.num_rows))
+            in_files = self._stored_schema(split)
+            stored = pa.schema(field.with_name(self.found.stored_name(field.name, in_files)) for field in schema)
+            for batch in self.tree.batches(self.found.files(split), stored, rows):
+                yield batch.rename_columns(schema.names).append_column("split", pa.repeat(split, batch.num_rows))
 
     def read(self, columns: Sequence[str]) -> pa.Table:
         """The id (as text), `split`, and those of `columns` that exist. Not for prompts: use `rows`."""

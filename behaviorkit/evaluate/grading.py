@@ -13,6 +13,7 @@ from behaviorkit.evaluate.answers import Answer, Form
 from behaviorkit.evaluate.data import Columns, Data, objects, sample, take
 from behaviorkit.evaluate.predictions import Predictions
 from behaviorkit.evaluate.task import Task
+from behaviorkit.files import File
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,12 @@ class Graded:
         return replace(self, truth=take(self.truth, rows), answers=take(self.answers, rows))
 
 
-def grade(task: Task, data: Data, path: Path, about: Mapping[str, Any], threshold: float | None = None) -> Graded:
+def grade(task: Task, data: Data, file: File, about: Mapping[str, Any], threshold: float | None = None) -> Graded:
     if threshold is not None and not task.form.probability:
         raise InputError(f"{data.config} has no probability to put a threshold on. Leave --threshold out.")
     if threshold is not None and not 0 <= threshold <= 1:
         raise InputError(f"The threshold is {threshold}. Give one from 0 to 1.")
-    truth = task.truth(data)
+    path, truth = file.path, task.truth(data)
     fingerprint = task.fingerprint(truth)
     if about.get("data", fingerprint) != fingerprint:
         raise InputError(
@@ -59,7 +60,7 @@ def grade(task: Task, data: Data, path: Path, about: Mapping[str, Any], threshol
         )
     truth["row"] = np.arange(len(truth["id"]))
     truth = take(truth, sample(truth["id"], about.get("limit"), about.get("seed", 0)))
-    given = predictions.read(path, task)
+    given = predictions.read(file, task)
     _refuse_foreign(path, given, set(truth["id"]), task, data)
     answers = tabulate(task.form, given.answers(task.form, truth), threshold)
     return Graded(str(path), task, data, about, fingerprint, truth, answers, given)

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import repeat
-from pathlib import Path
 from typing import Any
 
 from behaviorkit import files
 from behaviorkit.base.errors import InputError
 from behaviorkit.chat import log
-from behaviorkit.evaluate.answers import FAILURES, Answer, Form, decimal_point
+from behaviorkit.evaluate.answers import FAILURES, Answer, Form
 from behaviorkit.evaluate.data import Columns
 from behaviorkit.evaluate.task import Task
+from behaviorkit.files.numbers import own_mark
 
 _KEPT = ("response", "status", "finish_reason", "note", "served_by", "prompt_tokens", "completion_tokens")
 _HEADER_TYPES: dict[str, Any] = {
@@ -26,23 +26,23 @@ _HEADER_TYPES: dict[str, Any] = {
 }
 
 
-def _records(path: Path, expected: Collection[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    if path.is_file():
+def _records(source: files.File, expected: Collection[str]) -> Iterator[tuple[int, dict[str, Any]]]:
+    if (path := source.path).is_file():
         with path.open("rb") as file:
             if file.read(64).startswith(f'{{"{log.HEADER}"'.encode()):
                 return ((number, row) for number, row, _ in log.lines(path))
-    return files.read_records(path, expected)
+    return files.read_records(source, expected)
 
 
-def run_header(path: Path) -> dict[str, Any] | None:
+def run_header(file: files.File) -> dict[str, Any] | None:
     """What `run` recorded; None for a plain predictions file."""
-    _, first = next(_records(path, ()), (0, {}))
+    _, first = next(_records(file, ()), (0, {}))
     if log.HEADER not in first:
         return None
-    header = log.check_header(first[log.HEADER], path)
+    header = log.check_header(first[log.HEADER], file.path)
     for key, kind in _HEADER_TYPES.items():
         if not isinstance(header.get(key), kind):
-            raise InputError(f"{path}, line 1: no usable {key}. Give a file that `behaviorbench run` wrote, unchanged.")
+            raise InputError(f"{file}, line 1: no usable {key}. Give a file that `behaviorbench run` wrote, unchanged.")
     return header
 
 
@@ -76,11 +76,11 @@ class Predictions:
         return answer
 
 
-def read(path: Path, task: Task) -> Predictions:
-    names = task.form.names
+def read(file: files.File, task: Task) -> Predictions:
+    path, names = file.path, task.form.names
     rows: dict[str, dict[str, Any]] = {}
     has_answers = False
-    for index, (line, row) in enumerate(_records(path, [task.id_column, "response", *names])):
+    for index, (line, row) in enumerate(_records(file, [task.id_column, "response", *names])):
         if log.HEADER in row:
             if index:
                 raise InputError(f"{path}, line {line}: a second run starts here. Score each run's file by itself.")
@@ -100,5 +100,5 @@ def read(path: Path, task: Task) -> Predictions:
     if rows and not has_answers:
         raise InputError(f"{path}: no answers. Beside {task.id_column}, give response, or {' and '.join(names)}.")
     cells = (row.get(number.name) for row in rows.values() for number in task.form.all_numbers)
-    points = {decimal_point(cell) for cell in cells if isinstance(cell, str)} - {None}
+    points = {own_mark(cell) for cell in cells if isinstance(cell, str)} - {None}
     return Predictions(rows, "," if points == {","} else ".")

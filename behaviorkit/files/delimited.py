@@ -1,20 +1,18 @@
-"""CSV and its dialects. Arrow reads each piece that is regular, and Python's reader the others."""
+"""CSV and its dialects. DuckDB says what the delimiter is, and Python's `csv` splits the rows."""
 
 import csv
-import io
 import itertools
 import re
+import statistics
+import uuid
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from pathlib import Path
-from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.csv as arrow_csv
 
-from behaviorkit.base.errors import InputError
-from behaviorkit.files.opening import MAX_LINE, open_text, read_line
+from behaviorkit.base.errors import FileError
+from behaviorkit.files.opening import MAX_LINE, File
 from behaviorkit.files.rows import (
     HEADER_SEARCH,
     Batch,
@@ -24,159 +22,175 @@ from behaviorkit.files.rows import (
     RowFile,
     column_names,
     header_score,
-    to_batches,
+    text_array,
 )
 
-PIECE = 8 << 20
-"""Characters given to Arrow at a time."""
-_DELIMITERS = ",;\t|"
+BATCH_CHARACTERS = 8 << 20
+_BETWEEN_CELLS = r"[,;\t|]"
+_END = "\0end"
+"""Read as a last line. If it comes back inside a cell, a quote was left open."""
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
 
 
+def _delimiter_of(sample: str) -> str:
+    """A comma, unless the sample shows another."""
+    if not re.search(_BETWEEN_CELLS, sample):
+        return ","
+    import duckdb
+    import fsspec
+
+    memory, path = fsspec.filesystem("memory"), f"memory://{uuid.uuid4().hex}.csv"
+    memory.pipe(path, sample.encode())
+    try:
+        with duckdb.connect(config={"threads": 1}) as database:
+            database.register_filesystem(memory)
+            options = "all_varchar = true, ignore_errors = true, quote = '\"', comment = ''"
+            return database.execute(f"SELECT Delimiter FROM sniff_csv(?, {options})", [path]).fetchall()[0][0]
+    except duckdb.InvalidInputException:  # the sample is damaged, or ends inside a cell
+        return ","
+    finally:
+        memory.rm(path)
+
+
 class DelimitedFile(RowFile):
-    def __init__(self, path: Path, expected: Collection[str]) -> None:
-        super().__init__(path)
-        self._delimiter, self._header_line, cells = ",", 0, []
-        best = (-1, 0)
-        with open_text(path) as text:
-            head = text.read(1 << 20)
-        filled = ((number, line) for number, line in enumerate(head.split("\n"), 1) if line.strip(",;\t| \ufeff"))
-        for number, line in itertools.islice(filled, HEADER_SEARCH):
-            if re.fullmatch(r'"?sep=."?', line.strip(" ")):
-                continue
-            for delimiter in _DELIMITERS:
-                row = next(csv.reader([line.lstrip("\ufeff")], delimiter=delimiter, skipinitialspace=True))
-                score = (header_score(row, expected), len(row))
-                # A later line must have more of the names; on one line, the delimiter that splits most wins a tie.
-                if score[0] > best[0] or (number == self._header_line and score > best):
-                    best, self._delimiter, self._header_line, cells = score, delimiter, number, row
-            if not expected and best[1] > 1 and all(cell.strip() for cell in cells):
-                break
-        self._names = column_names(path, self._header_line, cells, expected)
+    """With `expected` names, the header is the line that has most of them, and cells are as people type them.
+
+    Without, the file is a table in its own right: every column is read, and no cell is changed.
+    `header` names the columns of a file that has none. Unless `quoted`, a quote is a character like any other.
+    """
+
+    def __init__(self, file: File, expected: Collection[str], header: Sequence[str] = (), quoted: bool = True) -> None:
+        super().__init__(file)
+        self._verbatim = not expected
+        self._quoted = quoted
+        with file.open_lines() as text:
+            numbered = ((number, line.lstrip("\ufeff")[: 1 << 18]) for number, line in enumerate(text, 1))
+            filled = (one for one in numbered if not re.fullmatch(r'[,;|\s]*|\s*"?sep=."?\s*', one[1]))
+            head = list(itertools.islice(filled, HEADER_SEARCH)) or [(1, "")]
+        lines = [line if quoted else line.replace('"', "") for _, line in head]
+        at, self.delimiter = _named_header(lines, expected) if expected else _first_full_row(lines)
+        at = 0 if header else at
+        self.has_title = at > 0
+        self._first_line, line = head[at]
+        self._skip_spaces = bool(expected) or line.count(self.delimiter) == line.count(f"{self.delimiter} ") > 0
+        self._skip_rows = 0
+        _, first = next(self._batches_of_cells(1), (None, [[]]))
+        self._skip_rows, cells = (0, list(header)) if header else (1, first[0])
+        self._names = column_names(file, self._first_line, _all_named(cells) if self._verbatim else cells, expected)
         self.columns = [name for name in self._names if name]
 
     def records(self) -> Iterator[Record]:
-        with open_text(self.path) as text:
-            lines = _Lines(self.path, text, self._header_line)
-            yield from self._parse(lines, Header(self._names))
+        for batch in self.batches(self.columns):
+            records: dict[int, Record] = {one.line: one for one in batch.broken}
+            records |= {row[0]: row for row in zip(batch.lines.tolist(), batch.table.to_pylist(), strict=True)}
+            yield from (records[line] for line in sorted(records))
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+        """Arrow lays out the rows that are plainly data. The others go through `Header` one by one."""
         header = Header(self._names)
-        with open_text(self.path) as text:
-            lines = _Lines(self.path, text, self._header_line)
-            while piece := lines.piece():
-                count = piece.count("\n")
-                if piece.isspace():
-                    lines.number += count
-                    continue
-                table = None if header.reordered else self._regular(piece, count)
-                batch = None if table is None else self._tidy(table, lines.number + 1, columns)
-                if batch is None:
-                    lines.put_back(piece)
-                    yield from to_batches(self._parse(lines, header, until=lines.number + count), columns)
-                else:
-                    lines.number += count
-                    yield batch
+        for lines, rows in self._batches_of_cells() if self.columns else ():
+            cells = pa.array(rows, pa.list_(pa.string()))
+            keep, broken, changed = np.ones(len(rows), bool), [], False
+            doubtful = self._doubtful(cells)
+            for at in range(len(rows)) if doubtful.any() or header.reordered else ():
+                if doubtful[at] or header.reordered:
+                    record = header.record(int(lines[at]), rows[at], self.delimiter)
+                    if isinstance(record, Broken):
+                        if "\n" in record.text:
+                            raise self._unclosed(record.line)
+                        broken.append(record)
+                    keep[at], changed = isinstance(record, tuple), True
+                    rows[at] = [record[1].get(name, "") for name in self._names] if isinstance(record, tuple) else []
+            if changed:
+                cells = pa.array(rows, cells.type).filter(keep)
+            table = {name: pc.list_element(cells, self._names.index(name)) for name in columns}
+            yield Batch(pa.table(table), lines[keep], broken)
 
-    def _parse(self, lines: "_Lines", header: Header, until: int | None = None) -> Iterator[Record]:
-        reader = csv.reader(lines, delimiter=self._delimiter, skipinitialspace=True)
-        while until is None or lines.number < until:
-            first = lines.start_row()
-            try:
-                cells = next(reader, None)
-            except csv.Error:
-                raise lines.unclosed() from None
-            if cells is None:
-                return
-            if lines.ended:  # only an open quote makes the reader look past the end of a row
-                raise lines.unclosed()
-            record = header.record(first, cells, self._delimiter)
-            if isinstance(record, Broken) and lines.number > first:
-                raise lines.unclosed()
-            if record:
-                yield record
+    def _doubtful(self, cells: pa.Array) -> np.ndarray:
+        """The rows that are of another width, or may be empty or a repeat of the header."""
+        doubtful = pc.list_value_length(cells).to_numpy() != len(self._names)
+        probe = pc.list_element(cells.filter(~doubtful), self._names.index(self.columns[0]))
+        words = text_array(["", *(name.lower() for name in self._names)])
+        doubtful[~doubtful] = pc.is_in(pc.utf8_lower(pc.utf8_trim(probe, " \t\xa0\ufeff")), words)
+        return doubtful
 
-    def _regular(self, piece: str, count: int) -> pa.Table | None:
-        """The piece as a table, if each of its lines is one row of the header's width."""
-        if piece.count(self._delimiter) < count * (len(self._names) - 1) or piece.count('"') % 2:
-            return None
-        if f'{self._delimiter} "' in piece or piece.startswith(' "'):
-            return None
-        names = [str(at) for at in range(len(self._names))]
-        data = piece.encode()
-        try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(data),
-                arrow_csv.ReadOptions(use_threads=False, column_names=names, block_size=len(data) + 1),
-                arrow_csv.ParseOptions(delimiter=self._delimiter, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string()), check_utf8=False),
+    def _batches_of_cells(self, characters: int | None = None) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
+        """Rows of cells, and the line on which each starts."""
+        with self.file.open_lines(keep_ends=self._verbatim) as text:
+            source = _Lines(text, self._first_line)
+            reader = csv.reader(
+                source,
+                delimiter=self.delimiter,
+                skipinitialspace=self._skip_spaces,
+                quoting=csv.QUOTE_MINIMAL if self._quoted else csv.QUOTE_NONE,
+                strict=self._verbatim,
             )
-        except pa.ArrowInvalid:
-            return None
-        return table if table.num_rows == count else None
+            starts, rows, line, skip = [], [], self._first_line, self._skip_rows
+            try:
+                for row in reader:
+                    if source.ended and row != [_END]:
+                        raise self._unclosed(line)
+                    if skip:
+                        skip -= 1
+                    elif not source.ended:
+                        starts.append(line)
+                        rows.append(row)
+                    line = self._first_line + reader.line_num
+                    if rows and (source.ended or source.characters >= (characters or BATCH_CHARACTERS)):
+                        yield np.array(starts, np.int64), rows
+                        starts, rows, source.characters = [], [], 0
+            except csv.Error:
+                raise self._unclosed(line) from None
 
-    def _tidy(self, table: pa.Table, first: int, columns: Sequence[str]) -> Batch | None:
-        """Leave out empty rows and repeats of the header. None if a repeat changes the order of the columns."""
-        places = [self._names.index(name) for name in columns]
-        probe = pc.ascii_lower(pc.utf8_trim(table[places[0]], " \t\xa0\ufeff"))
-        words = pa.array(["", *(name.lower() for name in self._names)], pa.string())
-        doubtful = np.flatnonzero(pc.is_in(probe, words).to_numpy())
-        keep = np.ones(table.num_rows, bool)
-        if len(doubtful):
-            header = Header(self._names)
-            for at, row in zip(doubtful, table.take(doubtful).to_pylist(), strict=True):
-                keep[at] = header.record(first + int(at), list(row.values())) is not None
-                if header.reordered:
-                    return None
-        table = table.select(places).rename_columns(list(columns))
-        return Batch(table if keep.all() else table.filter(keep), first + np.flatnonzero(keep))
+    def _unclosed(self, line: int) -> FileError:
+        reason = "a quote opens here and is not closed where its cell ends"
+        mend = "Fix the line or, if the file was cut short, get it again."
+        if self._verbatim:
+            mend += " If its quotes are plain text, list the file under `unquoted` in metadata/dataset.yaml."
+        return FileError(self.file, reason, mend, f"line {line}")
 
 
-class _Lines(Iterable[str]):
-    """The lines after the header, counted, to be taken singly or many at a time."""
+class _Lines:
+    """A file's lines from `first` on, and then `_END`, with a count of the characters given out."""
 
-    def __init__(self, path: Path, text: IO[str], skip: int) -> None:
-        self.number = 0
+    def __init__(self, text: Iterable[str], first: int) -> None:
+        self.characters = 0
         self.ended = False
-        self._path, self._text = path, text
-        self._returned = io.StringIO()
-        self._row_line = self._row_size = 0
-        for _ in range(skip):
-            self.start_row()
-            next(self, None)
+        self._lines = itertools.islice(text, first - 1, None)
 
-    def __iter__(self) -> "_Lines":
-        return self
+    def __iter__(self) -> Iterator[str]:
+        for line in self._lines:
+            self.characters += len(line)
+            yield line.lstrip("\ufeff\x1a")  # joined files bring their byte order marks along
+        self.ended = True
+        yield _END
 
-    def __next__(self) -> str:
-        line = self._returned.readline() or read_line(self._path, self._text, self.number + 1)
-        if not line:
-            self.ended = True
-            raise StopIteration
-        self._row_size += len(line)
-        if self._row_size > MAX_LINE:
-            raise self.unclosed()
-        self.number += 1
-        return line.lstrip("\ufeff\x1a")  # joined files bring their byte order marks along
 
-    def start_row(self) -> int:
-        self._row_line, self._row_size = self.number + 1, 0
-        return self._row_line
+def _named_header(lines: Sequence[str], expected: Collection[str]) -> tuple[int, str]:
+    """The place of the line with most of the expected names, and its delimiter."""
+    at = max(range(len(lines)), key=lambda at: header_score(re.split(_BETWEEN_CELLS, lines[at]), expected))
+    return at, _delimiter_of(lines[at])
 
-    def unclosed(self) -> InputError:
-        return InputError(
-            f"{self._path}, line {self._row_line}: a quote opens here and is not closed where its cell ends. "
-            "Fix the line or, if the file was cut short, get it again."
-        )
 
-    def piece(self) -> str:
-        """The next whole lines, not yet counted."""
-        piece = self._text.read(PIECE)
-        if not piece or piece.endswith("\n"):
-            return piece
-        rest = read_line(self._path, self._text, self.number + piece.count("\n") + 1)
-        return piece + rest.removesuffix("\n") + "\n"
+def _first_full_row(lines: Sequence[str]) -> tuple[int, str]:
+    """The place of the first row that reaches as far right as most rows do, and the delimiter. Titles are above it."""
+    delimiter = _delimiter_of("".join(lines))
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    reaches, start = {}, 0
+    for row in reader:
+        reaches[start] = max((at for at, cell in enumerate(row, 1) if cell.strip()), default=0)
+        start = reader.line_num
+    usual = statistics.median_low(reaches.values())
+    at = next(at for at, reach in reaches.items() if reach >= usual)
+    return at, delimiter if delimiter in lines[at] else _delimiter_of(lines[at])
 
-    def put_back(self, piece: str) -> None:
-        self._returned = io.StringIO(piece)
+
+def _all_named(cells: Sequence[str]) -> list[str]:
+    """The names that pandas would give: `Unnamed: 0` for none, and `a.1` for a second `a`."""
+    names: list[str] = []
+    last = max((at for at, cell in enumerate(cells) if cell.strip()), default=-1)
+    for at, cell in enumerate(cells[: last + 1]):
+        name = cell.strip() or f"Unnamed: {at}"
+        names.append(next(one for n in itertools.count() if (one := f"{name}.{n}" if n else name) not in names))
+    return names

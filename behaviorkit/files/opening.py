@@ -1,154 +1,214 @@
-"""From a path to text: the format, gzip, the encoding, and the limits on size."""
+"""From a file to its bytes and its text: gzip, the encoding, and the limits on size."""
 
 import codecs
 import gzip
 import io
+import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
-from behaviorkit.base.errors import InputError, LfsPointerError
+from behaviorkit.base.errors import FileError, GzipError, InputError, LfsPointerError, UnreadableError, warn
 
 MAX_LINE = 64 << 20
-"""Characters in one line, cell or JSON row."""
-MAX_DOCUMENT = 512 << 20
-"""Characters in a file that is read whole."""
+"""Characters in one line or cell."""
 MAX_RATIO = 200
 FREE_SIZE = 128 << 20
 """A compressed file may unpack to this many bytes, or to MAX_RATIO times its size if that is more."""
+BLOCK = 1 << 18
 
-_FOREIGN = {
+_GZIP = b"\x1f\x8b"
+_ARCHIVES = {
     b"\x28\xb5\x2f\xfd": "a Zstandard archive",
     b"BZh91AY": "a bzip2 archive",
     b"\xfd7zXZ": "an xz archive",
     b"7z\xbc\xaf": "a 7-Zip archive",
     b"Rar!": "a RAR archive",
-    b"\x1f\x8b": "gzipped twice",
+    _GZIP: "gzipped twice",
 }
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_NAME_IT = "name that with --encoding, such as --encoding cp1250."
 
 
-def _windows_1252(error: UnicodeError) -> tuple[str, int]:
-    """Read a byte that is not UTF-8 as Windows-1252. A run of such bytes is another script, and is refused."""
-    assert isinstance(error, UnicodeDecodeError)
-    if re.match(rb"[\xc0-\xff]{4}|[\x80-\xff]{6}", error.object[error.start : error.start + 6]):
-        raise error
-    return error.object[error.start : error.start + 1].decode("cp1252"), error.start + 1
+@dataclass(frozen=True)
+class File:
+    """A file to read, with what the user has said of it."""
+
+    path: Path
+    encoding: str | None = None
+    """The encoding of text that is not in Unicode. Without it, such text is read as Windows-1252, with a note."""
+    note: Callable[["File", str], None] = lambda file, message: warn(f"{file}: {message}")
+    """Told of whatever had to be assumed in order to read the file."""
+    name: str = ""
+    """What messages call the file, if not its path."""
+    bounded: bool = True
+    """Whether MAX_RATIO applies. A dataset's tables are exempt, since prompts that repeat themselves pack that well."""
+
+    def __post_init__(self) -> None:
+        require_encoding(self.encoding)
+
+    def __str__(self) -> str:
+        return self.name or str(self.path)
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        if not self.path.is_file():
+            raise UnreadableError(self, _not_a_file(self.path), "Check the path.")
+        try:
+            file = self.path.open("rb")
+        except OSError as error:
+            raise UnreadableError(self, str(error.strerror), "Check its permissions.") from None
+        with file:
+            yield file
+
+    @contextmanager
+    def open_stored(self) -> Iterator[IO[bytes]]:
+        """The bytes as they are stored. A Git LFS pointer is refused, however an editor saved it."""
+        with self._open() as file:
+            head = file.read(256).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+            if re.match(rb"version https://(git-lfs|hawser)\.github\.com/spec/", head):
+                mend = "In the clone that it came from, run: git lfs install && git lfs pull"
+                raise LfsPointerError(self, "is a Git LFS pointer, not the data", mend)
+            file.seek(0)
+            yield file
+
+    def is_gzipped(self) -> bool:
+        with self.open_stored() as file:
+            return file.read(2) == _GZIP
+
+    def blocks(self) -> Iterator[bytes]:
+        """The content in pieces, gunzipped if need be."""
+        with self.open_stored() as stored:
+            gzipped = stored.read(2) == _GZIP
+            stored.seek(0)
+            content = gzip.GzipFile(fileobj=stored) if gzipped else stored
+            try:
+                while block := content.read(BLOCK):
+                    self.require_modest(content.tell(), stored.tell())
+                    yield block
+            except (gzip.BadGzipFile, EOFError, zlib.error):
+                raise GzipError(self, "not a whole gzip file", "Fetch or compress it again.") from None
+
+    def require_modest(self, unpacked: int, packed: int) -> None:
+        if self.bounded and unpacked > max(FREE_SIZE, MAX_RATIO * packed):
+            reason = f"unpacks to over {MAX_RATIO} times its size, which is the limit"
+            raise FileError(self, reason, "If the file is sound, pass it uncompressed.")
+
+    def pieces(self) -> Iterator[str]:
+        """The text in pieces. ASCII reads the same in any encoding, so the first other block decides which it is."""
+        decoder, lines = None, 0
+        blocks = self.blocks()
+        try:
+            for block in blocks:
+                if decoder is None and (not block.isascii() or _is_wide(block)):
+                    while _may_end_inside_a_character(block) and (more := next(blocks, b"")):
+                        block += more
+                    decoder = codecs.getincrementaldecoder(self._encoding_of(block))()
+                piece = decoder.decode(block) if decoder else block.decode()
+                yield piece if lines else piece.removeprefix("\ufeff")
+                lines += piece.count("\n")
+            if decoder:
+                decoder.decode(b"", final=True)
+        except UnicodeDecodeError as error:
+            line = lines + error.object.count(b"\n", 0, error.start) + 1
+            encoding = error.encoding.replace("charmap", self.encoding or "cp1252")
+            mend = f"Save the whole file as UTF-8. If it is all in one other encoding, {_NAME_IT}"
+            raise FileError(self, f"not text in {encoding}", mend, f"line {line}") from None
+
+    def _encoding_of(self, sample: bytes) -> str:
+        from charset_normalizer import from_bytes
+
+        candidates = ["utf_16_le", "utf_16_be", "utf_32"] if _is_wide(sample) else ["utf_8", "utf_16", "utf_32"]
+        if found := from_bytes(sample, cp_isolation=candidates, threshold=9, preemptive_behaviour=False).best():
+            return found.encoding
+        if not self.encoding:
+            self.note(self, f"is not UTF-8, and was read as Windows-1252. If it is in another encoding, {_NAME_IT}")
+        return self.encoding or "cp1252"
+
+    @contextmanager
+    def open_lines(self, keep_ends: bool = False) -> Iterator[IO[str]]:
+        """The text, to be read by lines. Every kind of line end becomes a line feed, unless `keep_ends`."""
+        with io.TextIOWrapper(_Stream(self._short_lines()), "utf-8", newline="" if keep_ends else None) as text:
+            yield text
+
+    def _short_lines(self) -> Iterator[bytes]:
+        lines = length = 0
+        for piece in self.pieces():
+            ends = [at for mark in "\n\r" if (at := piece.find(mark)) >= 0]
+            if length + min(ends, default=len(piece)) > MAX_LINE:
+                reason = f"over the limit of {MAX_LINE >> 20} MiB for one line"
+                raise FileError(self, reason, "Write one row on each line.", f"line {lines + 1}")
+            length = len(piece) - 1 - max(map(piece.rfind, "\n\r")) + (0 if ends else length)
+            lines += piece.count("\n")
+            yield piece.encode()
+
+    def kind(self) -> Literal["parquet", "workbook", "json", "text"]:
+        """The format that the content shows, whatever the file's name."""
+        blocks = self.blocks()
+        head = next(blocks, b"")
+        # Unpacking is far quicker than parsing, so a small archive is tried whole before any work is spent on it.
+        if self.bounded and self.is_gzipped() and self.path.stat().st_size < 32 << 20:
+            sum(map(len, blocks))
+        if head.startswith(b"PAR1"):
+            return "parquet"
+        if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return "workbook"
+        for magic, what in _ARCHIVES.items():
+            if head.startswith(magic):
+                raise FileError(self, f"this is {what}", "Unpack it first.")
+        start = self.start()
+        if "\0" in start.partition("\n")[0] or start.count("\0") > 8:
+            raise FileError(self, "binary data of an unknown kind", "Pass CSV, JSON, JSON Lines, Parquet or .xlsx.")
+        if re.match(r"<(!doctype|html|\?xml)", start, re.IGNORECASE):
+            raise FileError(self, "a web page or XML, not rows of data", "Download the file itself.")
+        if re.match(r'((```|//|#).*\n+)+(\[\s*)?\{\s*"', start):
+            raise FileError(self, "a comment or a code fence stands before the JSON", "Remove it.", "line 1")
+        return "json" if re.match(r'\{|\[\s*([\[\]{"]|$)', start) else "text"
+
+    def start(self) -> str:
+        """The beginning of the text, from its first character that is not white space."""
+        return with_line_feeds(next(self.pieces(), "")[: 1 << 16]).lstrip("\ufeff \t\n")
 
 
-codecs.register_error("behaviorkit.windows-1252", _windows_1252)
+class _Stream(io.BufferedIOBase):
+    """Pieces of bytes as the stream that `io.TextIOWrapper` reads."""
 
+    name = "text"
 
-def check_unpacked(path: Path, size: int, packed: int) -> None:
-    if size > max(FREE_SIZE, MAX_RATIO * packed):
-        raise InputError(
-            f"{path}: unpacks to over {MAX_RATIO} times its size, which is the limit. "
-            "If the file is sound, pass it uncompressed."
-        )
-
-
-class _Gunzipped(io.RawIOBase):
-    def __init__(self, path: Path, file: IO[bytes]) -> None:
-        self._path, self._packed = path, file
-        self._file = gzip.GzipFile(fileobj=file)
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces = pieces
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        try:
-            count = self._file.readinto(buffer)
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise InputError(f"{self._path}: the gzip data is damaged or cut short. Get the file again.") from None
-        check_unpacked(self._path, self._file.tell(), self._packed.tell())
-        return count
+    def read1(self, size: Any = -1) -> bytes:
+        return next(filter(None, self._pieces), b"")
 
 
-@contextmanager
-def open_bytes(path: Path) -> Iterator[io.BufferedReader]:
-    """The file's content, gunzipped if need be."""
-    if not path.is_file():
-        found = "a folder, not a file" if path.is_dir() else "not a regular file" if path.exists() else "no such file"
-        raise InputError(f"{path}: {found}. Check the path.")
+def _is_wide(block: bytes) -> bool:
+    """Whether the text starts as UTF-16 without a byte order mark does. Any short text could pass for that."""
+    return block[:4].count(0) > 1
+
+
+def _may_end_inside_a_character(block: bytes) -> bool:
+    return not block[-2:].isascii() and len(block) < MAX_LINE
+
+
+def _not_a_file(path: Path) -> str:
+    if path.exists():
+        return "is a folder, not a file" if path.is_dir() else "is not a regular file"
+    return "is a link to nothing" if os.path.islink(path) else "no such file"
+
+
+def require_encoding(name: str | None) -> None:
     try:
-        file = path.open("rb", buffering=1 << 16)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}. Check its permissions.") from None
-    with file:
-        assert isinstance(file, io.BufferedReader)
-        yield io.BufferedReader(_Gunzipped(path, file), 1 << 16) if file.peek(2)[:2] == b"\x1f\x8b" else file
+        b"a".decode(name or "utf-8", errors="ignore")
+    except (LookupError, ValueError):
+        raise InputError(f'"{name}" is not an encoding. Give one such as cp1250, cp1251 or shift_jis.') from None
 
 
-def _encoding(head: bytes) -> str:
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) // 4 and min(even, odd) <= len(head) // 20:
-        return "utf-16-le" if odd > even else "utf-16-be"
-    return "utf-8-sig"
-
-
-@contextmanager
-def open_text(path: Path) -> Iterator[IO[str]]:
-    """The file's text, with every kind of line end as a line feed."""
-    with open_bytes(path) as file:
-        encoding = _encoding(file.peek(1024)[:1024])
-        errors = "behaviorkit.windows-1252" if encoding == "utf-8-sig" else "strict"
-        try:
-            yield io.TextIOWrapper(file, encoding, errors)
-        except UnicodeDecodeError:
-            raise InputError(f"{path}: not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.") from None
-
-
-def sniff(path: Path) -> str:
-    """The file's format: parquet, workbook, json or text."""
-    with open_bytes(path) as file:
-        head = file.read(64)
-        # Unpacking is far quicker than parsing, so a small archive is tried whole before any work is spent on it.
-        while not file.seekable() and path.stat().st_size < 32 << 20 and file.read(1 << 20):
-            pass
-    if head.startswith(b"PAR1"):
-        return "parquet"
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return "workbook"
-    if head.startswith(b"version https://git-lfs"):
-        raise LfsPointerError(f"{path}: a Git LFS pointer, not the data. Run: git lfs pull")
-    for magic, what in _FOREIGN.items():
-        if head.startswith(magic):
-            raise InputError(f"{path}: this is {what}. Unpack it first.")
-    with open_text(path) as text:
-        start = text.read(1 << 16).lstrip("\ufeff \t\n")
-    if "\0" in start.partition("\n")[0] or start.count("\0") > 8:
-        raise InputError(f"{path}: binary data of an unknown kind. Pass CSV, JSON, JSON Lines, Parquet or .xlsx.")
-    if re.match(r"<(!doctype|html|\?xml)", start, re.IGNORECASE):
-        raise InputError(f"{path}: a web page or XML, not rows of data. Download the file itself.")
-    if re.match(r'((```|//|#).*\n+)+(\[\s*)?\{\s*"', start):
-        raise InputError(f"{path}, line 1: a comment or a code fence stands before the JSON. Remove it.")
-    return "json" if re.match(r'\{|\[\s*([\[\]{"]|$)', start) else "text"
-
-
-def read_line(path: Path, text: IO[str], number: int) -> str:
-    line = text.readline(MAX_LINE + 1)
-    if len(line) > MAX_LINE:
-        raise InputError(f"{path}, line {number}: over the limit of {MAX_LINE >> 20} MiB. Check the file's line ends.")
-    return line
-
-
-def read_text(path: Path) -> str:
-    """A whole text file, whatever its encoding and line ends."""
-    with open_text(path) as file:
-        pieces = []
-        while piece := file.read(1 << 20):
-            pieces.append(piece)
-            if len(pieces) << 20 > MAX_DOCUMENT:
-                raise InputError(f"{path}: over the limit of {MAX_DOCUMENT >> 20} MiB. Split the file.")
-    return "".join(pieces)
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")

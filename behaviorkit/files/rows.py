@@ -7,13 +7,13 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from behaviorkit.base.errors import InputError
+from behaviorkit.base.errors import FileError
+from behaviorkit.files.opening import File
 
 HEADER_SEARCH = 100
 """The header must be among this many rows that are not empty."""
@@ -53,8 +53,8 @@ class RowFile(ABC):
     unit = "line"
     """What the numbers in `Batch.lines` count."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, file: File) -> None:
+        self.file = file
         self.columns: list[str] = []
         self.metadata: dict[bytes, bytes] = {}
 
@@ -109,15 +109,15 @@ def header_score(cells: Sequence[str], expected: Collection[str]) -> int:
     return sum(name in expected for name in names) if expected else len(names)
 
 
-def column_names(path: Path, line: int, cells: Sequence[str], expected: Collection[str]) -> list[str]:
+def column_names(file: File, line: int, cells: Sequence[str], expected: Collection[str]) -> list[str]:
     """The header's names, trimmed. A nameless or repeated column gets "", and is not read."""
     if len(cells) > MAX_COLUMNS:
-        raise InputError(f"{path}, line {line}: over {MAX_COLUMNS:,} columns. Check that this is the right file.")
+        raise FileError(file, f"over {MAX_COLUMNS:,} columns", "Check that this is the right file.", f"line {line}")
     names: dict[str, int] = {}
     for at, cell in enumerate(cells):
         name = cell.strip().strip("\ufeff")
         if name in names and fold(name) in expected:
-            raise InputError(f'{path}, line {line}: two columns are named "{name}". Remove or rename one.')
+            raise FileError(file, f'two columns are named "{name}"', "Remove or rename one.", f"line {line}")
         names.setdefault(name, at)
     places = {at: name for name, at in names.items()}
     return [places.get(at, "") for at in range(len(cells))]

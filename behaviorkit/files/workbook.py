@@ -7,13 +7,13 @@ import re
 import zipfile
 import zlib
 from collections.abc import Collection, Iterator
-from pathlib import Path
 from typing import Any
 
 from python_calamine import CalamineError, CalamineWorkbook
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.files.opening import MAX_DOCUMENT, check_unpacked, open_bytes
+from behaviorkit.files.documents import MAX_DOCUMENT
+from behaviorkit.files.opening import BLOCK, File
 from behaviorkit.files.rows import HEADER_SEARCH, Header, Record, RowFile, column_names, fold, header_score
 
 MAX_CELLS = 20_000_000
@@ -23,10 +23,10 @@ MAX_CELLS = 20_000_000
 class Workbook(RowFile):
     unit = "row"
 
-    def __init__(self, path: Path, expected: Collection[str]) -> None:
-        super().__init__(path)
+    def __init__(self, file: File, expected: Collection[str]) -> None:
+        super().__init__(file)
         found = []
-        for title, sheet in _sheets(path):
+        for title, sheet in _sheets(file):
             filled = ((line, cells) for line, cells in _rows(sheet) if any(cells))
             if head := list(itertools.islice(filled, HEADER_SEARCH)):
                 line, cells = max(head, key=lambda row: header_score(row[1], expected))
@@ -37,10 +37,10 @@ class Workbook(RowFile):
             for _, other, _, _, header in found:
                 if other != title and set(map(fold, header)) - {""} == set(map(fold, cells)) - {""}:
                     raise InputError(
-                        f'{path}: the sheets "{title}" and "{other}" have the same columns. '
+                        f'{file}: the sheets "{title}" and "{other}" have the same columns. '
                         "Save each one that you want as a file of its own."
                     )
-        self._names = column_names(path, self._header_line, cells, expected)
+        self._names = column_names(file, self._header_line, cells, expected)
         self.columns = [name for name in self._names if name]
 
     def records(self) -> Iterator[Record]:
@@ -64,29 +64,28 @@ def _text(cell: Any) -> str:
     return str(cell)
 
 
-def _sheets(path: Path) -> list[tuple[str, Any]]:
-    with open_bytes(path) as file:
-        data = file.read(MAX_DOCUMENT + 1)
+def _sheets(file: File) -> list[tuple[str, Any]]:
+    data = b"".join(itertools.islice(file.blocks(), MAX_DOCUMENT // BLOCK + 1))
     try:
         if len(data) > MAX_DOCUMENT or not data.startswith(b"PK"):
-            raise InputError(f"{path}: an old, encrypted or very large workbook. Save it as .xlsx or CSV.")
+            raise InputError(f"{file}: an old, encrypted or very large workbook. Save it as .xlsx or CSV.")
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            _check_size(path, archive)
+            _check_size(file, archive)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         return [(name, book.get_sheet_by_name(name)) for name in book.sheet_names]
     except InputError:
         raise
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError):
-        raise InputError(f"{path}: the workbook is damaged or cut short. Save it again, or as CSV.") from None
+        raise InputError(f"{file}: the workbook is damaged or cut short. Save it again, or as CSV.") from None
 
 
-def _check_size(path: Path, archive: zipfile.ZipFile) -> None:
+def _check_size(file: File, archive: zipfile.ZipFile) -> None:
     if not any(name.startswith("xl/") and name.endswith("workbook.xml") for name in archive.namelist()):
-        raise InputError(f"{path}: a zip archive, but no .xlsx workbook. Unpack it, or save it as .xlsx or CSV.")
+        raise InputError(f"{file}: a zip archive, but no .xlsx workbook. Unpack it, or save it as .xlsx or CSV.")
     size = sum(member.file_size for member in archive.infolist())
-    check_unpacked(path, size, path.stat().st_size)
+    file.require_modest(size, file.path.stat().st_size)
     too_large = InputError(
-        f"{path}: over the limit of {MAX_CELLS:,} cells or {2 * MAX_DOCUMENT >> 30} GiB unpacked. Save it as CSV."
+        f"{file}: over the limit of {MAX_CELLS:,} cells or {2 * MAX_DOCUMENT >> 30} GiB unpacked. Save it as CSV."
     )
     if size > 2 * MAX_DOCUMENT:
         raise too_large

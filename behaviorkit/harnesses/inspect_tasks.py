@@ -11,7 +11,8 @@ from inspect_ai.model import ChatMessageSystem, ChatMessageUser
 from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric, scorer
 from inspect_ai.solver import TaskState, generate
 
-from behaviorkit import __version__, api, catalog
+from behaviorkit import __version__, catalog
+from behaviorkit.api import evaluating as api
 from behaviorkit.evaluate.grading import decide
 from behaviorkit.harnesses import shared
 

@@ -8,7 +8,8 @@ from typing import Any
 from datasets import Dataset, DatasetDict
 from lm_eval.api.task import ConfigurableTask
 
-from behaviorkit import __version__, api
+from behaviorkit import __version__
+from behaviorkit.api import evaluating as api
 from behaviorkit.harnesses import shared
 
 _MAX_TOKENS = 1024

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from behaviorkit import api
+from behaviorkit.api import evaluating as api
 from behaviorkit.chat import Prompt
 from behaviorkit.evaluate import scoring
 from behaviorkit.evaluate.bootstrap import Estimate

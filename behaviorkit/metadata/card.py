@@ -1,39 +1,24 @@
-"""README.md: the YAML that `load_dataset` reads, and the passages of prose that come from a template."""
+"""Writing README.md: the YAML that `load_dataset` reads, and the passages of prose that come from a template."""
 
 import glob
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import pyarrow as pa
 
-from behaviorkit.base.errors import InputError
-from behaviorkit.metadata import columns, texts
+from behaviorkit.files.documents import as_list
+from behaviorkit.files.parquetfile import unpacked_size
+from behaviorkit.files.values import dtype
+from behaviorkit.metadata import texts
 from behaviorkit.metadata.contents import Contents, Described
+from behaviorkit.repo.card import content_hash, entries, join, read_keys, split
 
-_FRONT = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.MULTILINE)
+_MEDIA = ("image", "audio", "video", "pdf")
 _PASSAGE = re.compile(
     r"^<!-- describe:(?P<name>\w+)(?: (?P<stamp>\w+))? -->\n(?P<body>.*?)^<!-- /describe:(?P=name) -->",
     re.DOTALL | re.MULTILINE,
 )
-
-
-def split(text: str) -> tuple[str, str]:
-    """A card's YAML and its prose."""
-    text = re.sub(r"\r\n?", "\n", text)
-    front = _FRONT.match(text)
-    return (front[1], text[front.end() :]) if front else ("", text)
-
-
-def read_keys(text: str, where: str) -> dict[str, Any]:
-    front, prose = split(text)
-    if not front and re.match(r"\s*---[ \t]*\n[\w-]+:", prose):
-        raise InputError(f"{where}: the YAML at the top has no end. Put a line with --- after it.")
-    return texts.parse_yaml(front, where, first_line=2)
-
-
-def join(front: str, prose: str) -> str:
-    return f"---\n{front}---\n{prose}"
 
 
 def with_passage(text: str, name: str) -> str:
@@ -54,11 +39,7 @@ def update(
     text = template if current is None else current
     present = read_keys(text, where)
     gaps = {key: value for key, value in read_keys(template, where).items() if key not in present or key in facts}
-    loadable = [one for one in contents.configs if one.loadable]
-    generated = {
-        "configs": texts.Rows(_config(one, contents.origin, one is loadable[0]) for one in loadable),
-        "dataset_info": texts.Rows(map(_info, loadable)),
-    }
+    generated = {key: rows for key, rows in _listings(contents, present).items() if rows or key in present}
     front, prose = split(text)
     fresh = {passage["name"]: passage["body"] for passage in _PASSAGE.finditer(template)}
     warnings = []
@@ -78,30 +59,62 @@ def update(
     return card.replace("\n", "\r\n") if text.count("\r\n") * 2 > text.count("\n") else card, warnings
 
 
-def _config(one: Described, origin: str, default: bool) -> dict[str, Any]:
+def _listings(contents: Contents, present: Mapping[str, Any]) -> dict[str, texts.Rows]:
+    """`configs` and `dataset_info`. The owners' own entries stay for as long as a config has no Parquet files."""
+    configs, infos, loadable = texts.Rows(), texts.Rows(), contents.loadable
+    their_configs, their_infos = entries(present), entries(present, "dataset_info")
+    for one in contents.configs:
+        if one.reader != "parquet" and one.name in their_configs and not content_hash(their_configs[one.name]):
+            configs.append(their_configs[one.name])
+            infos += [their_infos[one.name]] if one.name in their_infos else []
+        elif one in loadable:
+            configs.append(_config(one, default=not configs))
+            infos += [_info(one, their_infos.get(one.name, {}))] if one.reader == "parquet" else []
+    return {"configs": configs, "dataset_info": infos}
+
+
+def _config(one: Described, default: bool) -> dict[str, Any]:
     def paths(split: str) -> str | list[str]:
         patterns = [glob.escape(file.path) for file in one.files[split]]
         return patterns[0] if len(patterns) == 1 else patterns
 
-    rows = "" if origin == "published" else f" The rows are {origin}."
+    rows = f" The rows are {one.survey.origin}." * one.survey.built_here
     return {
         "config_name": one.name,
         **({"default": True} if default else {}),
         # `datasets` keys its cache of a folder on the card alone: without the hash it would serve an old build's rows.
-        "description": f"{one.config.description}{rows} Content: {one.digest}.",
+        "description": f"{one.description}{rows} Content: {one.survey.content_hash(one.found)}.".strip(),
         "data_files": [{"split": split, "path": paths(split)} for split in one.files],
     }
 
 
-def _info(one: Described) -> dict[str, Any]:
+def _info(one: Described, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """Class labels and media are features that Arrow's types do not show, so what the owners gave for them is kept."""
     splits = [
-        {"name": split, "num_bytes": sum(file.unpacked for file in one.files[split]), "num_examples": rows}
+        {"name": split, "num_bytes": sum(unpacked_size(file.footer) for file in one.files[split]), "num_examples": rows}
         for split, rows in one.rows.items()
     ]
-    try:
-        return {"config_name": one.name, "features": _features(one.schema), "splits": splits}
-    except NotImplementedError:
+    theirs = {
+        feature.get("name"): feature
+        for feature in as_list(earlier.get("features"))
+        if isinstance(feature, dict) and ("'class_label'" in str(feature) or _is_media(feature.get("dtype")))
+    }
+    schemas = [file.schema for files in one.files.values() for file in files]
+    if not theirs and b"huggingface" in (schemas[0].metadata or {}) and all(map(schemas[0].equals, schemas)):
         return {"config_name": one.name, "splits": splits}
+    try:
+        features = [theirs.get(feature["name"], feature) for feature in _features(one.schema)]
+    except _NoYamlForm:
+        return {"config_name": one.name, "splits": splits}
+    return {"config_name": one.name, "features": features, "splits": splits}
+
+
+def _is_media(kind: Any) -> bool:
+    return isinstance(kind, dict) or kind in _MEDIA
+
+
+class _NoYamlForm(Exception):
+    """A type is not written out here. Without features in the card, `datasets` takes them from the files."""
 
 
 def _features(fields: pa.Schema | pa.StructType) -> list[dict[str, Any]]:
@@ -118,5 +131,5 @@ def _feature(kind: pa.DataType) -> dict[str, Any]:
         item = _feature(kind.value_type)
         return {"list" if pa.types.is_list(kind) else "large_list": item.get("dtype") or item.get("struct") or item}
     if pa.types.is_nested(kind) or pa.types.is_fixed_size_binary(kind) or isinstance(kind, pa.BaseExtensionType):
-        raise NotImplementedError  # `datasets` then takes the features from the files
-    return {"dtype": columns.dtype(kind)}
+        raise _NoYamlForm
+    return {"dtype": dtype(kind)}

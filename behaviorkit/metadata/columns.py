@@ -1,10 +1,11 @@
-"""A table's columns as they are in the files, with what the declaration says of them."""
+"""A table's columns as they are in the files, with what is known of their meaning."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
 
+from behaviorkit.files.values import dtype, is_list, is_text
 from behaviorkit.repo.spec import Column
 
 
@@ -16,7 +17,9 @@ class Shape:
     item: pa.DataType
     lists: int
     description: str
+    """Empty if nobody has said what it means."""
     declared: Column | None
+    """The rules for its values. They are known only of rows that were built here."""
     fields: tuple["Shape", ...]
 
     @property
@@ -33,40 +36,26 @@ class Shape:
         return f"{self.description} One of: {', '.join(self.values)}." if self.values else self.description
 
 
-def is_text(kind: pa.DataType) -> bool:
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
+def shapes(
+    fields: Iterable[pa.Field], declared: Mapping[str, Column], meanings: Mapping[str, str], built_here: bool
+) -> tuple[Shape, ...]:
+    """`meanings` are the owners' own descriptions, by dotted name, and they win.
+
+    Of someone else's rows, a declaration is used only as far as the benchmark's publishers state it.
+    """
+    return tuple(_shape(field, declared.get(field.name), meanings, built_here) for field in fields)
 
 
-def is_list(kind: pa.DataType) -> bool:
-    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
-
-
-def dtype(kind: pa.DataType) -> str:
-    """The type's name as `datasets` spells it."""
-    if pa.types.is_floating(kind):
-        return f"float{kind.bit_width}"
-    return str(kind).partition("[")[0] if pa.types.is_date(kind) else str(kind)
-
-
-def shapes(fields: Iterable[pa.Field], declared: Iterable[Column], theirs: Mapping[str, str]) -> tuple[Shape, ...]:
-    """`theirs` holds the publishers' descriptions by column name; they win."""
-    columns = {column.name: column for column in declared}
-    return tuple(_shape(field, columns.get(field.name), theirs.get(field.name)) for field in fields)
-
-
-def _shape(field: pa.Field, column: Column | None, theirs: str | None) -> Shape:
+def _shape(field: pa.Field, column: Column | None, meanings: Mapping[str, str], built_here: bool) -> Shape:
     item, lists = field.type, 0
     while is_list(item) or pa.types.is_dictionary(item):
         item, lists = item.value_type, lists + is_list(item)
-    description = theirs or (column.description if column else "Not declared by this project; kept as it is.")
-    if column and is_text(item) and not lists and (column.fields or column.is_list):
-        parts = f" with {', '.join(one.name for one in column.fields)}" if column.fields else ""
-        description += f" Stored as JSON text{parts}."
-    elif column and (lists != column.is_list or _kind(item) != column.type):
-        description += f" Stored as {_kind(item)}; this project declares {'list of ' * column.is_list}{column.type}."
-    fields = shapes(item, column.fields if column else (), {}) if pa.types.is_struct(item) else ()
-    return Shape(field.name, item, lists, description, column, fields)
-
-
-def _kind(item: pa.DataType) -> str:
-    return "struct" if pa.types.is_struct(item) else "string" if is_text(item) else dtype(item)
+    description = ""
+    if column and (built_here or column.published):
+        description = column.description if built_here else column.stated or column.description
+    fields: tuple[Shape, ...] = ()
+    if pa.types.is_struct(item):
+        prefix = f"{field.name}."
+        inner = {name.removeprefix(prefix): text for name, text in meanings.items() if name.startswith(prefix)}
+        fields = shapes(item, {one.name: one for one in column.fields} if column else {}, inner, built_here)
+    return Shape(field.name, item, lists, meanings.get(field.name, description), column if built_here else None, fields)

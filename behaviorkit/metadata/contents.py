@@ -1,50 +1,33 @@
-"""What a tree's data files hold: sizes, hashes, rows and columns. It is all that the metadata is written from."""
+"""A survey as the metadata may state it: what was observed, and what the tree's owners or its builder have said."""
 
-import gzip
-import hashlib
-import zlib
+import re
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from behaviorkit.base.errors import InputError
-from behaviorkit.base.progress import Progress
+from behaviorkit.files import tables
 from behaviorkit.metadata import columns
 from behaviorkit.metadata.columns import Shape
-from behaviorkit.repo import layout, shipping
+from behaviorkit.repo import shipping
 from behaviorkit.repo.layout import Found
-from behaviorkit.repo.spec import Benchmark, Config
-from behaviorkit.repo.tree import Tree
+from behaviorkit.repo.spec import Config
+from behaviorkit.repo.survey import FileFacts, Survey
 
 MANIFEST = "metadata/manifest.json"
 GENERATOR = "behaviorbench"
 
 
-@dataclass(frozen=True)
-class File:
-    path: str
-    bytes: int
-    sha256: str
-    rows: int | None
-    """None for a file that belongs to no config."""
-    unpacked: int = 0
-    """For Parquet, the bytes before compression."""
-    schema: pa.Schema | None = None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Described:
     """A config as it is in one tree."""
 
+    survey: Survey
     found: Found
-    files: Mapping[str, tuple[File, ...]]
-    """The files that each split is read from."""
-    schema: pa.Schema
-    columns: tuple[Shape, ...]
+    meanings: Mapping[str, str]
+    """The owners' descriptions of columns."""
 
     @property
     def config(self) -> Config:
@@ -52,93 +35,92 @@ class Described:
 
     @property
     def name(self) -> str:
-        return card_name(self.config)
+        return self.found.name
+
+    @cached_property
+    def files(self) -> dict[str, list[FileFacts]]:
+        return self.survey.filled(self.found)
 
     @property
     def rows(self) -> dict[str, int]:
-        return {split: sum(file.rows or 0 for file in files) for split, files in self.files.items()}
+        return self.survey.rows(self.found)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self.survey.schema(self.found)
+
+    @cached_property
+    def columns(self) -> tuple[Shape, ...]:
+        return self.shapes(self.schema)
+
+    def shapes(self, schema: pa.Schema) -> tuple[Shape, ...]:
+        declared = {self.found.stored_name(column.name, schema): column for column in self.config.table.columns}
+        return columns.shapes(schema, declared, self.meanings, self.survey.built_here)
 
     @property
-    def loadable(self) -> bool:
-        """`datasets` reads all of a repo's configs with one reader, so the card can point at Parquet only."""
-        return set(self.found.splits) <= set(self.found.parquet)
+    def description(self) -> str:
+        if self.found.settings.description:
+            return self.found.settings.description
+        if self.found.is_declared:
+            return self.config.description if self.survey.built_here else self.config.stated
+        in_card = str(self.survey.inventory.card_entries.get(self.name, {}).get("description") or "")
+        return re.sub(r"(The rows are \w+\. )?Content: [0-9a-f]{12}\.$", "", in_card).strip()
 
     @property
-    def digest(self) -> str:
-        hashes = [f"{split} {file.sha256}" for split, files in self.files.items() for file in files]
-        return hashlib.sha256("\n".join(hashes).encode()).hexdigest()[:12]
+    def row_description(self) -> str:
+        return self.config.table.description if self.survey.built_here else ""
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """A key is never guessed: its owners name it, or the benchmark does for columns that are known to be its."""
+        table = self.config.table
+        stated = self.survey.built_here or all(one.published for one in table.columns if one.name in table.key)
+        key = self.found.settings.key or tuple(self.found.stored_name(name, self.schema) for name in table.key * stated)
+        return key if set(key) <= set(self.schema.names) else ()
+
+    @property
+    def reader(self) -> str | None:
+        """The one reader of `datasets` that gives this config's rows, if there is one."""
+        files = [file for some in self.files.values() for file in some]
+        readers = {"json" if tables.is_json(file.path) else tables.format_of(file.path) for file in files}
+        plain = all(file.is_plain and file.path not in self.survey.notes for file in files)
+        return readers.pop() if len(readers) == 1 and plain else None
 
 
 @dataclass(frozen=True)
 class Contents:
-    origin: str
-    files: Mapping[str, File]
+    survey: Survey
     configs: tuple[Described, ...]
-    theirs: Mapping[str, str]
-    """The publishers' descriptions of columns."""
 
-    def places(self) -> dict[str, tuple[Described, str]]:
-        """The config and split of each data file."""
-        return {
-            path: (one, split)
-            for one in self.configs
-            for split, paths in (*one.found.parquet.items(), *one.found.jsonl.items())
-            for path in paths
-        }
+    @classmethod
+    def of(cls, survey: Survey, meanings: Mapping[str, str]) -> "Contents":
+        """`meanings` are those of the owners' own Croissant file. What they say in dataset.yaml wins over it."""
+        configs = (Described(survey, one, {**meanings, **one.settings.columns}) for one in survey.configs.values())
+        return cls(survey, tuple(one for one in configs if one.files))
+
+    @property
+    def loadable(self) -> list[Described]:
+        """The configs that the card can list, since `datasets` reads all of a repo's configs with one reader.
+
+        It guesses the types in text files, so a benchmark's are never listed, and others only for want of Parquet.
+        """
+        readers = [one.reader for one in self.configs if one.reader]
+        reader = "parquet" if "parquet" in readers or self.survey.benchmark.is_known or not readers else readers[0]
+        return [one for one in self.configs if one.reader == reader]
+
+    def places(self) -> dict[str, Described]:
+        """The config of each data file."""
+        files = self.survey.files
+        return {path: one for one in self.configs for path in one.found.paths if files[path].found == one.found}
 
     def manifest(self) -> dict[str, Any]:
-        places = self.places()
         files: dict[str, dict[str, Any]] = {}
-        for path, file in self.files.items():
-            files[path] = {"bytes": file.bytes, "sha256": file.sha256}
-            if path in places:
-                files[path] |= {"rows": file.rows, "config": places[path][0].name, "split": places[path][1]}
-        return {"format_version": 1, "generator": GENERATOR, "origin": self.origin, "files": files}
+        for path, file in sorted(self.survey.files.items()):
+            if is_in_manifest(file):
+                place = {"rows": file.rows, "config": file.found.name, "split": file.split} if file.found else {}
+                files[path] = {"bytes": file.bytes, "sha256": file.sha256, **place}
+        return {"format_version": 1, "generator": GENERATOR, "origin": self.survey.origin, "files": files}
 
 
-def card_name(config: Config) -> str:
-    """The name that `load_dataset` takes."""
-    return config.aliases[0] if config.aliases else config.name
-
-
-def survey(tree: Tree, benchmark: Benchmark, theirs: Mapping[str, str], progress: Progress) -> Contents:
-    found = tree.require_configs(benchmark)
-    tables = {path for one in found for paths in (*one.parquet.values(), *one.jsonl.values()) for path in paths}
-    others = {path for folder in shipping.DATA_FOLDERS for path in tree.paths(folder) if not benchmark.excludes(path)}
-    paths = sorted(tables | others)
-    files = {}
-    with ThreadPoolExecutor() as threads:
-        for file in threads.map(lambda path: _file(tree, path, path in tables), paths):
-            files[file.path] = file
-            progress("Hashing files", len(files), len(paths))
-    configs = []
-    for one in found:
-        splits = {split: tuple(files[path] for path in tree.files(one, split)) for split in one.splits}
-        schema = tree.schema(one, [file.path for split in splits.values() for file in split])
-        configs.append(Described(one, splits, schema, columns.shapes(schema, one.config.table.columns, theirs)))
-    return Contents(tree.origin, files, tuple(configs), theirs)
-
-
-def unpacked_size(footer: pq.FileMetaData) -> int:
-    """A Parquet file's bytes before compression."""
-    return sum(footer.row_group(index).total_byte_size for index in range(footer.num_row_groups))
-
-
-def _file(tree: Tree, path: str, is_table: bool) -> File:
-    with tree.open(path):  # which refuses an LFS pointer, or a file that cannot be read
-        identity = (path, tree.size(path), tree.sha256(path))
-    if not is_table:
-        return File(*identity, rows=None)
-    if not layout.is_parquet(path):
-        return File(*identity, rows=_count_lines(tree, path))
-    with tree.parquet(path) as parquet:
-        return File(*identity, parquet.metadata.num_rows, unpacked_size(parquet.metadata), parquet.schema_arrow)
-
-
-def _count_lines(tree: Tree, path: str) -> int:
-    with tree.open(path) as file:
-        try:
-            lines = gzip.open(file) if path.lower().endswith(".gz") else file  # noqa: SIM115
-            return sum(bool(line.strip(b"\xef\xbb\xbf \t\r\n")) for line in lines)
-        except (gzip.BadGzipFile, EOFError, zlib.error):
-            raise InputError(f"{tree.where(path)}: not a whole gzip file. Fetch or compress it again.") from None
+def is_in_manifest(file: FileFacts) -> bool:
+    return bool(file.found) or file.path.split("/")[0] in shipping.DATA_FOLDERS

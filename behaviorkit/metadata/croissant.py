@@ -1,12 +1,15 @@
 """croissant.json: Croissant 1.1 with the RAI and provenance keys."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from behaviorkit.files.documents import as_list, objects_in
 from behaviorkit.metadata import statements, texts
 from behaviorkit.metadata.recordsets import Node
+from behaviorkit.repo.card import PATH as CARD
 
 PATH = "croissant.json"
+CONFORMS_TO = ("http://mlcommons.org/croissant/1.1", "http://mlcommons.org/croissant/RAI/1.0")
 _GENERATOR = "dct:provenance"
 _PREFIXES = {
     "cr": "http://mlcommons.org/croissant/",
@@ -39,7 +42,7 @@ def is_ours(croissant: Mapping[str, Any]) -> bool:
 
 def context(earlier: Any) -> Node:
     """Ours, with any further terms of an earlier file."""
-    parts = earlier if isinstance(earlier, list) else [earlier]
+    parts = as_list(earlier)
     return CONTEXT | {
         term: value for part in parts if isinstance(part, dict) for term, value in part.items() if term not in CONTEXT
     }
@@ -54,17 +57,20 @@ def document(
     provenance: str,
     url: str | None,
 ) -> Node:
-    """All but the files and fields. Keys of the `earlier` file that nothing here speaks for are kept."""
-    description = release["description"]
+    """All but the files and fields. Keys of the `earlier` file that nothing here speaks for are kept.
+
+    A dataset that has no address yet gets that of its card, relative like those of its files.
+    """
+    description = release.get("description")
     from_card = {"keywords": card.get("tags"), "inLanguage": card.get("language")}
     head = {
         "@context": context(earlier.get("@context")),
         "@type": "sc:Dataset",
-        "conformsTo": "http://mlcommons.org/croissant/1.1",
+        "conformsTo": list(CONFORMS_TO),
         _GENERATOR: f"{texts.MARK} from the data files, {statements.RELEASE} and {statements.RAI}.",
         "name": release["name"],
         "description": f"{description} {provenance}".strip() if isinstance(description, str) else description,
-        "url": url or earlier.get("url"),
+        "url": url or release.get("url") or earlier.get("url") or CARD,
         "version": release["version"],
         "datePublished": str(release["date"])[:10],
         "creator": [_creator(one) for one in release.get("creators") or ()],
@@ -99,26 +105,17 @@ def entities(values: Mapping[str, Any]) -> Node:
 
 def is_dataset(kind: Any) -> bool:
     names = ("Dataset", "sc:Dataset", "schema:Dataset", f"{_PREFIXES['sc']}Dataset")
-    return any(name in names for name in (kind if isinstance(kind, list) else [kind]))
-
-
-def nodes(value: Any) -> Iterator[Node]:
-    """Every object in a JSON value, outermost first."""
-    if isinstance(value, dict):
-        yield value
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from nodes(item)
+    return any(name in names for name in as_list(kind))
 
 
 def column_descriptions(croissant: Mapping[str, Any]) -> dict[str, str]:
     """What a Croissant file says of each column, where it says one thing only."""
-    said: dict[str, set[str]] = {}
-    for field in nodes(croissant.get("recordSet")):
-        sources = [node["column"] for node in nodes(field.get("source")) if isinstance(node.get("column"), str)]
+    descriptions: dict[str, set[str]] = {}
+    for field in objects_in(croissant.get("recordSet")):
+        sources = [node["column"] for node in objects_in(field.get("source")) if isinstance(node.get("column"), str)]
         if sources and isinstance(field.get("description"), str) and "transform" not in field["source"]:
-            said.setdefault(sources[0], set()).add(field["description"].strip())
-    return {column: min(found) for column, found in said.items() if len(found) == 1}
+            descriptions.setdefault(sources[0], set()).add(field["description"].strip())
+    return {column: min(found) for column, found in descriptions.items() if len(found) == 1}
 
 
 def _creator(creator: str | Node) -> Node:
@@ -131,6 +128,5 @@ def _license(card: Mapping[str, Any]) -> list[str] | str | None:
         link = str(card.get("license_link", ""))
         return link if link.startswith("http") else card.get("license_name", "other")
     urls = {name.lower(): f"https://spdx.org/licenses/{name}.html" for name in _SPDX}
-    given = card.get("license") or []
-    names = [urls.get(str(name).lower(), str(name)) for name in (given if isinstance(given, list) else [given])]
+    names = [urls.get(str(name).lower(), str(name)) for name in as_list(card.get("license") or None)]
     return names[0] if len(names) == 1 else names

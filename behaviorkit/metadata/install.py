@@ -10,8 +10,8 @@ from behaviorkit.base.errors import OutputError
 from behaviorkit.metadata import croissant
 from behaviorkit.metadata.describe import describe
 from behaviorkit.metadata.publication import Publication
-from behaviorkit.repo import layout
-from behaviorkit.repo.shipping import shipped
+from behaviorkit.repo import names
+from behaviorkit.repo.inventory import Inventory
 from behaviorkit.repo.spec import Benchmark
 from behaviorkit.repo.tree import Tree
 
@@ -21,7 +21,7 @@ def earlier_data(out: Path, benchmark: Benchmark) -> set[str]:
     record = Tree(out).record or {}
     if set(record.get("rows", ())) - {config.name for config in benchmark.configs}:
         raise OutputError(f"{out} holds another benchmark than {benchmark.name}. Choose another --out.")
-    return set(filter(layout.is_data, map(str, (*record.get("files", ()), record.get("bad_rows_file")))))
+    return set(filter(names.is_table, map(str, (*record.get("files", ()), record.get("bad_rows_file")))))
 
 
 def install(replacement: output.Replacement, publication: Publication, bare: bool = False) -> list[str]:
@@ -31,12 +31,11 @@ def install(replacement: output.Replacement, publication: Publication, bare: boo
     """
     out, new = replacement.out, replacement.new
     earlier = earlier_data(out, publication.benchmark)
-    kept = [
-        path for path in shipped(Tree(out), publication.benchmark) if not (path in earlier or (new / path).exists())
-    ]
+    shipped = Inventory(Tree(out), publication.benchmark).shipment.paths
+    kept = [path for path in shipped if not (path in earlier or (new / path).exists())]
     for path in kept:
         link(out / path, new / path)
-    warnings = [] if bare and croissant.PATH not in kept else describe(new, publication, name=str(out)).warnings
+    warnings = [] if bare and croissant.PATH not in kept else describe(Tree(new, str(out)), publication).warnings
     stale = [*earlier, *(path for path in kept if not (new / path).exists())]
     for path in kept:
         if (new / path).exists() and filecmp.cmp(new / path, out / path):

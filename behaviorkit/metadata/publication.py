@@ -1,17 +1,15 @@
-"""What a benchmark declares so that its trees can be described, checked and released."""
+"""What a benchmark declares so that its trees can be described and released."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 
+from behaviorkit.metadata.schemas import cell
 from behaviorkit.repo.layout import Found
-from behaviorkit.repo.spec import Benchmark
-
-if TYPE_CHECKING:
-    from behaviorkit.checks import Check
+from behaviorkit.repo.spec import ANY_DATASET, Benchmark
 
 
 @dataclass(frozen=True)
@@ -21,12 +19,12 @@ class Publication:
     """A folder with origin.txt.j2, README.md.j2, rai.yaml.j2 and release.yaml.j2, and perhaps a LICENSE.
 
     Each template sees `origin`, `record` (metadata/build.json, empty for a published tree), `configs` (a list of
-    `contents.Described`) and `pages` (the tree's generated docs); all but the first see its text as `provenance`.
+    `contents.Described`), `pages` (the tree's generated docs) and `observed` (the name, summary and licence that the
+    tree's own files give); all but the first see its text as `provenance`.
     The LICENSE is given to a built tree that has none, while its card names the template's licence.
     """
     schema_pages: Mapping[str, str | None] = field(default_factory=dict)
     """Each page of schema tables, with the task whose configs it shows (None for all)."""
-    checks: Sequence["Check"] = ()
     eval_yaml: Callable[[Benchmark, Mapping[str, Found]], str | None] | None = None
     card_facts: tuple[str, ...] = ()
     """Keys of the template's card that state facts about a built tree's rows, and so are written anew each time."""
@@ -42,7 +40,12 @@ class Publication:
             lstrip_blocks=True,
             keep_trailing_newline=True,
         )
+        environment.filters["cell"] = cell
+        environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
         return environment.get_template(f"{name}.j2").render(context)
+
+
+FOR_ANY_DATASET = Publication(ANY_DATASET, Path(__file__).with_name("templates"), {"docs/schema.md": None})
 
 
 def _one_line(value: Any) -> Any:

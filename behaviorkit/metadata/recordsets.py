@@ -10,16 +10,22 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
-from behaviorkit.metadata import columns
+from behaviorkit.files import tables, values
+from behaviorkit.files.writing import shard_name
 from behaviorkit.metadata.columns import Shape
-from behaviorkit.metadata.contents import Contents, Described, File
-from behaviorkit.repo import layout
+from behaviorkit.metadata.contents import Contents, Described
+from behaviorkit.repo.survey import FileFacts
 
 Node = dict[str, Any]
 
-_SPLITS = {"train": "cr:TrainingSplit", "validation": "cr:ValidationSplit", "test": "cr:TestSplit"}
+_MEDIA_TYPES = {
+    "parquet": "application/x-parquet",
+    "json": "application/json",
+    "csv": "text/csv",
+    "tsv": "text/tab-separated-values",
+}
 _DATA_TYPES = (
-    (columns.is_text, "sc:Text"),
+    (values.is_text, "sc:Text"),
     (pa.types.is_binary, "sc:Text"),
     (pa.types.is_large_binary, "sc:Text"),
     (pa.types.is_null, "sc:Text"),
@@ -35,11 +41,11 @@ def files_and_records(contents: Contents, base_url: str | None) -> Node:
     """`distribution` and `recordSet`. Without `base_url`, the URLs are relative."""
     graph = _Graph()
     places = contents.places()
-    files = {path: graph.file(contents.files[path], *places[path], base_url) for path in places}
+    files = {path: graph.file(contents.survey.files[path], one, base_url) for path, one in places.items()}
     records = [
-        graph.records(contents.files[path], files[path]["@id"], one, split, contents)
-        for path, (one, split) in places.items()
-        if layout.is_parquet(path)
+        graph.records(file, files[path]["@id"], one)
+        for path, one in places.items()
+        if tables.is_parquet(path) and (file := contents.survey.files[path]).rows
     ]
     return {"distribution": list(files.values()), "recordSet": [*records, *graph.enumerations.values()]}
 
@@ -55,47 +61,47 @@ class _Graph:
         while unique in self._ids:
             unique += "_"
         self._ids.add(unique)
-        return {"@type": kind, "@id": unique, "name": name, "description": description}
+        return {"@type": kind, "@id": unique, "name": name} | ({"description": description} if description else {})
 
-    def file(self, file: File, one: Described, split: str, base_url: str | None) -> Node:
-        kind = "x-parquet" if layout.is_parquet(file.path) else "gzip" if file.path.endswith(".gz") else "jsonlines"
-        form = "" if layout.is_parquet(file.path) else ", as JSON Lines"
-        return self._node("cr:FileObject", file.path, file.path, f"Config {one.name}, split {split}{form}.") | {
+    def file(self, file: FileFacts, one: Described, base_url: str | None) -> Node:
+        kind = _MEDIA_TYPES.get(tables.format_of(file.path) or "", "application/jsonlines")
+        return self._node("cr:FileObject", file.path, file.path, f"Config {one.name}, split {file.split}.") | {
             "contentUrl": f"{base_url}/{quote(file.path)}" if base_url else file.path,
             "contentSize": f"{file.bytes} B",
-            "encodingFormat": f"application/{kind}",
+            "encodingFormat": "application/gzip" if file.path.lower().endswith(".gz") else kind,
             "sha256": file.sha256,
         }
 
-    def records(self, file: File, source: str, one: Described, split: str, contents: Contents) -> Node:
-        shards = one.found.parquet[split]
-        name = layout.shard_name(f"{one.name}_{split}", shards.index(file.path), len(shards))
-        shapes = columns.shapes(file.schema or (), one.config.table.columns, contents.theirs)
-        readable = [shape for shape in shapes if any(_leaves(shape))]
-        description = f"{one.config.description} Split {split}: {file.rows:,} rows in {file.path}."
-        records = self._node(
-            "cr:RecordSet", name, name, description + _unread([s for s in shapes if s not in readable])
-        )
-        fields = {shape.name: self._field(shape, records["@id"], source, one) for shape in readable}
-        key = one.config.table.key
+    def records(self, file: FileFacts, source: str, one: Described) -> Node:
+        shards = [shard.path for shard in one.files[file.split]]
+        name = shard_name(f"{one.name}_{file.split}", shards.index(file.path), len(shards))
+        shapes, index = one.shapes(file.schema), tables.hidden_by_pandas(file.schema)
+        readable = [shape for shape in shapes if any(_leaves(shape)) and shape.name not in index]
+        description = f"{one.description} Split {file.split}: {file.rows:,} rows in {file.path}."
+        description += _unread([shape for shape in shapes if shape not in readable])
+        records = self._node("cr:RecordSet", name, name, description.strip())
+        fields = {shape.name: self._field(shape, records["@id"], source) for shape in readable}
+        key = one.key
         if key and set(key) <= set(fields):
             records["key"] = [{"@id": fields[column]["@id"]} for column in key]
         return records | {"field": list(fields.values())}
 
-    def _field(self, shape: Shape, parent: str, source: str, one: Described) -> Node:
+    def _field(self, shape: Shape, parent: str, source: str) -> Node:
         field = self._node("cr:Field", f"{parent}/{shape.name}", shape.name, shape.explanation)
         extract = {"fileObject": {"@id": source}, "extract": {"column": shape.name}}
         if not shape.fields:
             field |= _typed(shape.item, shape.lists) | {"source": extract}
             if shape.values and not shape.lists:
-                field["references"] = {"field": {"@id": self._enumeration(shape, one)["field"][0]["@id"]}}
+                field["references"] = {"field": {"@id": self._enumeration(shape)["field"][0]["@id"]}}
             return field
         leaves = list(_leaves(shape))
+        description = shape.explanation
         if any(len(path) > 2 for path in leaves):
-            field["description"] += (
+            description += (
                 " mlcroissant cannot read a struct inside a struct, so inner fields are listed flat, by dotted name."
             )
-        field["description"] += _unread(list(_unreadable(shape)))
+        if description := (description + _unread(list(_unreadable(shape)))).strip():
+            field["description"] = description
         subfields = []
         for path in leaves:
             name, leaf = ".".join(step.name for step in path[1:]), path[-1]
@@ -106,32 +112,24 @@ class _Graph:
             )
         return field | _array(shape.lists) | {"subField": subfields}
 
-    def _enumeration(self, shape: Shape, one: Described) -> Node:
+    def _enumeration(self, shape: Shape) -> Node:
+        """Splits are such a set too. As cr:Split, TFDS would filter by the column, which mlcroissant cannot do."""
         if shape.values not in self.enumerations:
-            splits = shape.values == tuple(one.config.stems)
-            name = "splits" if splits else f"{shape.name}_values"
+            name = f"{shape.name}_values"
             records = self._node("cr:RecordSet", name, name, f"The values of {shape.name}.")
-            data = {"name": list(shape.values)}
-            if splits and set(shape.values) <= set(_SPLITS):
-                data["url"] = [_SPLITS[value] for value in shape.values]
-            about = {"name": ("The value.", "sc:Text"), "url": ("The split in Croissant's vocabulary.", "sc:URL")}
-            fields = [
-                self._node("cr:Field", f"{records['@id']}/{key}", key, about[key][0]) | {"dataType": about[key][1]}
-                for key in data
-            ]
-            ids = [field["@id"] for field in fields]
+            field = self._node("cr:Field", f"{records['@id']}/name", "name", "The value.") | {"dataType": "sc:Text"}
             self.enumerations[shape.values] = records | {
-                "dataType": "cr:Split" if splits else "sc:Enumeration",
-                "key": [{"@id": ids[0]}],
-                "field": fields,
-                "data": [dict(zip(ids, row, strict=True)) for row in zip(*data.values(), strict=True)],
+                "dataType": "sc:Enumeration",
+                "key": [{"@id": field["@id"]}],
+                "field": [field],
+                "data": [{field["@id"]: value} for value in shape.values],
             }
         return self.enumerations[shape.values]
 
 
 def _data_type(kind: pa.DataType) -> str | None:
     if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return "cr:" + columns.dtype(kind).capitalize().replace("Uint", "UInt")
+        return "cr:" + values.dtype(kind).capitalize().replace("Uint", "UInt")
     return next((name for fits, name in _DATA_TYPES if fits(kind)), None)
 
 
@@ -163,7 +161,7 @@ def _unreadable(shape: Shape, lists: int = 0) -> Iterator[Shape]:
 def _unread(shapes: list[Shape]) -> str:
     def about(shape: Shape) -> str:
         inner = f" of {{{', '.join(field.name for field in shape.fields)}}}" if shape.fields else ""
-        return f"{shape.name} ({shape.type_name}{inner}: {shape.description.rstrip('.')})"
+        return f"{shape.name} ({shape.type_name}{inner}{shape.description and ': '}{shape.description.rstrip('.')})"
 
     if not shapes:
         return ""

@@ -7,13 +7,16 @@ from typing import Any
 
 import pyarrow as pa
 
-from behaviorkit.metadata import columns, texts
+from behaviorkit.files.values import dtype
+from behaviorkit.metadata import texts
 from behaviorkit.metadata.columns import Shape
 from behaviorkit.metadata.contents import Described
+from behaviorkit.repo import settings
 
 FOLDER = "metadata/schemas"
 _JSON_TYPES = (
     (pa.types.is_struct, "object"),
+    (pa.types.is_map, "array"),
     (pa.types.is_boolean, "boolean"),
     (pa.types.is_integer, "integer"),
     (pa.types.is_floating, "number"),
@@ -22,13 +25,12 @@ _JSON_TYPES = (
 
 
 def json_schema(one: Described) -> dict[str, Any]:
-    key = [name for name in one.config.table.key if name in one.schema.names]
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "$comment": f"{texts.MARK}.",
         "title": one.name,
-        "description": one.config.table.description,
-        **({"x-key": key} if key and len(key) == len(one.config.table.key) else {}),
+        **({"description": one.row_description} if one.row_description else {}),
+        **({"x-key": list(one.key)} if one.key else {}),
         "type": "object",
         **_properties(one.columns),
     }
@@ -47,55 +49,68 @@ def _property(shape: Shape) -> dict[str, Any]:
     if shape.fields:
         schema |= _properties(shape.fields)
     else:
-        schema["x-arrow-type"] = columns.dtype(shape.item)
+        schema["x-arrow-type"] = dtype(shape.item)
     if shape.values:
         schema["enum"] = [*shape.values, *[None] * nullable]
     if shape.declared and schema["type"] in ("integer", "number"):
         bounds = {"minimum": shape.declared.minimum, "maximum": shape.declared.maximum}
         schema |= {name: bound for name, bound in bounds.items() if bound is not None}
     for _ in range(shape.lists):
-        schema = {"type": "array", "items": schema}
-    return {"description": shape.description, **schema, **({"type": [schema["type"], "null"]} if nullable else {})}
+        schema = {"type": "array", "items": schema if shape.declared else _or_null(schema)}
+    described = {"description": shape.description} if shape.description else {}
+    return described | (_or_null(schema) if nullable else schema)
+
+
+def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
+    return schema | {"type": [schema["type"], "null"]}
 
 
 def page(task: str | None, configs: Sequence[Described], provenance: str) -> str:
     title = f"{task or ''} tables".strip().capitalize()
+    declared = any(shape.declared for one in configs for shape in one.columns)
     parts = [
-        f"<!-- {texts.MARK} from the declaration of the tables. Edits are overwritten. -->\n# {title}",
+        f"<!-- {texts.MARK} from the tables. Edits are overwritten. -->\n# {title}",
         provenance,
-        "Types are those of this tree's files. A column marked *publishers* is one that the benchmark's publishers "
-        "state. The other declared columns, and the wording of their meanings, are this project's.",
+        "Types are those of this tree's files. "
+        + (
+            "A column marked *publishers* is one that the benchmark's publishers state. The other declared columns, "
+            "and the wording of their meanings, are this project's."
+            if declared
+            else f"To give a column's meaning, list it under `columns` in `{settings.PATH}`."
+        ),
     ]
-    groups: dict[tuple[str, str], list[Described]] = {}
+    heading = ["| column | type | meaning |" + " stated by |" * declared, "|---|---|---|" + "---|" * declared]
+    groups: dict[tuple[object, ...], list[Described]] = {}
     for one in configs:
-        groups.setdefault((one.config.table.name, str(one.schema)), []).append(one)
+        groups.setdefault((one.config.table.name, one.key, one.columns), []).append(one)
     for group in groups.values():
-        table = group[0].config.table
-        keyed = table.key and set(table.key) <= set(group[0].schema.names)
+        first = group[0]
         parts += [
             f"## {', '.join(one.name for one in group)}",
-            _cell(table.description) + (f" Key: {', '.join(map(_code, table.key))}." if keyed else ""),
+            (cell(first.row_description) + f" Key: {', '.join(map(_code, first.key))}." * bool(first.key)).strip(),
             "\n".join(["| config | folder | rows |", "|---|---|---|", *map(_place, group)]),
-            "\n".join(["| column | type | meaning | stated by |", "|---|---|---|---|", *_rows(group[0].columns, "")]),
+            "\n".join([*heading, *_rows(first.columns, "", declared)]),
         ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _place(one: Described) -> str:
     rows = ", ".join(f"{split} {count:,}" for split, count in one.rows.items())
-    return f"| {_code(one.name)} | {_code(posixpath.join(one.config.folder or '.', ''))} | {rows} |"
+    folder = one.config.folder or posixpath.commonpath(list(map(posixpath.dirname, one.found.paths)))
+    return f"| {_code(one.name)} | {_code(posixpath.join(folder or '.', ''))} | {rows} |"
 
 
-def _rows(shapes: Sequence[Shape], prefix: str) -> Iterator[str]:
+def _rows(shapes: Sequence[Shape], prefix: str, credited: bool) -> Iterator[str]:
     for shape in shapes:
         declared = shape.declared
         kind = shape.type_name + (", or null" if declared and declared.nullable else "")
         source = "" if declared is None else "*publishers*" if declared.published else "this project"
-        yield f"| {_code(prefix + shape.name)} | {_cell(kind)} | {_cell(shape.explanation)} | {source} |"
-        yield from _rows(shape.fields, f"{prefix}{shape.name}{'[]' * shape.lists}.")
+        yield f"| {_code(prefix + shape.name)} | {cell(kind)} | {cell(shape.explanation)} |" + f" {source} |" * credited
+        yield from _rows(shape.fields, f"{prefix}{shape.name}{'[]' * shape.lists}.", credited)
 
 
-def _cell(text: str) -> str:
+def cell(text: str) -> str:
+    """The text as it must be written to stay text in a Markdown table."""
     return re.sub(r"([|<\[*\\])", r"\\\1", " ".join(text.split()))
 
 

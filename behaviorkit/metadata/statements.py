@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.files.documents import as_list, parse_mapping
+from behaviorkit.files.opening import with_line_feeds
 from behaviorkit.metadata import texts
 from behaviorkit.repo.tree import Tree
 
@@ -30,12 +32,19 @@ REQUIRED = {
 }
 """The keys that NeurIPS asks for, with their headings."""
 
+DRAFT = "Draft, not confirmed by the dataset's owners: "
+"""Stands before each statement that this project wrote about someone else's data."""
+
 _TRACKED = "from_template"
 _HEADER = (
     "# Edit this file, then run `behaviorbench describe` on the tree. Your edits stay.\n"
     "# A key that you have not edited follows the tree; from_template is how that is told.\n"
 )
-_RELEASE_KEYS = {"name": "name", "description": "description", "citeAs": "citation", "license": "license"}
+_DRAFT_HEADER = (
+    "# Those keys are a draft by the behaviorbench project, and are published as such until you edit them.\n"
+    "# To confirm one as it stands, delete its line under from_template.\n"
+)
+_RELEASE_KEYS = {"name": "name", "description": "description", "citeAs": "citation", "license": "license", "url": "url"}
 _VERSION = re.compile(r"\d+\.\d+\.\d+(-[0-9A-Za-z]+(\.[0-9A-Za-z]+)*)?")
 
 
@@ -44,34 +53,49 @@ class Statement:
     text: str
     values: dict[str, Any]
     warnings: list[str]
+    unedited: frozenset[str]
+    """The keys whose values are still the template's."""
 
 
 def is_rai(key: object) -> bool:
     return isinstance(key, str) and key.startswith(("rai:", "prov:"))
 
 
-def rai(tree: Tree, template: str, theirs: Mapping[str, Any]) -> Statement:
-    """`theirs` is the publishers' Croissant, or empty."""
+def rai(tree: Tree, template: str, theirs: Mapping[str, Any], built_here: bool) -> Statement:
+    """`theirs` is the publishers' Croissant, or empty. Of rows not `built_here`, the template can only be a draft."""
     given = {key: theirs[bare] for key in REQUIRED if (bare := key.partition(":")[2]) in theirs}
     given |= {key: value for key, value in theirs.items() if is_rai(key)}
     if str(given.get("rai:hasSyntheticData")).lower() in ("true", "false"):
         given["rai:hasSyntheticData"] = str(given["rai:hasSyntheticData"]).lower() == "true"
-    statement = _known(_update(tree, RAI, template, given), RAI, REQUIRED, is_rai)
-    if not isinstance(statement.values["rai:hasSyntheticData"], bool):
+    # A template without answers is a list of questions, and is itself the start of the file.
+    has_answers = any(parse_mapping(template, RAI).values())
+    start = _HEADER + (_DRAFT_HEADER * (not built_here) if has_answers else template)
+    statement = _known(_update(tree, RAI, template, given, start), RAI, REQUIRED, is_rai)
+    if not isinstance(statement.values.get("rai:hasSyntheticData", False), bool):
         statement.warnings.append(f"{RAI}: NeurIPS needs rai:hasSyntheticData to be true or false.")
+    for key in () if built_here else statement.unedited:
+        statement.values[key] = as_draft(statement.values[key])
     return statement
+
+
+def as_draft(value: Any) -> Any:
+    if isinstance(value, list):
+        return [as_draft(item) for item in value]
+    if isinstance(value, dict):
+        return value | {"description": as_draft(value.get("description", ""))}
+    return DRAFT + value if isinstance(value, str) else value
 
 
 def release(tree: Tree, template: str, theirs: Mapping[str, Any], today: datetime.date | None) -> Statement:
     given = {ours: theirs[key] for key, ours in _RELEASE_KEYS.items() if key in theirs}
     if creators := theirs.get("creator"):
-        given["creators"] = creators if isinstance(creators, list) else [creators]
+        given["creators"] = as_list(creators)
     if short := re.fullmatch(r"v?(\d+)(\.\d+)?(\.\d+)?(-.+)?", str(theirs.get("version")).strip()):
         given["version"] = short[1] + (short[2] or ".0") + (short[3] or ".0") + (short[4] or "")
     published = as_date(theirs.get("datePublished"))
     given["date"] = published or today or datetime.datetime.now(datetime.UTC).date()
     names = (*_RELEASE_KEYS.values(), "creators", "version", "date")
-    statement = _known(_update(tree, RELEASE, template, given), RELEASE, names, names.__contains__)
+    statement = _known(_update(tree, RELEASE, template, given, _HEADER), RELEASE, names, names.__contains__)
     values, where = statement.values, tree.where(RELEASE)
     if not _VERSION.fullmatch(str(values["version"])):
         raise InputError(f'{where}: version is "{values["version"]}". Write it as MAJOR.MINOR.PATCH, such as 1.0.0.')
@@ -91,7 +115,7 @@ def release(tree: Tree, template: str, theirs: Mapping[str, Any], today: datetim
 
 def read(tree: Tree, path: str) -> dict[str, Any]:
     """The values in one of the two files; none if it is absent."""
-    return _values(texts.read_text(tree, path) or "", tree.where(path))
+    return _values(tree.text(path) or "", tree.where(path))
 
 
 def _known(statement: Statement, path: str, names: Iterable[str], is_known: Callable[[Any], bool]) -> Statement:
@@ -110,27 +134,28 @@ def as_date(value: Any) -> datetime.date | None:
 
 
 def _values(text: str, where: str) -> dict[str, Any]:
-    values = texts.parse_yaml(text, where)
+    values = parse_mapping(text, where)
     version = values.pop("format_version", FORMAT_VERSION)
     if not isinstance(version, int) or version > FORMAT_VERSION:
         raise InputError(f"{where}: format {version} is not one that this release reads. Upgrade behaviorbench.")
-    values.pop(_TRACKED, None)
-    return values
+    return {key: value for key, value in values.items() if key != _TRACKED and value not in (None, "")}
 
 
-def _update(tree: Tree, path: str, template: str, given: Mapping[str, Any]) -> Statement:
-    """An edit wins over what the publishers have `given`, and that over the template."""
+def _update(tree: Tree, path: str, template: str, given: Mapping[str, Any], start: str) -> Statement:
+    """An edit wins over what the publishers have `given`, and that over the template. A new file is `start`."""
     where = tree.where(path)
-    text = (texts.read_text(tree, path) or _HEADER).replace("\r\n", "\n").replace("\r", "\n")
+    text = with_line_feeds(tree.text(path) or start)
     current = _values(text, where)
-    stamps = texts.parse_yaml(text, where).get(_TRACKED)
+    stamps = parse_mapping(text, where).get(_TRACKED)
     stamps = stamps if isinstance(stamps, dict) else {}
-    fresh = texts.parse_yaml(template, f"the template for {path}")
+    fresh = parse_mapping(template, f"the template for {path}")
     given = {key: value for key, value in given.items() if value not in (None, "", [])}
     untouched = {key for key, value in current.items() if stamps.get(key) == texts.fingerprint(value)}
     values = {key: value for key, value in (fresh | given).items() if current.get(key) is None or key in untouched}
     tracked = {
-        key: texts.fingerprint(fresh[key]) for key in fresh if key not in given and (key in values or key in stamps)
+        key: texts.fingerprint(value)
+        for key, value in fresh.items()
+        if value is not None and key not in given and (key in values or key in stamps)
     }
     warnings = [
         f"{path}: the tree changed, and the edited {key} was kept. Read it again."
@@ -138,7 +163,7 @@ def _update(tree: Tree, path: str, template: str, given: Mapping[str, Any]) -> S
         if key not in values and stamps[key] != stamp and current[key] != fresh[key]
     ]
     text = texts.set_keys(text, {"format_version": FORMAT_VERSION, **values, _TRACKED: tracked})
-    return Statement(text, _values(text, where), warnings)
+    return Statement(text, _values(text, where), warnings, frozenset(tracked.keys() & values.keys()))
 
 
 def rai_page(values: Mapping[str, Any], provenance: str) -> str:
@@ -148,7 +173,7 @@ def rai_page(values: Mapping[str, Any], provenance: str) -> str:
         value = values[key]
         body = "\n".join(f"- {_prose(item)}" for item in value) if isinstance(value, list) else _prose(value)
         parts += [f"## {REQUIRED.get(key, words)}", body]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def _prose(value: Any) -> str:

@@ -1,4 +1,7 @@
-"""Read the text files that people edit, and change some keys of a YAML file without touching the others."""
+"""Writing the text files that people also edit: some keys of a YAML file change, and the others are not touched.
+
+The keys are spliced in as lines. A round-trip YAML library would drop the comment that follows a replaced value.
+"""
 
 import hashlib
 import json
@@ -9,69 +12,14 @@ from typing import Any
 
 import yaml
 
-from behaviorkit.base.errors import InputError
-from behaviorkit.repo.tree import Tree
+from behaviorkit.files.documents import YAML_LOADER
 
-MAX_BYTES = 32 << 20
 MARK = "Written by `behaviorbench describe`"
 """In every generated text file. A file of the same name without it is someone else's."""
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-
-
-def read_text(tree: Tree, path: str) -> str | None:
-    """The file's text, however an editor saved it; None if there is no such file. UTF-8 keeps its line ends."""
-    if not tree.exists(path):
-        return None
-    with tree.open(path) as file:
-        data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{tree.where(path)}: over {MAX_BYTES >> 20} MiB, which no metadata is. Restore the file.")
-    with suppress(UnicodeDecodeError):
-        if b"\0" not in data:
-            return data.decode("utf-8-sig")
-    from behaviorkit import files as userfiles
-
-    return userfiles.read_text(tree.local(path))
-
-
-def decode(content: bytes) -> str:
-    """The text as best it can be read, for a caller that must not fail on it."""
-    encoding = "utf-16" if content[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    return content.decode(encoding, errors="replace").replace("\r\n", "\n")
-
-
-def read_json(tree: Tree, path: str) -> dict[str, Any]:
-    text = read_text(tree, path)
-    return {} if text is None else parse_json(text, tree.where(path))
-
-
-def parse_json(text: str, where: str) -> dict[str, Any]:
-    try:
-        value = json.loads(text)
-    except json.JSONDecodeError as error:
-        raise InputError(f"{where}, line {error.lineno}: not JSON ({error.msg}). Fix the line.") from None
-    except RecursionError:
-        raise InputError(f"{where}: nested too deeply to be read. Restore the file.") from None
-    if not isinstance(value, dict):
-        raise InputError(f"{where}: not a JSON object. Restore the file.")
-    return value
 
 
 def to_json(value: Any) -> str:
     return json.dumps(value, indent=2, ensure_ascii=False, default=str) + "\n"
-
-
-def parse_yaml(text: str, where: str, first_line: int = 1) -> dict[str, Any]:
-    try:
-        value = yaml.load(text, _LOADER)
-    except (yaml.YAMLError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f"{where}, line {mark.line + first_line}" if mark else where
-        reason = str(getattr(error, "problem", None) or error).splitlines()[0]
-        raise InputError(f"{place}: not YAML ({reason}). Fix it; text with a colon in it needs quotes.") from None
-    if not isinstance(value, dict | None):
-        raise InputError(f"{where}: the YAML is not a mapping. Write it as `key: value` lines.")
-    return value or {}
 
 
 def fingerprint(value: Any) -> str:
@@ -107,12 +55,12 @@ def _dump(key: str, value: Any) -> str:
 
 def set_keys(text: str, values: Mapping[str, Any]) -> str:
     """YAML `text` with these top-level keys set. Comments and the spelling of other keys stay."""
-    before = yaml.load(text, _LOADER) or {}
+    before = yaml.load(text, YAML_LOADER) or {}
     changes = {key: value for key, value in values.items() if key not in before or before[key] != value}
     if not changes:
         return text
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
-    root = yaml.compose(text, _LOADER)
+    root = yaml.compose(text, YAML_LOADER)
     keys = [key for key, _ in root.value] if isinstance(root, yaml.MappingNode) else []
     starts = [key.start_mark.line for key in keys]
     for key, start, end in reversed(list(zip(keys, starts, [*starts[1:], len(lines)], strict=False))):
@@ -122,7 +70,7 @@ def set_keys(text: str, values: Mapping[str, Any]) -> str:
             lines[start:end] = [_dump(key.value, changes[key.value])]
     spliced = "".join(lines + [_dump(key, value) for key, value in changes.items() if key not in before])
     with suppress(yaml.YAMLError):
-        if yaml.load(spliced, _LOADER) == before | changes:
+        if yaml.load(spliced, YAML_LOADER) == before | changes:
             return spliced
     # Flow style, an indented root or a shared anchor: the keys cannot be cut apart by lines.
     return "".join(_dump(key, value) for key, value in (before | changes).items())

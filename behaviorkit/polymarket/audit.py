@@ -16,6 +16,7 @@ from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.polymarket.tasks import TASKS, baselines
 from behaviorkit.polymarket.tasks.shown import Line
 from behaviorkit.polymarket.tasks.timeline import Timeline
+from behaviorkit.repo.inventory import Inventory
 from behaviorkit.repo.tree import Tree
 
 FORMAT_VERSION = 1
@@ -28,7 +29,7 @@ _RULES: dict[str, Callable[..., Line]] = {
 
 
 def audit(tree: Tree, progress: Progress = silent) -> dict[str, Any]:
-    configs = tree.configs(BENCHMARK).values()
+    configs = Inventory(tree, BENCHMARK).declared.values()
     tasks = {}
     for name, task in TASKS.items():
         if found := next((one for one in configs if one.config.task == name and "test" in one.splits), None):

@@ -18,7 +18,7 @@ from behaviorkit import __version__
 from behaviorkit.base.errors import BehaviorBenchError, InputError
 from behaviorkit.base.output import replacing, write_json
 from behaviorkit.base.progress import Progress, silent
-from behaviorkit.files import read_json
+from behaviorkit.files import File, read_json
 from behaviorkit.polymarket.sources.files import ADDRESS
 from behaviorkit.polymarket.sources.layouts.data_api import FETCH_VERSION
 
@@ -150,7 +150,7 @@ class _Activity:
         """Bring the wallet's file up to its first row, going on from where an earlier run stopped."""
         marker = self._folder / f"{wallet}.json"
         state: dict[str, Any] = {"end": None, "past": 0, "seen": False, "done": False, "bytes": 0, "crowded": []}
-        state = read_json(marker) if marker.exists() else state
+        state = read_json(File(marker)) if marker.exists() else state
         with (self._folder / f"{wallet}.jsonl").open("ab") as file:
             file.truncate(state["bytes"])
             while not state["done"]:
@@ -174,7 +174,7 @@ def _markets(service: _Service, folder: Path, conditions: Sequence[str]) -> Rows
                     slugs = [{"slug": event.get("slug")} for event in events if isinstance(event, dict)]
                     found[condition] = {key: row.get(key) for key in _MARKET} | {"events": slugs}
         write_json(saved, [found[condition] for condition in sorted(found)])
-    return read_json(saved)
+    return read_json(File(saved))
 
 
 def _digest(texts: Sequence[str]) -> str:

@@ -25,6 +25,7 @@ SAMPLE_ID = Column(
     "string",
     "A hash of what the row is about, the same in every interface.",
     published=True,
+    stated="The row's id.",
     distinct=True,
 )
 INPUT_TEXT = Column("input_text", "string", "The prompt.", published=True, distinct=True)
@@ -46,7 +47,14 @@ LAST_BLOCK = Column("stance_last_block", "int64", f"The wallet's last trade, spl
 TRADE_ID = Column("trade_id", "string", "A hash of the wallet, market, outcome, side and transaction.", distinct=True)
 OUTCOME = Column("outcome", "string", "The outcome traded, as the market spells it.")
 PRICE = Column("price", "float64", "USDC per share.", minimum=0)
-AMOUNT = Column("amount_usdc_est", "float64", "The USDC exchanged, fees aside.", minimum=0, published=True)
+AMOUNT = Column(
+    "amount_usdc_est",
+    "float64",
+    "The USDC exchanged, fees aside.",
+    minimum=0,
+    published=True,
+    stated="The trade's estimated size in USDC.",
+)
 BLOCK = Column("block_number", "int64", f"When the trade happened: {_CLOCK}.")
 DIRECTION = Column(
     "direction",
@@ -54,6 +62,7 @@ DIRECTION = Column(
     "increase for a buy, close for a sell that leaves under 0.01 share, else decrease.",
     values=DIRECTIONS,
     published=True,
+    stated="The direction of the trade.",
 )
 UNBACKED = Column("unbacked", "bool", "A sell of more shares than the input shows the wallet to hold.")
 
@@ -73,6 +82,7 @@ STANCES = Table(
         LAST_BLOCK,
     ),
     key=("wallet", "market_id"),
+    required=("wallet", "market_id", "confidence"),
 )
 
 TRADES = Table(
@@ -94,6 +104,7 @@ TRADES = Table(
         Column("transaction_hash", "string", "The transaction's hash, in lower case.", distinct=True),
     ),
     key=("trade_id",),
+    required=("wallet", "market_id", "side"),
 )
 
 PRICE_MATCHED = Table(
@@ -123,6 +134,7 @@ SEMANTIC = Table(
         Column("holding_after", "float64", "Shares held after the trade; under 0.01 reads as 0.", minimum=0),
     ),
     key=("trade_id",),
+    required=("direction",),
 )
 
 
@@ -156,6 +168,7 @@ TRADE_SUPPORT = Table(
     "The trades of wallets outside the experiment, sorted by wallet, block and log index.",
     (*TRADES.columns, DIRECTION, UNBACKED),
     key=("trade_id",),
+    required=("wallet", "market_id"),
 )
 
 _SAMPLE = (SAMPLE_ID, SPLIT, WALLET, MARKET_ID, QUESTION, EVENT_SLUG)
@@ -166,12 +179,13 @@ BELIEF_SAMPLES = Table(
     (
         *_SAMPLE,
         Column("outcomes", "string", "The market's outcomes in its own order, in lower case.", is_list=True),
-        replace(CHOICE, name="label_choice", published=True),
+        replace(CHOICE, name="label_choice", published=True, stated="The wallet's final choice."),
         replace(CONFIDENCE, name="label_confidence"),
         FIRST_BLOCK,
         LAST_BLOCK,
     ),
     key=("sample_id",),
+    required=("sample_id",),
 )
 
 TRADE_SAMPLES = Table(
@@ -186,6 +200,7 @@ TRADE_SAMPLES = Table(
         UNBACKED,
     ),
     key=("sample_id",),
+    required=("sample_id",),
 )
 
 
@@ -200,12 +215,9 @@ def _prompt_tables(task: str, samples: Table, answer: tuple[Column, ...], shown:
         is_list=True,
     )
     columns = (*samples.columns, INPUT_TEXT, target)
-    return [
-        Table(f"{task}_prompts", "A target with its prompt.", columns, samples.key),
-        Table(
-            f"{task}_retrieval", "A target with its prompt and the rows retrieved.", (*columns, retrieved), samples.key
-        ),
-    ]
+    prompts = Table(f"{task}_prompts", "A target with its prompt.", columns, samples.key, ("input_text",))
+    description = "A target with its prompt and the rows retrieved."
+    return [prompts, replace(prompts, name=f"{task}_retrieval", description=description, columns=(*columns, retrieved))]
 
 
 BELIEF_PROMPTS, BELIEF_RETRIEVAL = _prompt_tables("belief", BELIEF_SAMPLES, (CHOICE, CONFIDENCE), (CHOICE, CONFIDENCE))
@@ -235,6 +247,7 @@ def _interfaces(task: str, what: str, prompts: Table, retrieval: Table, rows: Ma
             task,
             interface,
             published_rows={} if interface == "nohistory" else rows,
+            stated=f"The {task.title()} task's prompts in the {interface} interface.",
         )
 
 

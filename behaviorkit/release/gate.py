@@ -1,31 +1,37 @@
 """Stage a tree for the Hub, and let it through only if it is sound and reads back."""
 
-import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress, silent
-from behaviorkit.checks import Finding, Report, check
-from behaviorkit.checks.manifest import entries
-from behaviorkit.metadata import croissant, describe, texts
-from behaviorkit.metadata.contents import GENERATOR, MANIFEST, Contents
+from behaviorkit.base.results import CheckResult
+from behaviorkit.base.wording import counted
+from behaviorkit.checks import Check, Finding, Report, runner
+from behaviorkit.checks.manifest import changed_since_manifest
+from behaviorkit.checks.report import make_report
+from behaviorkit.metadata import croissant
 from behaviorkit.metadata.publication import Publication
 from behaviorkit.release import readback, stage
-from behaviorkit.repo.shipping import CARD
+from behaviorkit.repo import card
+from behaviorkit.repo.shipping import STAGED_RECORD
+from behaviorkit.repo.survey import Survey, take_survey
 from behaviorkit.repo.tree import Tree
+
+_MENDED_BY_STAGING = ("folder-excluded", "file-excluded", "column-index")
 
 
 class GateError(InputError):
-    """The staged copy has errors, and was discarded. `report` has every finding."""
+    """The release has errors, and was discarded. `report` is what `check` would return, with every finding."""
 
-    def __init__(self, report: Report, out: Path) -> None:
-        count, first = len(report.errors), report.errors[0]
-        errors = f"{count:,} errors; the first" if count > 1 else "1 error"
+    def __init__(self, report: CheckResult, out: Path) -> None:
+        first = report["findings"][0]
         super().__init__(
-            f"The release did not pass its checks, and {out} was not changed. "
-            f"{errors}: {first.file}: {first.message.rstrip('.')} [{first.code}]. {first.mend}"
+            f"The release did not pass its checks, and {out} was not changed. {counted(report['errors'], 'error')}"
+            f"{'; the first' if report['errors'] > 1 else ''}: {first['file']}: {first['message']} [{first['code']}]. "
+            f"{first['mend']}"
         )
         self.report = report
 
@@ -33,94 +39,85 @@ class GateError(InputError):
 @dataclass(frozen=True)
 class Staged:
     folder: Path
-    origin: str
-    version: str
-    left_out: list[str]
-    """The source's excluded folders."""
-    twins: list[str]
-    """The Parquet files that were added."""
+    copy: stage.Copy
     report: Report
-    loaded: dict[str, dict[str, int]]
-    """The rows of each config's splits."""
     streamed: list[str]
     """The configs that were too large to load whole. Each of their files gave its first row."""
     record_sets: int
-    warnings: list[str]
-
-    @property
-    def tag(self) -> str:
-        return describe.tag(self.version)
 
 
-def release(source: Tree, out: Path, publication: Publication, repo_id: str, progress: Progress = silent) -> Staged:
-    """Stage `source` in `out`, for the repo `repo_id`. Nothing is sent, and on any error `out` stays as it was."""
-    with stage.new_tree(source, out, stage.RECORD) as tree:
-        copy = stage.fill(tree, source, out, publication, progress, repo_url(repo_id))
-        contents = copy.description.contents
-        report = check(Tree(tree.root, tree.name), publication.benchmark, publication.checks, progress)
-        report = replace(report, findings=(*_against_manifest(source, contents, publication), *report.findings))
-        if report.errors:
-            raise GateError(report, out)
-        streamed, failures = _load_configs(tree, contents, progress)
-        record_sets, findings = _read_record_sets(tree, progress)
-        report = replace(report, findings=(*failures, *findings, *report.findings))
-        if report.errors:
-            raise GateError(report, out)
-    loaded = {one.name: one.rows for one in contents.configs}
-    version, warnings = copy.description.version, copy.description.warnings
-    return Staged(
-        out, contents.origin, version, copy.left_out, copy.twins, report, loaded, streamed, record_sets, warnings
-    )
+def stage_checked(
+    source: Tree,
+    out: Path,
+    publication: Publication,
+    checks: Sequence[Check],
+    repo_url: str | None,
+    progress: Progress = silent,
+) -> Staged:
+    """Stage `source` in `out`. Nothing is sent, and on any error `out` stays as it was.
+
+    The rows are checked in the source, so that a finding names a file that the user can mend. The metadata is checked
+    in the copy, where it has just been written.
+    """
+    of_data = [one for one in checks if not one.of_metadata and one.code not in _MENDED_BY_STAGING]
+    with stage.new_tree(source, out, STAGED_RECORD) as new, output.scratch_folder() as scratch:
+        survey = take_survey(source, publication.benchmark, progress, scratch)
+        outcomes = runner.run(survey, [*of_data, changed_since_manifest], scratch, progress)
+        if not _can_be_staged(survey, outcomes):
+            raise GateError(make_report(survey, outcomes).as_json(), out)
+        copy = stage.fill(new, survey, publication, progress, repo_url)
+        outcomes += runner.run(copy.survey, [one for one in checks if one.of_metadata], scratch, progress)
+        _require_no_errors(make_report(survey, outcomes), out)
+        streamed, failures = _load_configs(copy, progress)
+        record_sets, findings = _read_record_sets(new.tree, progress)
+        report = _require_no_errors(make_report(survey, [*outcomes, *failures, *findings]), out)
+        new.save_record(waived=[asdict(waiver) for waiver in dict.fromkeys(waiver for _, waiver in report.waived)])
+    return Staged(out, copy, report, streamed, record_sets)
 
 
-def repo_url(repo_id: str) -> str:
-    from huggingface_hub import hf_hub_url
-
-    try:
-        return hf_hub_url(repo_id if "/" in repo_id else "", CARD, repo_type="dataset").rpartition("/resolve/")[0]
-    except ValueError:
-        raise InputError(f'"{repo_id}" is not a Hub repo id. Write it as owner/name.') from None
+def _can_be_staged(survey: Survey, outcomes: runner.Results) -> bool:
+    lacks_shards = any(one.code == "shard-missing" and isinstance(one, Finding) for one in outcomes)
+    files = survey.files.values()
+    return any(file.rows for file in files) and not any(file.fault for file in files) and not lacks_shards
 
 
-def _against_manifest(source: Tree, contents: Contents, publication: Publication) -> Iterator[Finding]:
-    """The copy's new manifest would vouch for whatever has happened to a file since the source's was written."""
-    try:
-        manifest = texts.read_json(source, MANIFEST)
-    except InputError:
-        return
-    mend = "Restore the file. If you meant the change, run `behaviorbench describe` on the source."
-    for path, stated in dict(entries(manifest)).items():
-        sha256 = re.fullmatch(r"(?:sha256:)?([0-9a-f]{64})", str(stated["sha256"]).lower())
-        file = contents.files.get(path)
-        # The publishers' manifest may list what they never uploaded.
-        gone = file is None and manifest.get("generator") == GENERATOR and not publication.benchmark.excludes(path)
-        if sha256 and (gone or (file and file.sha256 != sha256[1])):
-            message = f"has {'gone' if gone else 'changed'} since the source's {MANIFEST} was written"
-            yield Finding(path, message, severity="error", code="manifest-differs", mend=mend)
+def _require_no_errors(report: Report, out: Path) -> Report:
+    if report.errors:
+        raise GateError(report.as_json(), out)
+    return report
 
 
-def _load_configs(tree: Tree, contents: Contents, progress: Progress) -> tuple[list[str], list[Finding]]:
+def _load_configs(copy: stage.Copy, progress: Progress) -> tuple[list[str], list[Finding]]:
+    mend = "Give the config's files one schema, of types that `datasets` reads, or exclude them."
+    failure = Finding(card.PATH, "", severity="error", code="config-unloadable", mend=mend, waivable=False)
+    configs = copy.description.contents.configs
     streamed, findings = [], []
-    for done, one in enumerate(contents.configs, 1):
-        try:
-            if readback.load_config(tree.root, one):
-                streamed.append(one.name)
-        except InputError as error:
-            mend = "Give the config's files one schema, of types that `datasets` reads."
-            findings.append(Finding(CARD, str(error), severity="error", code="config-unloadable", mend=mend))
-        progress("Loading configs", done, len(contents.configs))
+    with readback.loadable_folder(copy.survey.tree) as folder:
+        for done, one in enumerate(configs, 1):
+            try:
+                if readback.load_config(folder, one):
+                    streamed.append(one.name)
+            except InputError as error:
+                findings.append(replace(failure, message=str(error)))
+            progress("Loading configs", done, len(configs))
     return streamed, findings
 
 
 def _read_record_sets(tree: Tree, progress: Progress) -> tuple[int, list[Finding]]:
     mend = "Mend what it names, in metadata/release.yaml, metadata/rai.yaml or the data file."
     error = Finding(croissant.PATH, "", severity="error", code="croissant-unreadable", mend=mend)
-    document = texts.read_json(tree, croissant.PATH)
+    document = tree.json(croissant.PATH)
     try:
         reader = readback.CroissantReader(document)
     except InputError as refusal:
         return 0, [replace(error, message=str(refusal))]
-    findings = [replace(error, message=text, severity="warning", code="croissant-warning") for text in reader.warnings]
+    warning = replace(error, severity="warning", code="croissant-warning")
+    uncited = replace(
+        warning, message="there is no citation", mend="Set `citation` in the source's metadata/release.yaml."
+    )
+    # A missing licence is a finding of its own.
+    texts = [text for text in reader.warnings if "schema.org/license" not in text]
+    findings = [uncited if "/citeAs" in text else replace(warning, message=text.rstrip(".")) for text in texts]
     local = {file["@id"]: tree.local(file["name"]) for file in document["distribution"]}
     for done, record_set in enumerate(reader.record_sets, 1):
         try:

@@ -1,10 +1,11 @@
 """Read a tree on this disk as its users will: with plain `load_dataset`, and with mlcroissant."""
 
 import copy
+import glob
 import io
 import logging
-import tempfile
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from behaviorkit.base import hashing
-from behaviorkit.base.errors import InputError
-from behaviorkit.metadata import croissant
-from behaviorkit.metadata.contents import Described, unpacked_size
-from behaviorkit.repo import hub
+from behaviorkit.base import hashing, output
+from behaviorkit.base.errors import InputError, OutputError, causes
+from behaviorkit.files.documents import as_list, objects_in
+from behaviorkit.files.parquetfile import unpacked_size
+from behaviorkit.metadata.contents import Described
+from behaviorkit.repo.tree import Tree
 
 WHOLE_BYTES = 128 << 20
 WHOLE_ROWS = 200_000
@@ -27,15 +29,33 @@ def _is_large(rows: int, unpacked: int) -> bool:
     return rows > WHOLE_ROWS or unpacked > WHOLE_BYTES
 
 
+@contextmanager
+def loadable_folder(tree: Tree) -> Iterator[Path]:
+    """The tree's folder, or links to its files if its path has a [2024] in it: `datasets` takes that for a pattern."""
+    if not glob.has_magic(str(tree.root.resolve())):
+        yield tree.root
+        return
+    with output.scratch_folder() as links:
+        if glob.has_magic(str(links.resolve())):
+            raise OutputError(
+                f"load_dataset cannot read from a path with [, * or ? in it, as both --out and {links.parent} have. "
+                "The data is not at fault. Choose another --out, or set TMPDIR."
+            )
+        for path in tree.paths():
+            (links / path).parent.mkdir(parents=True, exist_ok=True)
+            (links / path).symlink_to(tree.local(path))
+        yield links
+
+
 def load_config(folder: Path, one: Described) -> bool:
     """Load a config by its name, and say whether it was so large that each file's first row had to do."""
     import datasets
 
     files = [file for split in one.files.values() for file in split]
-    streaming = _is_large(sum(one.rows.values()), sum(file.unpacked for file in files))
-    with _quiet_and_offline(), tempfile.TemporaryDirectory(prefix="behaviorbench-load-") as cache:
+    streaming = _is_large(sum(one.rows.values()), sum(unpacked_size(file.footer) for file in files))
+    with _quiet_and_offline(), output.scratch_folder() as cache:
         try:
-            splits = datasets.load_dataset(str(folder.absolute()), one.name, streaming=streaming, cache_dir=cache)
+            splits = datasets.load_dataset(str(folder.absolute()), one.name, streaming=streaming, cache_dir=str(cache))
             for name, rows in splits.items():
                 if not streaming:
                     if len(rows) != one.rows[name]:
@@ -44,6 +64,8 @@ def load_config(folder: Path, one: Described) -> bool:
                 for index in range(rows.num_shards):
                     next(iter(rows.shard(rows.num_shards, index)))
         except Exception as error:
+            if output.is_disk_full(error):
+                raise
             raise InputError(f"load_dataset cannot load the config {one.name}: {reason(error)}") from None
     return streaming
 
@@ -65,42 +87,60 @@ def _quiet_and_offline() -> Iterator[None]:
 
 def reason(error: BaseException) -> str:
     """The first cause, on one line. Both libraries wrap it in errors that say nothing."""
-    *_, error = hub.causes(error)
+    *_, error = causes(error)
     return " ".join(str(error).split())[:600] or type(error).__name__
 
 
 class CroissantReader:
-    """A Croissant document that mlcroissant has validated. It is given as a dict, as the NeurIPS checker gives it."""
+    """A Croissant document that mlcroissant has validated. It is given as a dict, as the NeurIPS checker gives it.
 
-    def __init__(self, document: Mapping[str, Any]) -> None:
+    A FileSet that no archive or repo contains can only be found from the `file` that the document was read from.
+    """
+
+    def __init__(self, document: Mapping[str, Any], file: Path | None = None) -> None:
         import mlcroissant
 
-        contexts = [node["@context"] for node in croissant.nodes(document) if "@context" in node]
+        contexts = [node["@context"] for node in objects_in(document) if "@context" in node]
         if not all(isinstance(context, dict) and "@import" not in context for context in contexts):
             raise InputError("@context is not written out in the file, and mlcroissant needs that")
-        with _logged() as self.warnings:
+        with _logged() as logged:
             try:
-                self.dataset = mlcroissant.Dataset(jsonld=copy.deepcopy(dict(document)))
+                self.dataset = mlcroissant.Dataset(
+                    jsonld=file if file and loose_file_sets(document) else copy.deepcopy(dict(document))
+                )
             except Exception as error:
                 raise InputError(f"mlcroissant refuses it: {reason(error)}") from None
+        self.warnings = [one for text in logged for one in re.split(r" - +\[Metadata[^]]*\] ", text)[" - " in text :]]
         self._metadata = self.dataset.metadata
         self.record_sets: dict[str, Any] = {one.uuid: one for one in self._metadata.record_sets}
 
+    def sources(self, record_set: str) -> set[str]:
+        """The ids of all that a RecordSet is read from: files, sets of files, and other RecordSets' fields."""
+        nodes = {one.uuid: one for one in (*self._metadata.file_objects, *self._metadata.file_sets)}
+        nodes |= {field.uuid: field for one in self.record_sets.values() for field in _fields(one.fields)}
+        seen, waiting = set(), [field.uuid for field in _fields(self.record_sets[record_set].fields)]
+        while waiting:
+            if (name := waiting.pop()) in nodes and name not in seen:
+                seen.add(name)
+                links = [
+                    one
+                    for key in ("source", "references", "contained_in")
+                    for one in as_list(getattr(nodes[name], key, None))
+                ]
+                waiting += [getattr(link, "uuid", link) for link in links]
+        return seen
+
     def urls(self, record_set: str) -> dict[str, str]:
         """The URL of each file that must be fetched to read a RecordSet, by the file's id."""
-        graph, seen, waiting = self._metadata.ctx.graph, set(), list(self.record_sets[record_set].fields)
-        while waiting:
-            if (node := waiting.pop()) not in seen:
-                seen.add(node)
-                waiting += [*graph.predecessors(node), *(getattr(node, "sub_fields", None) or ())]
-        files = [one for one in self._metadata.file_objects if one in seen and not one.contained_in]
+        sources = self.sources(record_set)
+        files = [one for one in self._metadata.file_objects if one.uuid in sources and not one.contained_in]
         return {one.uuid: one.content_url for one in files}
 
     def first_record(self, record_set: str, local: Mapping[str, Path], download: bool = False) -> dict[str, Any]:
         """`local` has files by id. With `download`, the others are fetched by their URLs, past any cache."""
         needed = self.urls(record_set)
         mapping = self._metadata.ctx.mapping
-        with tempfile.TemporaryDirectory(prefix="behaviorbench-croissant-") as scratch, _logged():
+        with output.scratch_folder() as scratch, _logged():
             files = self._metadata.file_objects
             hashes = [one.sha256 for one in files]
             try:
@@ -118,6 +158,8 @@ class CroissantReader:
             except StopIteration:
                 raise InputError(f"mlcroissant finds no record in the RecordSet {record_set}") from None
             except Exception as error:
+                if output.is_disk_full(error):
+                    raise
                 raise InputError(f"mlcroissant cannot read the RecordSet {record_set}: {reason(error)}") from error
             finally:
                 for file, sha256 in zip(files, hashes, strict=True):
@@ -125,6 +167,18 @@ class CroissantReader:
                 # mlcroissant keeps every table that it has read, and has no public way to let them go.
                 for operation in self.dataset.operations.operations:
                     vars(operation).pop("_output", None)
+
+
+def loose_file_sets(document: Mapping[str, Any]) -> list[str]:
+    """The ids of the FileSets that stand for files beside the Croissant file."""
+    files = [one for one in as_list(document.get("distribution")) if isinstance(one, dict)]
+    return [str(one.get("@id")) for one in files if "FileSet" in str(one.get("@type")) and not one.get("containedIn")]
+
+
+def _fields(fields: Iterable[Any]) -> Iterator[Any]:
+    for field in fields:
+        yield field
+        yield from _fields(field.sub_fields or ())
 
 
 def _bounded(file: Any, path: Path, spare: Path) -> Path:

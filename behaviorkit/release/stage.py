@@ -1,122 +1,133 @@
 """Copy what ships into a folder of its own, and describe it there. The source is only read."""
 
 import datetime
-import os
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import InputError, LfsPointerError, OutputError
+from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.base.progress import Progress, silent
-from behaviorkit.checks.files import folders
-from behaviorkit.metadata import describe, statements, texts
+from behaviorkit.metadata import describe, statements
 from behaviorkit.metadata.contents import GENERATOR
 from behaviorkit.metadata.describe import Description
 from behaviorkit.metadata.publication import Publication
-from behaviorkit.release import twins
+from behaviorkit.release import copies
 from behaviorkit.repo import links, shipping
-from behaviorkit.repo.spec import Benchmark
+from behaviorkit.repo.shipping import STAGED_RECORD
+from behaviorkit.repo.survey import Survey, take_survey, with_changes
 from behaviorkit.repo.tree import HubTree, Tree
 
-RECORD = "metadata/staged.json"
+
+@dataclass(frozen=True)
+class NewTree:
+    """An output folder while it is being filled."""
+
+    tree: Tree
+    out: Path
+    record_path: str
+    record: dict[str, Any]
+    """What the folder's record will say, beside the list of its files."""
+
+    def save_record(self, **more: Any) -> None:
+        self.record.update({key: value for key, value in more.items() if value})
+        output.write_json(self.tree.root / self.record_path, self.record)
 
 
 @dataclass(frozen=True)
 class Copy:
+    source: Survey
+    survey: Survey
     description: Description
-    twins: list[str]
-    left_out: list[str]
-    """The source's excluded folders."""
+    added: list[str]
+    rewritten: list[str]
 
 
 def stage(source: Tree, out: Path, publication: Publication, progress: Progress = silent) -> Copy:
     """A described copy with relative URLs. Nothing is checked: for that there is `release`."""
-    with new_tree(source, out, RECORD) as tree:
-        return fill(tree, source, out, publication, progress)
+    with new_tree(source, out, STAGED_RECORD) as new, output.scratch_folder() as scratch:
+        return fill(new, take_survey(source, publication.benchmark, progress, scratch), publication, progress)
 
 
 @contextmanager
-def new_tree(source: Tree, out: Path, record: str, about: Mapping[str, Any] | None = None) -> Iterator[Tree]:
-    """An empty tree, named as the source is, that becomes `out` if the block ends well. `record` lists its files."""
+def new_tree(source: Tree, out: Path, record_path: str) -> Iterator[NewTree]:
+    """An empty tree, named as the source is, that becomes `out` if the block ends well."""
     _require_apart(source, out)
-    header = {"format_version": 1, "generator": GENERATOR, **(about or {})}
-    with output.replacing(out, record) as replacement:
-        earlier = _earlier_files(out, record)
-        output.write_json(replacement.new / record, header)
-        tree = Tree(replacement.new, source.name)
-        yield tree
-        output.write_json(replacement.new / record, header | {"files": tree.paths()})
+    with output.replacing(out, record_path) as replacement:
+        earlier = _earlier_files(out, record_path)
+        tree = Tree(replacement.new, source.name, source.encoding)
+        tree.title = source.title
+        new = NewTree(tree, out, record_path, {"format_version": 1, "generator": GENERATOR})
+        new.save_record()
+        yield new
+        new.save_record(files=tree.paths())
         replacement.commit(earlier)
 
 
 def fill(
-    tree: Tree, source: Tree, out: Path, publication: Publication, progress: Progress, repo_url: str | None = None
+    new: NewTree, source: Survey, publication: Publication, progress: Progress, repo_url: str | None = None
 ) -> Copy:
-    benchmark = publication.benchmark
-    copy_files(source, tree, [path for path in sound_paths(source, benchmark, progress) if path != RECORD], progress)
-    added = twins.add_twins(tree, tree.require_configs(benchmark), progress)
-    unlink_absent(tree, source, benchmark)
-    description = describe.plan(tree, publication, progress, repo_url, _earlier_date(out))
-    describe.apply(description, tree.root)
-    return Copy(description, added, _excluded_folders(source, benchmark))
+    source.require_readable()
+    rewritten = [path for path, file in source.files.items() if file.rows and copies.has_pandas_index(file)]
+    with output.writing(new.out):
+        copy_files(source.tree, new.tree, source.files.keys() - {STAGED_RECORD, *rewritten}, progress)
+        for path in rewritten:
+            copies.rewrite(source.files[path], new.tree.root)
+        added = copies.add_copies(source, new.tree.root, progress)
+        # A release of a release must come out the same, so it goes on saying what was rewritten for the first.
+        new.save_record(rewritten=sorted({*rewritten, *source.tree.json(STAGED_RECORD).get("rewritten", ())}))
+        pages = unlink_absent(new.tree, source)
+        survey = take_survey(new.tree, source.benchmark, progress, earlier=source.files)
+        _require_same(source, survey, {STAGED_RECORD, *rewritten, *pages})
+        description = describe.plan(survey, publication, repo_url, _earlier_date(new.out))
+        describe.apply(description, new.tree.root)
+    return Copy(source, with_changes(survey, description.changed), description, added, rewritten)
 
 
-def sound_paths(source: Tree, benchmark: Benchmark, progress: Progress) -> list[str]:
-    """What ships. Faults that a copy would hide, or that leave nothing to copy, are refused all at once."""
-    source.require_configs(benchmark)
-    paths = shipping.shipped(source, benchmark)
-    if linked := [*_linked_folders(source, benchmark), *(path for path in paths if shipping.leads_out(source, path))]:
-        raise InputError(
-            f"{source.name}: these are symbolic links to a folder, or lead out of the tree:{_listed(linked)}\n"
-            "Put a copy in the place of each link, or remove it."
-        )
-    pointers = []
-    for done, path in enumerate(paths, 1):
-        try:
-            with source.open(path):
-                progress("Reading the source", done, len(paths))
-        except LfsPointerError:
-            pointers.append(path)
-    if pointers:
-        raise LfsPointerError(
-            f"{source.name}: these are Git LFS pointers, not the data:{_listed(pointers)}\n"
-            "In the clone that they came from, run: git lfs install && git lfs pull"
-        )
-    return paths
-
-
-def copy_files(source: Tree, tree: Tree, paths: list[str], progress: Progress) -> None:
+def copy_files(source: Tree, tree: Tree, paths: Iterable[str], progress: Progress) -> None:
+    paths = sorted(paths)
     for done, path in enumerate(paths, 1):
         with output.whole_file(tree.root / path) as scratch:
             shutil.copyfile(source.local(path), scratch)
         progress("Copying", done, len(paths))
 
 
-def unlink_absent(tree: Tree, source: Tree, benchmark: Benchmark) -> None:
-    """Reduce to text the links to what the source has and the copy lacks. A link that was dead stays, for `check`."""
+def unlink_absent(tree: Tree, source: Survey) -> list[str]:
+    """Reduce to text the links to what the source has and the copy lacks, and return the pages that changed.
 
-    def has(one: Tree, path: str) -> bool:
-        with suppress(OSError, ValueError):
-            return one.exists(path) or bool(one.paths(path))
-        return False
+    A link that was dead already stays, for `check` to find.
+    """
 
-    def gone(path: str) -> bool:
+    def is_gone(path: str) -> bool:
         inside = not path.startswith("../") and path != ".."
-        return inside and not has(tree, path) and (benchmark.excludes(f"{path}/") or has(source, path))
+        return inside and not tree.has(path) and (source.benchmark.excludes(f"{path}/") or source.tree.has(path))
 
+    tree.notes, changed = tree.notes or {}, []
     for page in filter(links.is_page, tree.paths()):
-        with suppress(InputError):  # a page in some other encoding ships as it is
-            text = texts.read_text(tree, page) or ""
-            if (reduced := links.unlink(text, page, gone)) != text:
+        with suppress(InputError):  # a page that cannot be read ships as it is
+            text = tree.text(page) or ""
+            if (reduced := links.unlink(text, page, is_gone)) != text:
                 output.write_text(tree.root / page, reduced)
+                changed.append(page)
+    return changed
 
 
-def _listed(paths: Iterable[str]) -> str:
-    return "".join(f"\n  {path}" for path in paths)
+def _require_same(source: Survey, copy: Survey, altered: set[str]) -> None:
+    """The copy must have the bytes that were surveyed, and a place for every row."""
+    for path, file in source.files.items():
+        same = copy.files.get(path)
+        if same and path not in altered and same.sha256 != file.sha256:
+            raise InputError(f"{source.tree.where(path)} changed while it was being staged. Run the command again.")
+    for found in source.configs.values():
+        places = [one for one in copy.configs.values() if set(found.read_paths) <= set(one.paths)]
+        if source.rows(found) not in map(copy.rows, places):
+            raise InputError(
+                f"{source.tree.where(found.paths[0])}: the files of the config {found.name} cannot be told from others "
+                "once they have Parquet copies. List them under `configs` in metadata/dataset.yaml."
+            )
 
 
 def _require_apart(source: Tree, out: Path) -> None:
@@ -127,16 +138,16 @@ def _require_apart(source: Tree, out: Path) -> None:
         raise OutputError(f"{out} overlaps the source, {source.name}, which is never changed. Choose another --out.")
 
 
-def _earlier_files(out: Path, record: str) -> list[str]:
+def _earlier_files(out: Path, record_path: str) -> list[str]:
     """The last run's files. Any other would be taken for a part of the output, and is not ours to remove."""
-    if not (out / record).is_file():
+    if not (out / record_path).is_file():
         return []
     tree = Tree(out)
-    listed = texts.read_json(tree, record).get("files")
+    listed = tree.json(record_path).get("files")
     present = tree.paths()
-    if others := [path for path in present if not isinstance(listed, list) or path not in listed]:
+    if others := [f"\n  {path}" for path in present if not isinstance(listed, list) or path not in listed]:
         raise OutputError(
-            f"{out} holds files that this command did not put there:{_listed(others[:20])}\n"
+            f"{out} holds files that this command did not put there:{''.join(others[:20])}\n"
             "Move them into the source or elsewhere, or choose another --out."
         )
     return present
@@ -147,19 +158,3 @@ def _earlier_date(out: Path) -> datetime.date | None:
     with suppress(InputError):
         return statements.as_date(statements.read(Tree(out), statements.RELEASE).get("date"))
     return None
-
-
-def _linked_folders(source: Tree, benchmark: Benchmark) -> list[str]:
-    """Their files are not listed, so they would be missing from the copy without a word."""
-    if isinstance(source, HubTree):
-        return []
-    found = [source.root / folder for folder in shipping.FOLDERS]
-    found += [Path(parent, name) for top in found for parent, names, _ in os.walk(top) for name in names]
-    linked = (path.relative_to(source.root).as_posix() for path in found if path.is_symlink())
-    return sorted(path for path in linked if "/." not in path and not benchmark.excludes(f"{path}/"))
-
-
-def _excluded_folders(source: Tree, benchmark: Benchmark) -> list[str]:
-    if not benchmark.excluded:
-        return []
-    return sorted(one for one in folders(source) if benchmark.excludes(f"{one}/") and not benchmark.excludes(one))

@@ -3,14 +3,22 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from threading import Thread
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote
 
 from behaviorkit.base import hashing, output
-from behaviorkit.base.errors import BehaviorBenchError, HubError, OutputError
+from behaviorkit.base.errors import BehaviorBenchError, HubError, OutputError, causes
+
+if TYPE_CHECKING:
+    from huggingface_hub import DatasetInfo
+
+LISTING_SECONDS = 30
+"""How long the Hub may take to list a repo."""
 
 
 class HubUnreachableError(HubError):
@@ -53,14 +61,31 @@ def _saved(repo_id: str, revision: str) -> Path:
     return Path(constants.HF_HUB_CACHE, folder, "behaviorbench", f"{quote(revision, safe='')}.json")
 
 
-def list_repo(repo_id: str, revision: str | None) -> Listing:
-    """If the Hub cannot be reached, the listing that data was last fetched by."""
+def repo_info(repo_id: str, revision: str) -> "DatasetInfo":
+    """The repo's listing, with each file's size and hash. The client's own limit is on each wait, and not on all."""
     from huggingface_hub import HfApi
 
+    answer: Future[DatasetInfo] = Future()
+
+    def ask() -> None:
+        try:
+            api = HfApi()
+            answer.set_result(
+                api.dataset_info(repo_id, revision=revision, files_metadata=True, timeout=LISTING_SECONDS)
+            )
+        except Exception as error:
+            answer.set_exception(error)
+
+    Thread(target=ask, daemon=True).start()
+    return answer.result(LISTING_SECONDS)
+
+
+def list_repo(repo_id: str, revision: str | None) -> Listing:
+    """If the Hub cannot be reached, the listing that data was last fetched by."""
     revision = revision or "main"
     try:
         with reading(repo_id, revision):
-            info = HfApi().dataset_info(repo_id, revision=revision, files_metadata=True)
+            info = repo_info(repo_id, revision)
     except HubUnreachableError:
         with suppress(OSError, ValueError, LookupError, TypeError):
             saved = json.loads(_saved(repo_id, revision).read_bytes())
@@ -127,19 +152,16 @@ def reading(repo_id: str, revision: str | None = None) -> Iterator[None]:
             ) from None
         if code is not None:
             raise HubError(f"{repo_id}: the Hub answered HTTP {code}. Try again later.") from None
+        if output.is_disk_full(error):
+            raise OutputError(
+                f"{repo_id}: the disk that holds the Hub's cache is full. Free some space, or set HF_HOME elsewhere."
+            ) from None
         if is_connection_failure(error):
             raise HubUnreachableError(
-                f"{repo_id} is not a folder here, and the Hub cannot be reached. "
+                f"{repo_id} is not a folder here, and the Hub cannot be reached, or took too long. "
                 "Check the connection and HF_HUB_OFFLINE, or give the path of a local copy."
             ) from None
         raise
-
-
-def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """The error and those behind it: the clients wrap what went wrong in errors of their own."""
-    while error is not None:
-        yield error
-        error = error.__cause__
 
 
 def status(error: BaseException) -> int | None:

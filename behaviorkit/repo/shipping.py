@@ -1,54 +1,133 @@
-"""Which files of a tree a release ships."""
+"""Which files of a tree a release ships, and why each of the others stays behind."""
 
-import os
+import re
+from collections.abc import Collection
 from contextlib import suppress
-from pathlib import Path
+from dataclasses import dataclass
 
-from behaviorkit.metadata import texts
-from behaviorkit.repo import links
+from behaviorkit.base.errors import FileError
+from behaviorkit.repo import card, links, names, settings
 from behaviorkit.repo.spec import Benchmark
-from behaviorkit.repo.tree import HubTree, Tree
+from behaviorkit.repo.tree import Listing, Tree
 
-CARD = "README.md"
 DATA_FOLDERS = ("dataset", "benchmark")
 FOLDERS = (*DATA_FOLDERS, "metadata", "docs")
-_ROOT_FILES = (CARD, "croissant.json", "eval.yaml")
-_ROOT_TEXTS = {name + ending for name in ("LICENSE", "CHANGELOG") for ending in ("", ".md", ".txt")}
+STAGED_RECORD = "metadata/staged.json"
+SAMPLE_RECORD = "metadata/sample.json"
+"""The record of a reviewers' sample."""
+CARD_OVERRIDES = (".huggingface.yaml", "dataset_infos.json")
+"""`load_dataset` mixes these into the card."""
+
+_ROOT_DOCUMENT = re.compile(
+    r"(readme|licen[cs]e|copying|notice|citation|changelog|changes|authors|contributors|contributing|codeowners"
+    r"|code_of_conduct|security|terms|ethics|ai_ethics|acknowledge?ments|data(set)?[-_]?(card|sheet|statement))"
+    r"([-_.][\w.-]*)?(\.(md|rst|txt|cff|bib|pdf))|(licen[cs]e|copying|notice|changelog|authors|codeowners|citation)"
+    r"([-_]\w+)?|croissant\.json|eval\.yaml",
+    re.IGNORECASE,
+)
+_ESSENTIAL = re.compile(r"README\.md|croissant\.json|metadata/((build|manifest|sample)\.json|\w+\.yaml)")
 _CODE = (".py", ".pyi", ".ipynb", ".sh", ".j2", "pyproject.toml", "setup.cfg", "Makefile", "Dockerfile")
+LINKED = "a symbolic link to a folder"
+_IGNORED = "git-ignored"
 
 
-def shipped(tree: Tree, benchmark: Benchmark) -> list[str]:
-    """The paths that ship, sorted. Excluded folders are left out."""
-    named = {*_ROOT_FILES, *_ROOT_TEXTS, *benchmark.root_files}
-    paths = {path for path in tree.paths(recursive=False) if path in named}
-    paths.update(path for folder in FOLDERS for path in tree.paths(folder))
-    for found in tree.configs(benchmark).values():
-        paths.update(path for files in (*found.parquet.values(), *found.jsonl.values()) for path in files)
-    if CARD in paths:
-        # A card that is broken, or an LFS pointer, still ships: whoever asked will name it with the other faults.
-        with suppress(OSError):
-            text = texts.decode(tree.local(CARD).read_bytes())
-            paths.update(path for target in links.targets(text, CARD) for path in _linked(tree, target))
-    return sorted(path for path in paths if not benchmark.excludes(path))
+@dataclass(frozen=True)
+class Shipment:
+    paths: list[str]
+    left_out: dict[str, str]
+    """The reason for each path that does not ship. A folder ends in a slash, and stands for all that it holds."""
 
 
-def _linked(tree: Tree, target: str) -> list[str]:
-    """The files that a link from the card brings along: none if any is code."""
-    if any(part.startswith(".") for part in target.split("/")):
-        return []
-    try:
-        paths = [target] if tree.exists(target) else tree.paths(target)
-    except (OSError, ValueError):  # no file could have such a name
-        return []
-    return [] if any(path.endswith(_CODE) for path in paths) else paths
+def select(tree: Tree, benchmark: Benchmark, listing: Listing, declared: Collection[str]) -> Shipment:
+    """`declared` are the files of the benchmark's own tables and of the configs that dataset.yaml lists.
+
+    They ship although Git ignores them, as do the records that say what the rows are: data is often kept out of Git.
+    """
+    ignored = [path for path in listing.ignored if not path.endswith("/")]
+    ignored += tree.paths("metadata", recursive=False) if "metadata/" in listing.ignored else []
+    forced = {*declared, *filter(_ESSENTIAL.fullmatch, ignored)}
+    outputs = tuple(
+        path.removesuffix(record)
+        for path in listing.files
+        for record in (STAGED_RECORD, SAMPLE_RECORD)
+        if path.endswith(f"/{record}")
+    )
+    linked = _linked_from_card(tree) if benchmark.is_known else set()
+
+    def reason(path: str) -> str | None:
+        included = path in forced or settings.covers(tree.settings.include, path)
+        in_scope = included or not benchmark.is_known or path in linked or _is_usual(path, benchmark)
+        if _ESSENTIAL.fullmatch(path):
+            return None
+        if benchmark.excludes(path) and (in_scope or names.is_table(path)):
+            return f"no part of {benchmark.name}"
+        if settings.covers(tree.settings.exclude, path):
+            return f"excluded in {settings.PATH}"
+        if path.startswith(outputs) and path not in forced:
+            return "an earlier output"
+        if not in_scope:
+            return f"not among the paths that {benchmark.name} ships; `include` in {settings.PATH} adds others"
+        return None if path in forced else _why_never(tree, path, included)
+
+    reasons = {
+        path: reason(path) for path in sorted({*listing.files, *forced, *(f"{one}/" for one in listing.linked_folders)})
+    }
+    paths = [path for path, why in reasons.items() if why is None]
+    left_out = {path: why for path, why in reasons.items() if why}
+    left_out |= {path: _IGNORED for path in listing.ignored if path not in forced}
+    return Shipment(paths, _folded(left_out, paths))
 
 
-def leads_out(tree: Tree, path: str) -> bool:
-    """Whether the path is reached through a symbolic link that leaves the tree."""
-    if isinstance(tree, HubTree):
-        return False
-    root = tree.root.resolve()
-    target = Path(os.path.realpath(root / path))
-    # A snapshot in the Hub client's cache is made of links to the blobs beside it.
-    cached = root.parent.name == "snapshots" and "blobs" in target.parts and target.is_relative_to(root.parents[2])
-    return not cached and not target.is_relative_to(root)
+def _why_never(tree: Tree, path: str, included: bool) -> str | None:
+    """Why the file stays behind, whatever the dataset."""
+    if path.endswith("/"):
+        return LINKED
+    if path.rpartition("/")[2] == "bad_rows.jsonl":
+        return "rows that a build skipped"
+    if path in CARD_OVERRIDES:
+        return "load_dataset would mix it into the card"
+    if "/" not in path and path.endswith(".py") and not included:
+        return "load_dataset may take a script at the root for a loader"
+    return "a run file" if _is_run_file(tree, path) else None
+
+
+def _is_usual(path: str, benchmark: Benchmark) -> bool:
+    top, below, _ = path.partition("/")
+    return top in FOLDERS if below else bool(_ROOT_DOCUMENT.fullmatch(path)) or path in benchmark.root_files
+
+
+def _is_run_file(tree: Tree, path: str) -> bool:
+    if names.is_table(path) and path.lower().endswith((".jsonl", ".json")):
+        with suppress(FileError), tree.peek(path).open_stored() as file:
+            return file.read(32).startswith(b'{"behaviorbench"')
+    return False
+
+
+def _linked_from_card(tree: Tree) -> set[str]:
+    """What the card links to. A folder that holds code is not brought along."""
+    linked: set[str] = set()
+    with suppress(FileError):  # a card that cannot be read still ships, and is named with the other faults
+        for target in links.targets(tree.text(card.PATH) or "", card.PATH):
+            if tree.has(target) and not target.startswith("."):
+                paths = [target] if tree.exists(target) else tree.paths(target)
+                linked.update(() if any(path.endswith(_CODE) for path in paths) else paths)
+    return linked
+
+
+def _folded(left_out: dict[str, str], shipped: Collection[str]) -> dict[str, str]:
+    """With each folder from which nothing ships, all for one reason, in place of its files."""
+
+    def folders(path: str) -> list[str]:
+        return [path[: slash.end()] for slash in re.finditer("/", path)]
+
+    reasons: dict[str, set[str | None]] = {}
+    for path in (*left_out, *shipped):
+        for folder in folders(path):
+            reasons.setdefault(folder, set()).add(left_out.get(path))
+
+    def highest(path: str, why: str) -> str:
+        """A benchmark's own top folders are never named, since it is what is inside them that stays behind."""
+        whole = (folder for folder in folders(path) if reasons[folder] == {why} and folder[:-1] not in FOLDERS)
+        return next(whole, path)
+
+    return dict(sorted({highest(path, why): why for path, why in left_out.items()}.items()))

@@ -27,6 +27,8 @@ class Column:
     maximum: float | None = None
     published: bool = False
     """The benchmark's publishers state this column; any other is this project's own."""
+    stated: str = ""
+    """What the publishers say of a published column, where `description` says more than they do."""
     distinct: bool = False
     """Values rarely repeat, so a Parquet dictionary or statistics would only cost time."""
 
@@ -49,6 +51,12 @@ class Table:
     description: str
     columns: tuple[Column, ...]
     key: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+    """The columns by which a file of any name is recognised as this table. With none, it is recognised by name."""
+
+    @property
+    def distinct(self) -> list[str]:
+        return [column.name for column in self.columns if column.distinct]
 
     @property
     def schema(self) -> pa.Schema:
@@ -74,6 +82,8 @@ class Config:
     aliases: tuple[str, ...] = ()
     published_rows: Mapping[str, int] = field(default_factory=dict)
     """The publishers' row count for each split, where they give one."""
+    stated: str = ""
+    """What the publishers say of the config, in place of `description`, which holds for trees built here."""
 
     def path(self, split: str, ending: str = ".parquet") -> str:
         """Where this project writes the split when it fits in one file."""
@@ -82,13 +92,13 @@ class Config:
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A dataset repo's declared contents. The first config is the default."""
+    """A dataset repo's declared contents. The first config is the default. `ANY_DATASET` declares nothing."""
 
     name: str
     repo_id: str
     configs: tuple[Config, ...]
     excluded: tuple[str, ...] = ()
-    """Lower-case names of folders that are no part of the benchmark, at any depth."""
+    """Lower-case words that mark a folder or a file, at any depth, as no part of the benchmark."""
     root_files: tuple[str, ...] = ()
     """Files at the tree's root that a release ships, beside those that every release does."""
 
@@ -103,4 +113,13 @@ class Benchmark:
         raise unknown_name("config", name, (config.name for config in self.configs))
 
     def excludes(self, path: str) -> bool:
-        return any(folder.lower() in self.excluded for folder in path.split("/")[:-1])
+        """Whether the path's name, or that of a folder above it, marks it as excluded. A page may be about anything."""
+        named = path.rpartition("/")[0] if path.lower().endswith(".md") else path
+        return any(word in named.lower() for word in self.excluded)
+
+    @property
+    def is_known(self) -> bool:
+        return bool(self.configs)
+
+
+ANY_DATASET = Benchmark("", "", ())

@@ -1,39 +1,38 @@
-"""A dataset repo, on disk or on the Hub: find and read its files."""
+"""A dataset's files, on disk or on the Hub."""
 
-import json
 import os
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
+from pathspec import GitIgnoreSpec
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import InputError, LfsPointerError, unknown_name
+from behaviorkit.base.errors import FileError, InputError, warn
 from behaviorkit.base.hashing import sha256
-from behaviorkit.files import jsonl
-from behaviorkit.repo import hub, layout
-from behaviorkit.repo.layout import Found
-from behaviorkit.repo.spec import Benchmark
+from behaviorkit.base.results import Origin
+from behaviorkit.files import documents, tables
+from behaviorkit.files.opening import File, require_encoding
+from behaviorkit.repo import hub, names, settings
+from behaviorkit.repo.settings import Settings
 
 BUILD_RECORD = "metadata/build.json"
 FORMAT_VERSION = 1
 """Of a built tree. Raise it only together with a reader for the older ones."""
+MAX_TEXT = 32 << 20
+"""Characters in a card, a page or a file of metadata."""
 
 Source = str | os.PathLike[str]
+_TOOL_FOLDERS = ("site-packages", "node_modules", "__pycache__", "__MACOSX")
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
-def is_lfs_pointer(head: bytes) -> bool:
-    """Whether a file that starts with these bytes is a Git LFS pointer, however an editor saved it."""
-    text = head[:256].replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
-    return text.startswith((b"version https://git-lfs.github.com/spec/", b"version https://hawser.github.com/spec/"))
-
-
-def open_tree(source: "Source | Tree", revision: str | None = None) -> "Tree":
+def open_tree(source: "Source | Tree", revision: str | None = None, encoding: str | None = None) -> "Tree":
     """A folder if there is one of that name, as in `load_dataset`; else a repo id."""
     if isinstance(source, Tree):
         return source
@@ -41,33 +40,92 @@ def open_tree(source: "Source | Tree", revision: str | None = None) -> "Tree":
     if path.is_dir():
         if revision is not None:
             raise InputError(f'{source} is a folder here, so it has no revision "{revision}". Leave the revision out.')
-        return Tree(path)
-    if path.exists() or not isinstance(source, str) or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
+        return Tree(path, encoding=encoding)
+    if path.is_file():
+        raise InputError(f"{source} is a file. Give a dataset's folder; a single table needs a folder of its own.")
+    if not isinstance(source, str) or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
         raise InputError(f"{source}: no such folder. Give a dataset's folder, or a Hub repo id such as owner/name.")
-    return HubTree(source, revision)
+    return HubTree(source, revision, encoding)
+
+
+@dataclass
+class Listing:
+    """All that a tree holds, apart from what is hidden or belongs to a tool, such as a virtual environment."""
+
+    files: list[str] = field(default_factory=list)
+    folders: list[str] = field(default_factory=list)
+    ignored: list[str] = field(default_factory=list)
+    """What a .gitignore names. A folder ends in a slash, and nothing inside it is listed."""
+    linked_folders: list[str] = field(default_factory=list)
+    """Symbolic links to folders, which are not followed."""
 
 
 class Tree:
     """A folder. Paths in and out are relative to it, with forward slashes."""
 
-    def __init__(self, root: Path, name: str | None = None) -> None:
-        self.root = root.absolute()
-        self.name = name or str(root)
-        self._schemas: dict[tuple[str, ...], pa.Schema] = {}
+    def __init__(self, root: Path, name: str | None = None, encoding: str | None = None) -> None:
         output.require_settled(root)
+        self.root = root.absolute()
+        self.title = Path(name or root).resolve().name
+        """The name of the folder or the repo."""
+        self._start(name or str(root), encoding)
+
+    def _start(self, name: str, encoding: str | None) -> None:
+        require_encoding(encoding)
+        self.name = name
+        self.encoding = encoding
+        self.notes: dict[str, list[str]] | None = None
+        """What had to be assumed to read each file. While this is None, each note is a warning."""
+        self._columns: dict[str, list[str]] = {}
+        self._scans: dict[str, tables.Scan] = {}
 
     def paths(self, folder: str = "", recursive: bool = True) -> list[str]:
-        """The files in a folder, sorted. Hidden ones and virtual environments are passed over."""
+        """The files in a folder, sorted. Hidden ones and those of tools are passed over."""
         found = []
         for parent, folders, files in os.walk(self.root / folder):
-            folders[:] = [
-                f for f in folders if recursive and f[0] != "." and not Path(parent, f, "pyvenv.cfg").exists()
-            ]
+            folders[:] = [name for name in folders if recursive and not _is_passed_over(Path(parent, name))]
             found += [Path(parent, name).relative_to(self.root).as_posix() for name in files if name[0] != "."]
         return sorted(found)
 
+    def listing(self) -> Listing:
+        listing = Listing()
+        rules: dict[str, GitIgnoreSpec] = {}
+
+        def is_ignored(path: str) -> bool:
+            above = (spec.check_file(path.removeprefix(at)) for at, spec in rules.items() if path.startswith(at))
+            return [False, *(verdict.include for verdict in above if verdict.include is not None)][-1]
+
+        for parent, folders, files in os.walk(self.root):
+            here = f"{Path(parent).relative_to(self.root).as_posix()}/".removeprefix("./")
+            with suppress(FileError):
+                if ".gitignore" in files:
+                    text = documents.read_text(File(Path(parent, ".gitignore"), encoding="latin-1"))
+                    rules[here] = GitIgnoreSpec.from_lines(text.split("\n"))
+            for path in (here + name for name in sorted(files) if name[0] != "."):
+                (listing.ignored if is_ignored(path) else listing.files).append(path)
+            seen = [name for name in sorted(folders) if not _is_passed_over(Path(parent, name))]
+            folders[:] = [name for name in seen if not is_ignored(f"{here}{name}/")]
+            listing.ignored += [f"{here}{name}/" for name in seen if name not in folders]
+            listing.folders += [here + name for name in folders]
+            listing.linked_folders += [here + name for name in folders if Path(parent, name).is_symlink()]
+        return listing
+
     def exists(self, path: str) -> bool:
         return (self.root / path).is_file()
+
+    def has(self, path: str) -> bool:
+        """Whether a file, or a folder with files, goes by this path, which may be any text from a link."""
+        with suppress(OSError, ValueError):
+            return self.exists(path) or bool(self.paths(path))
+        return False
+
+    def leads_out(self, path: str) -> bool:
+        """Whether the path is reached through a symbolic link that leaves the tree."""
+        root = self.root.resolve()
+        target = Path(os.path.realpath(root / path))
+        # A snapshot in the Hub client's cache is made of links to the blobs beside it.
+        cached = root.parent.name == "snapshots" and "blobs" in target.parts and target.is_relative_to(root.parents[2])
+        return not cached and not target.is_relative_to(root)
 
     def size(self, path: str) -> int:
         return (self.root / path).stat().st_size
@@ -83,192 +141,147 @@ class Tree:
         """The path as a message should show it."""
         return path if self.name == "." else f"{self.name}/{path}"
 
+    def file(self, path: str) -> File:
+        return File(self.local(path), **self._how_to_read(path))
+
+    def peek(self, path: str) -> File:
+        """The file, for one who will read only its start."""
+        return self.file(path)
+
+    def _how_to_read(self, path: str) -> dict[str, Any]:
+        def note(file: File, message: str) -> None:
+            if self.notes is None:
+                warn(f"{file}: {message}")
+            elif message not in self.notes.setdefault(path, []):
+                self.notes[path].append(message)
+
+        encoding = self.encoding or (None if path == settings.PATH else self.settings.encoding)
+        return {"encoding": encoding, "note": note, "name": self.where(path), "bounded": False}
+
+    def text(self, path: str) -> str | None:
+        """A text file with its own line ends, or None if there is no such file."""
+        return documents.read_text(self.file(path), MAX_TEXT, keep_ends=True) if self.exists(path) else None
+
+    def json(self, path: str) -> dict[str, Any]:
+        """A file that is one JSON object, or an empty one if there is no such file."""
+        text = self.text(path)
+        value = {} if text is None else documents.parse_json(text, self.where(path))
+        if not isinstance(value, dict):
+            raise FileError(self.where(path), "not a JSON object", "Restore the file.")
+        return value
+
+    @cached_property
+    def settings(self) -> Settings:
+        return settings.parse(self.text(settings.PATH) or "", self.where(settings.PATH))
+
     @cached_property
     def record(self) -> dict[str, Any] | None:
         """metadata/build.json, which only trees made by this project have."""
         if not self.exists(BUILD_RECORD):
             return None
-        with self.open(BUILD_RECORD) as file:
-            try:
-                record = json.load(file)
-            except (ValueError, RecursionError) as error:
-                raise InputError(
-                    f"{self.where(BUILD_RECORD)}: not JSON ({error}). Restore it, or build again."
-                ) from None
-        if not isinstance(record, dict) or not isinstance(record.get("format_version"), int):
-            raise InputError(f"{self.where(BUILD_RECORD)}: no format_version. Restore it, or build again.")
-        if record["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{self.where(BUILD_RECORD)}: format {record['format_version']} is newer than this release reads "
-                f"({FORMAT_VERSION}). Upgrade behaviorbench."
-            )
+        record = self.json(BUILD_RECORD)
+        if not isinstance(version := record.get("format_version"), int):
+            raise FileError(self.where(BUILD_RECORD), "has no format_version", "Restore it, or build again.")
+        if version > FORMAT_VERSION:
+            reason = f"format {version} is newer than this release reads ({FORMAT_VERSION})"
+            raise FileError(self.where(BUILD_RECORD), reason, "Upgrade behaviorbench.")
         return record
 
     @property
-    def origin(self) -> str:
-        """simulated, rebuilt or published."""
-        return "published" if self.record is None else str(self.record.get("origin", "rebuilt"))
+    def origin(self) -> Origin:
+        if self.record is None:
+            return "published"
+        return "simulated" if self.record.get("origin") == "simulated" else "rebuilt"
 
-    def configs(self, benchmark: Benchmark) -> dict[str, Found]:
-        """The configs that have files here: the declared ones in their order, then any others."""
-        found: dict[str, Found] = {}
-        for folder in dict.fromkeys(config.folder for config in benchmark.configs):
-            paths = [path for path in self.paths(folder, recursive=bool(folder)) if not benchmark.excludes(path)]
-            declared = [config for config in benchmark.configs if config.folder == folder]
-            found |= {one.config.name: one for one in layout.find(declared, folder, paths)}
-        return {config.name: found[config.name] for config in benchmark.configs if config.name in found} | found
+    def table(self, path: str, peek: bool = False) -> tables.TableFile:
+        headers = (header for pattern, header in self.settings.header.items() if settings.covers([pattern], path))
+        file = self.peek(path) if peek else self.file(path)
+        return tables.TableFile(file, next(headers, ()), not settings.covers(self.settings.unquoted, path))
 
-    def require_configs(self, benchmark: Benchmark) -> list[Found]:
-        """As `configs`, but a tree with none is refused."""
-        found = list(self.configs(benchmark).values())
-        if not found:
-            raise InputError(
-                f"{self.name} has no {benchmark.name} data. Give the folder that holds the dataset's card."
-            )
-        return found
+    def columns(self, path: str) -> list[str]:
+        if path not in self._columns:
+            self._columns[path] = self.table(path, peek=True).columns()
+        return self._columns[path]
 
-    def find(self, benchmark: Benchmark, config: str) -> Found:
-        found = self.require_configs(benchmark)
-        for one in found:
-            if config in (one.config.name, *one.config.aliases):
-                return one
-        raise unknown_name("config", config, (one.config.name for one in found), self.name)
+    def scan(self, path: str) -> tables.Scan:
+        if path not in self._scans:
+            self._scans[path] = self.table(path).scan()
+        return self._scans[path]
 
-    def files(self, found: Found, split: str) -> tuple[str, ...]:
-        """One split's files, all of them."""
-        if split not in found.splits:
-            raise unknown_name("split", split, found.splits, f"{self.name}, {found.config.name}")
-        layout.require_whole(map(self.where, found.files(split)))
-        return found.files(split)
-
-    @contextmanager
-    def open(self, path: str) -> Iterator[IO[bytes]]:
-        """The file's bytes. An LFS pointer is refused."""
-        with self._open(path) as file:
-            if is_lfs_pointer(file.read(256)):
-                raise LfsPointerError(
-                    f"{self.where(path)} is a Git LFS pointer, not the data. "
-                    "In the clone that it came from, run: git lfs install && git lfs pull"
-                )
-            file.seek(0)
-            yield file
-
-    @contextmanager
-    def _open(self, path: str) -> Iterator[IO[bytes]]:
-        try:
-            file = self.local(path).open("rb")
-        except OSError as error:
-            raise InputError(f"{self.where(path)}: {error.strerror}. Restore the file.") from None
-        with file:
-            yield file
-
-    @contextmanager
-    def parquet(self, path: str) -> Iterator[pq.ParquetFile]:
-        with self.open(path) as file:
-            try:
-                yield pq.ParquetFile(file, pre_buffer=False)
-            except (pa.ArrowInvalid, OSError) as error:
-                if getattr(error, "errno", None) or hub.is_connection_failure(error):
-                    raise
-                reason = str(error).splitlines()[0]
-                raise InputError(f"{self.where(path)}: not a whole Parquet file ({reason}). Fetch it again.") from None
-
-    def _rows(self, paths: Sequence[str]) -> Iterator[jsonl.Rows]:
-        for path in paths:
-            with self.open(path) as file:
-                yield from jsonl.read_rows(file, self.where(path))
-
-    def schema(self, found: Found, paths: Sequence[str]) -> pa.Schema:
-        """One schema that holds every value in these files. For JSON Lines this reads them through."""
-        key = tuple(paths)
-        if key not in self._schemas:
-            schemas = []
-            for path in filter(layout.is_parquet, paths):
-                with self.parquet(path) as file:
-                    schemas.append(file.schema_arrow.remove_metadata())
-            lines = [path for path in paths if not layout.is_parquet(path)]
-            known = {one.name: one.type for schema in (found.config.table.schema, *schemas) for one in schema}
-            schemas.append(jsonl.infer_schema(self._rows(lines), pa.schema(known)))
-            self._schemas[key] = _unify(schemas)
-        return self._schemas[key]
+    def schema(self, paths: Sequence[str], declared: pa.Schema) -> pa.Schema:
+        """One schema that holds every value in these files. Text files are read through for it, once."""
+        return tables.common_schema(map(self.scan, paths), declared)
 
     def batches(self, paths: Sequence[str], schema: pa.Schema, rows: int = 4096) -> Iterator[pa.RecordBatch]:
-        """The files' rows in bounded batches. Only the columns of `schema` are read; one that a file lacks is null."""
-        for path in paths:
-            if not layout.is_parquet(path):
-                yield from (jsonl.to_batch(objects, schema) for objects in self._rows([path]))
-                continue
-            with self.parquet(path) as file:
-                present = [name for name in schema.names if name in file.schema_arrow.names]
-                yield from (_conform(batch, schema) for batch in file.iter_batches(rows, columns=present))
-
-    def read(self, found: Found, split: str, columns: Sequence[str] | None = None) -> pa.Table:
-        """One split in memory. Of `columns`, those that the split lacks are left out."""
-        paths = self.files(found, split)
-        schema = self.schema(found, paths)
-        if columns is not None:
-            schema = pa.schema([schema.field(name) for name in columns if name in schema.names])
-        return pa.Table.from_batches(self.batches(paths, schema), schema)
+        return (batch for path in paths for batch in self.table(path).batches(schema, rows))
 
 
-def _unify(schemas: Sequence[pa.Schema]) -> pa.Schema:
-    """Every column of any schema. One whose types cannot be widened into each other becomes text."""
-    fields = []
-    for name in dict.fromkeys(name for schema in schemas for name in schema.names):
-        alone = [pa.schema([(name, one.type)]) for schema in schemas for one in schema if one.name == name]
-        try:
-            fields.append(pa.unify_schemas(alone, promote_options="permissive").field(0))
-        except pa.ArrowException:
-            fields.append(pa.field(name, pa.string()))
-    return pa.schema(fields)
+def _is_passed_over(folder: Path) -> bool:
+    marked = any(os.path.exists(folder / mark) for mark in _ENVIRONMENT_MARKS)
+    return folder.name[0] == "." or folder.name in _TOOL_FOLDERS or marked
 
 
-def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    def column(field: pa.Field) -> pa.Array:
-        if field.name not in batch.schema.names:
-            return pa.nulls(batch.num_rows, field.type)
-        try:
-            return batch[field.name].cast(field.type)
-        except (pa.ArrowNotImplementedError, pa.ArrowTypeError):
-            return jsonl.to_array(batch[field.name].to_pylist(), field.type)
+@dataclass(frozen=True, kw_only=True)
+class _StreamedFile(File):
+    """A Hub repo's file, read by ranges."""
 
-    return pa.record_batch([column(field) for field in schema], schema=schema)
+    repo: hub.Listing
+
+    @contextmanager
+    def _open(self) -> Iterator[IO[bytes]]:
+        with hub.stream(self.repo, self.path.as_posix()) as file:
+            yield file
 
 
 class HubTree(Tree):
     """A Hub repo, pinned to one commit. A file is fetched when it is first read."""
 
-    def __init__(self, repo_id: str, revision: str | None = None) -> None:
-        self._listing = hub.list_repo(repo_id, revision)
-        self.name = self.repo_id = repo_id
-        self.commit = self._listing.commit
-        self.offline = self._listing.offline
+    def __init__(self, repo_id: str, revision: str | None = None, encoding: str | None = None) -> None:
+        self._start(repo_id, encoding)
+        self._repo = hub.list_repo(repo_id, revision)
+        self.repo_id = repo_id
+        self.title = repo_id.partition("/")[2]
+        self.commit = self._repo.commit
+        self.offline = self._repo.offline
         """The Hub could not be reached, so this is the commit that data was last fetched from."""
         self.streaming = False
-        """Read by ranges, and keep nothing on disk."""
+        """Read tables by ranges, and keep none on disk."""
         self._fetched: dict[str, Path] = {}
-        self._schemas = {}
 
     def paths(self, folder: str = "", recursive: bool = True) -> list[str]:
         prefix = f"{folder}/" if folder else ""
-        inside = (path.removeprefix(prefix) for path in self._listing.files if path.startswith(prefix))
+        inside = (path.removeprefix(prefix) for path in self._repo.files if path.startswith(prefix))
         return sorted(prefix + path for path in inside if "/." not in f"/{path}" and (recursive or "/" not in path))
 
+    def listing(self) -> Listing:
+        files = self.paths()
+        return Listing(files, sorted({str(folder) for path in files for folder in PurePosixPath(path).parents[:-1]}))
+
     def exists(self, path: str) -> bool:
-        return path in self._listing.files
+        return path in self._repo.files
+
+    def leads_out(self, path: str) -> bool:
+        return False
 
     def size(self, path: str) -> int:
-        return self._listing.files[path].size
+        return self._repo.files[path].size
 
     def local(self, path: str) -> Path:
         if path not in self._fetched:
-            self._fetched[path] = hub.download(self._listing, path)
-            if layout.is_data(path):
-                self._listing.save()
+            self._fetched[path] = hub.download(self._repo, path)
+            if names.is_table(path):
+                self._repo.save()
         return self._fetched[path]
 
-    @contextmanager
-    def _open(self, path: str) -> Iterator[IO[bytes]]:
-        streamed = self.streaming and not self.offline
-        with hub.stream(self._listing, path) if streamed else super()._open(path) as file:
-            yield file
+    def sha256(self, path: str) -> str:
+        """A download has been checked against the hash that the Hub lists, so it need not be hashed again."""
+        file = self.local(path)
+        return self._repo.files[path].sha256 or sha256(file)
+
+    def file(self, path: str) -> File:
+        return self.peek(path) if self.streaming and names.is_table(path) else super().file(path)
+
+    def peek(self, path: str) -> File:
+        if self.offline or path in self._fetched:
+            return super().file(path)
+        return _StreamedFile(Path(path), **self._how_to_read(path), repo=self._repo)

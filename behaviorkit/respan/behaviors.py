@@ -12,6 +12,7 @@ import yaml
 
 from behaviorkit import files
 from behaviorkit.base.errors import InputError
+from behaviorkit.files.documents import parse_json, parse_yaml
 from behaviorkit.respan.calls import typed
 from behaviorkit.respan.messages import Unreadable, text
 from behaviorkit.respan.spec import ABSENT, METADATA, NOT_OBSERVABLE, PRESENT
@@ -71,9 +72,9 @@ class Behavior:
     rule: Rule | None
 
 
-def read_behaviors(path: Path) -> list[Behavior]:
+def read_behaviors(path: Path, encoding: str | None = None) -> list[Behavior]:
     behaviors: dict[str, Behavior] = {}
-    for place, record in _records(path):
+    for place, record in _records(files.File(path, encoding)):
         try:
             behavior = _behavior(record)
         except Unreadable as fault:
@@ -85,31 +86,26 @@ def read_behaviors(path: Path) -> list[Behavior]:
     return list(behaviors.values())
 
 
-def _records(path: Path) -> Iterator[tuple[str, Any]]:
-    ending = path.suffix.lower()
+def _records(file: files.File) -> Iterator[tuple[str, Any]]:
+    ending = file.path.suffix.lower()
     if ending in (".txt", ".md"):
-        for number, line in enumerate(files.read_text(path).splitlines(), 1):
+        for number, line in enumerate(files.read_text(file).splitlines(), 1):
             if line.strip() and not line.lstrip().startswith("#"):
                 yield f"line {number}", re.sub(r"^\s*([-*•]|\d+[.)])\s+", "", line)
     elif ending in (".json", ".yaml", ".yml"):
-        listed = files.read_json(path) if ending == ".json" else _read_yaml(path)
+        text = files.read_text(file)
+        # BaseLoader keeps every value as text: 007, no.
+        listed = (
+            parse_json(text, str(file)) if ending == ".json" else parse_yaml(text, str(file), loader=yaml.BaseLoader)
+        )
         if isinstance(listed, dict):
             lists = [value for value in listed.values() if isinstance(value, list)]
             listed = lists[0] if len(lists) == 1 else [listed]
         for number, record in enumerate(listed if isinstance(listed, list) else [], 1):
             yield f"behaviour {number}", record
     else:
-        for number, record in files.read_records(path, [name for names in _NAMES.values() for name in names]):
+        for number, record in files.read_records(file, [name for names in _NAMES.values() for name in names]):
             yield f"line {number}", record
-
-
-def _read_yaml(path: Path) -> Any:
-    try:
-        return yaml.load(files.read_text(path), yaml.BaseLoader)  # every value stays text: 007, no
-    except (yaml.YAMLError, RecursionError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f", line {mark.line + 1}" if mark else ""
-        raise InputError(f"{path}{place}: not YAML. Put a definition that has a colon in quotes.") from None
 
 
 def _behavior(record: Any) -> Behavior:

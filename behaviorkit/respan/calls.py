@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from behaviorkit.evaluate.answers import Number, decimal_point
+from behaviorkit.evaluate.answers import Number
+from behaviorkit.files.numbers import own_mark
 from behaviorkit.repo.spec import Column
 from behaviorkit.respan.messages import Message, Unreadable, decoded, read_message, read_messages, text
 from behaviorkit.respan.spec import METADATA
@@ -127,4 +128,4 @@ def _number(written: str, whole: bool) -> float | None:
     try:
         return int(written) if written.lstrip("-").isdigit() else float(written)
     except ValueError:
-        return Number("").read(written) if decimal_point(written) else None
+        return Number("").read(written) if own_mark(written) else None

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from behaviorkit import files as userfiles
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.base.progress import Progress, silent
+from behaviorkit.files import Broken, File
 from behaviorkit.respan import logs, traces
 from behaviorkit.respan.calls import MESSAGE_KEYS, first, read_calls
 from behaviorkit.respan.messages import Unreadable, text
@@ -24,6 +24,7 @@ class Options:
     """Without it, each record's `language`, and then English."""
     messages_key: str | None = None
     skip_bad_rows: bool = False
+    encoding: str | None = None
 
 
 @dataclass
@@ -42,7 +43,7 @@ def import_logs(paths: Sequence[Path], out: Path, options: Options, progress: Pr
     keys = (options.messages_key,) if options.messages_key else MESSAGE_KEYS
     result, seen = Imported(), set[str]()
     with output.whole_file(out) as scratch, scratch.open("wb") as file:
-        for entry in logs.read(files, keys, result.notes, progress):
+        for entry in logs.read([File(path, options.encoding) for path in files], keys, result.notes, progress):
             result.records += 1
             try:
                 for trace in _traces(entry, keys, options, seen, result.notes):
@@ -76,7 +77,7 @@ def _traces(
     entry: logs.Entry, keys: tuple[str, ...], options: Options, seen: set[str], notes: Counter[str]
 ) -> Iterator[traces.Trace]:
     record = entry.record
-    if isinstance(record, userfiles.Broken):
+    if isinstance(record, Broken):
         raise Unreadable(record.reason)
     changes: Counter[str] = Counter()
     calls = read_calls(record, keys, changes)

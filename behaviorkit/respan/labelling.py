@@ -44,10 +44,11 @@ def label(
     limit: int | None = None,
     seed: int = 0,
     max_chars: int = rendering.MAX_CHARACTERS,
+    encoding: str | None = None,
     progress: Progress = silent,
 ) -> Labelled:
     """`teachers` is the two teachers and then the tie-breaker. Behaviours that all have rules need none."""
-    behaviors = read_behaviors(behavior_file)
+    behaviors = read_behaviors(behavior_file, encoding)
     teachers = _needed(teachers, behaviors)
     progress("Reading traces", 0, None)
     every = read_traces(trace_files)

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from behaviorkit import files as userfiles
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress
+from behaviorkit.files import Broken, File, fold, open_rows
 from behaviorkit.respan.calls import REQUEST_KEYS, RESPONSE_KEYS, Record, first
 from behaviorkit.respan.spec import METADATA
 
@@ -24,7 +24,7 @@ _NAMES = (
 class Entry:
     path: Path
     place: str
-    record: Record | userfiles.Broken
+    record: Record | Broken
 
 
 def list_files(logs: Sequence[Path], out: Path) -> list[Path]:
@@ -44,14 +44,14 @@ def list_files(logs: Sequence[Path], out: Path) -> list[Path]:
     return files
 
 
-def read(files: Sequence[Path], keys: tuple[str, ...], notes: Counter[str], progress: Progress) -> Iterator[Entry]:
+def read(files: Sequence[File], keys: tuple[str, ...], notes: Counter[str], progress: Progress) -> Iterator[Entry]:
     """`keys` may hold a record's messages. The Batch API's requests and responses are joined by custom_id."""
     halves: dict[tuple[str, bool], tuple[Entry, Record]] = {}
-    for done, path in enumerate(files):
+    for done, file in enumerate(files):
         progress("Importing", done, len(files))
-        for entry in _entries(path, keys):
+        for entry in _entries(file, keys):
             record = entry.record
-            if isinstance(record, userfiles.Broken) or not _is_batch_half(record, keys):
+            if isinstance(record, Broken) or not _is_batch_half(record, keys):
                 yield entry
                 continue
             id, asks = str(record["custom_id"]), "body" in record
@@ -60,7 +60,7 @@ def read(files: Sequence[Path], keys: tuple[str, ...], notes: Counter[str], prog
                 yield Entry(request.path, request.place, {**other[1], **record})
             elif halves.setdefault((id, asks), (entry, record))[1] != record:
                 raise InputError(
-                    f"{path}, {entry.place}: another record has this custom_id. "
+                    f"{file}, {entry.place}: another record has this custom_id. "
                     "Give each batch's requests and then its responses, before the next batch."
                 )
     notes["batch requests or responses without their other half, left out"] += len(halves)
@@ -71,16 +71,16 @@ def _is_batch_half(record: Record, keys: tuple[str, ...]) -> bool:
     return "custom_id" in record and not whole
 
 
-def _entries(path: Path, keys: tuple[str, ...]) -> Iterator[Entry]:
+def _entries(log: File, keys: tuple[str, ...]) -> Iterator[Entry]:
     """Rows that are bare messages are gathered into runs: by a run's id, else by their line, else all as one."""
-    proper = {userfiles.fold(name): name for name in (*_NAMES, *keys)}
-    file = userfiles.open_rows(path, list(proper.values()))
+    proper = {fold(name): name for name in (*_NAMES, *keys)}
+    path, file = log.path, open_rows(log, list(proper.values()))
     runs: defaultdict[str, list[tuple[int, Record]]] = defaultdict(list)
     for count, row in enumerate(file.records(), 1):
-        if isinstance(row, userfiles.Broken):
+        if isinstance(row, Broken):
             yield Entry(path, f"line {row.line}", row)
             continue
-        line, record = row[0], {proper.get(userfiles.fold(key), key): value for key, value in row[1].items()}
+        line, record = row[0], {proper.get(fold(key), key): value for key, value in row[1].items()}
         if "role" in record and not record.keys() & {*REQUEST_KEYS, *keys}:
             runs[str(first(record, _RUN_IDS) or (line if file.unit == "row" else ""))].append((line, record))
         else:

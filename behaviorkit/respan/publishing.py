@@ -4,14 +4,12 @@ from pathlib import Path
 
 from behaviorkit.evaluate.leaderboard import eval_yaml
 from behaviorkit.metadata.publication import Publication
-from behaviorkit.respan.checks import CHECKS
 from behaviorkit.respan.spec import BENCHMARK
 
 PUBLICATION = Publication(
     BENCHMARK,
     templates=Path(__file__).with_name("templates"),
     schema_pages={"docs/schema.md": None},
-    checks=CHECKS,
     card_facts=("language",),
     unit="task_id",
     eval_yaml=eval_yaml,

@@ -12,7 +12,9 @@ from behaviorkit import __version__
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.base.progress import Progress, silent
-from behaviorkit.repo.tree import HubTree, Source, Tree, open_tree
+from behaviorkit.repo.inventory import Inventory
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.tree import HubTree, Source, open_tree
 from behaviorkit.respan.detectors import CATEGORIES, LIBRARIES, Detectors, Kind
 from behaviorkit.respan.spec import BENCHMARK, CONFIG, STATS
 from behaviorkit.respan.traces import read_traces
@@ -35,9 +37,9 @@ def scan(source: Source, out: Path | None = None, progress: Progress = silent) -
     else:
         tree = open_tree(source)
         out = out or (None if isinstance(tree, HubTree) or not Path(source).is_dir() else Path(source) / STATS)
-        found = tree.find(BENCHMARK, CONFIG.name)
-        paths = [path for split in found.splits for path in tree.files(found, split)]
-        files, rows = {path: tree.sha256(path) for path in paths}, _rows(tree, paths)
+        found = Inventory(tree, BENCHMARK).find(CONFIG.name)
+        paths = [path for split in found.splits for path in found.whole_files(split)]
+        files, rows = {path: tree.sha256(path) for path in paths}, _rows(found, paths)
     if out:
         _require_replaceable(out)
     stats = {
@@ -61,8 +63,8 @@ def _require_replaceable(out: Path) -> None:
         raise OutputError(f"{out} exists, and `respan scan` did not write it. Give --out another file.")
 
 
-def _rows(tree: Tree, paths: list[str]) -> Iterator[dict[str, Any]]:
-    schema = tree.schema(tree.find(BENCHMARK, CONFIG.name), paths)
+def _rows(found: Found, paths: list[str]) -> Iterator[dict[str, Any]]:
+    tree, schema = found.tree, found.schema(paths)
     if missing := [name for name in ("task_id", "input", "output") if name not in schema.names]:
         raise InputError(f"{tree.where(paths[0])} has no {missing[0]} column. Fetch or label the data again.")
     for batch in tree.batches(paths, schema, 256):

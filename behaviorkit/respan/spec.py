@@ -82,11 +82,13 @@ CELLS = Table(
         Column("label_shortened", "bool", "Whether the teachers saw a shortened trace."),
     ),
     key=("cell_id",),
+    required=("cell_id", "behavior_definition"),
 )
 
+_TASK = "Judge whether a trace of one LLM call shows a behaviour given in plain words."
 CONFIG = Config(
     "respan",
-    "Judge whether a trace of one LLM call shows a behaviour given in plain words.",
+    _TASK,
     CELLS,
     folder="",
     stems={suite: suite for suite in SUITES},
@@ -94,6 +96,7 @@ CONFIG = Config(
     interface="judge",
     aliases=("default",),
     published_rows={CORE: 26_495, MULTILINGUAL: 8_390},
+    stated=_TASK,
 )
 
 BENCHMARK = Benchmark("Respan Behavior Benchmark", "respanai/behavior-benchmark", (CONFIG,), root_files=(STATS,))

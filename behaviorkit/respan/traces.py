@@ -44,7 +44,9 @@ def read_traces(paths: Sequence[Path]) -> Iterator[Trace]:
     """Each trace once, checked again, since the files may have been edited."""
     seen: dict[str, str] = {}
     for path in paths:
-        for number, record in files.read_records(path, ("format_version", *(column.name for column in TRACE))):
+        for number, record in files.read_records(
+            files.File(path), ("format_version", *(column.name for column in TRACE))
+        ):
             try:
                 trace = _trace(record)
             except Unreadable as fault:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from behaviorkit.repo.shards import write_named
+from behaviorkit.files.writing import write_shards
 from behaviorkit.respan.spec import CELLS, CORE, MULTILINGUAL
 from behaviorkit.respan.traces import Trace
 from behaviorkit.respan.voting import Pair
@@ -37,4 +37,4 @@ def write_split(folder: Path, suite: str, traces: Sequence[Trace], kept: Sequenc
         pa.Table.from_pylist([row(pair) for pair in pairs[start : start + _BATCH_ROWS]], CELLS.schema)
         for start in range(0, len(pairs), _BATCH_ROWS)
     )
-    return write_named(folder, suite, CELLS.schema, CELLS, batches)
+    return write_shards(folder, suite, CELLS.schema, batches, CELLS.distinct)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from behaviorkit.checks import Finding, check, runner, tree_check
+from behaviorkit.checks import Finding, check, runner, tree_check, with_generic
 from behaviorkit.polymarket.building import build
 from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.repo.tree import Tree
@@ -28,7 +28,8 @@ def report(cli, *arguments):
 @pytest.mark.parametrize("name", ["simulated_tree", "senate_tree"])
 def test_a_built_tree_passes_every_check(cli, request, name):
     found = report(cli, request.getfixturevalue(name))
-    assert (found["ok"], found["findings"], found["skipped"]) == (True, [], [])
+    unnamed = ["creator-missing"] * (name == "senate_tree")
+    assert (found["ok"], [one["code"] for one in found["findings"]], found["skipped"]) == (True, unnamed, [])
 
 
 @pytest.mark.skipif(not (ROOT / "dataset").exists(), reason="the sample is not in this copy of the project")
@@ -107,12 +108,12 @@ def test_random_damage_is_named_and_stops_no_check(tree, seed):
 
 def test_a_check_that_crashes_fails_the_tree_and_hides_nothing(tree):
     @tree_check("faulty", "Mend it.")
-    def faulty(subject):
+    def faulty(context):
         yield Finding("README.md", "seen first")
         raise KeyError("oops")
 
     (tree / "LICENSE").unlink()
-    findings = check(Tree(tree.root), BENCHMARK, [faulty]).findings
+    findings = check(Tree(tree.root), BENCHMARK, with_generic([faulty])).findings
     assert [one.code for one in findings] == ["check-failed", "faulty", "license-missing"]
 
 
@@ -134,9 +135,11 @@ def test_a_folder_without_data_is_refused(tree, cli):
     shutil.rmtree(tree / "benchmark")
     ran = cli("check", tree.root)
     assert (ran.code, ran.out) == (1, "")
-    assert "holds no benchmark's data" in ran.err
+    assert "holds no tables" in ran.err
 
 
 def test_the_docs_list_every_code_with_its_severity():
     rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning)", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
-    assert sorted(rows) == sorted([(runner.FAILED, "error"), *((code, one.severity) for code, one in ALL.items())])
+    assert sorted(rows) == sorted(
+        [(runner.FAILED, "error"), ("waiver-unused", "warning"), *((code, one.severity) for code, one in ALL.items())]
+    )

@@ -58,10 +58,10 @@ def test_text_that_is_not_utf8(tree, dictionary):
         (TWIN, gzip.compress(b'{"a": 1}\n' * 99)[:-9], "gzip-broken", "not a whole gzip"),
         ("docs/table.csv.gz", b"a,b\n", "gzip-broken", "not a whole gzip"),
         (TWIN, gzip.compress(b'{"a": 1}\n{"a": \n'), "jsonl-broken", "line 2"),
-        (TWIN, gzip.compress(b'{"a": "\xe9"}\n'), "jsonl-broken", "not UTF-8"),
+        (TWIN, gzip.compress(b'{"a": "\x81"}\n'), "jsonl-broken", "not text in cp1252"),
         (TWIN, gzip.compress(b"\n"), "file-empty", "no rows"),
     ],
-    ids=["plain", "cut", "not-data", "not-json", "latin-1", "empty"],
+    ids=["plain", "cut", "not-data", "not-json", "no-text", "empty"],
 )
 def test_broken_json_lines_and_gzip(tree, path, content, code, words):
     tree.write(path, content)
@@ -69,10 +69,11 @@ def test_broken_json_lines_and_gzip(tree, path, content, code, words):
 
 
 def test_manifold_folders_are_named_unless_hidden_ignored_or_in_an_environment(tree):
-    named = ["dataset/Belief/Manifold", "manifold", "notes/manifold", "scratch/manifold", "benchmark/build/manifold"]
+    named = ["dataset/Belief/Manifold", "manifold", "notes/manifold", "scratch/manifold", "dataset/manifold_extension"]
     passed = [".cache/manifold", "env/lib/sklearn/manifold", "build/manifold", "notes/old/manifold", "manifolds"]
     for folder in (*named, *passed, "manifold/inner/manifold"):
         tree.write(f"{folder}/a.txt", "")
+    tree.write("dataset/manifold_extension/bets.csv", "a\n1\n")
     tree.write("env/pyvenv.cfg", "")
     tree.write(".gitignore", "build/\r\nscratch*\r\n!scratch\r\n")
     tree.write("notes/.gitignore", "/old\n")
@@ -101,7 +102,7 @@ def test_a_dangling_link_and_a_pipe(tree):
     tree.names("file-unreadable", "docs/pipe", "not a regular file")
 
 
-@pytest.mark.parametrize(("content", "words"), [("{", "not JSON"), ('{"format_version": 99}', "newer")])
+@pytest.mark.parametrize(("content", "words"), [("{", "cut short"), ('{"format_version": 99}', "newer")])
 def test_a_broken_build_record(tree, content, words):
     tree.write("metadata/build.json", content)
     tree.names("record-invalid", "metadata/build.json", words)

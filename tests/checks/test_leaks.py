@@ -3,7 +3,7 @@ from dataclasses import replace
 
 import pytest
 
-from behaviorkit.checks import GENERIC, check, secrets
+from behaviorkit.checks import GENERIC, check, secrets, with_generic
 from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.repo.tree import Tree
 from tests.faults import DIRECT, STANCES, TOKEN, TWIN
@@ -84,5 +84,5 @@ def test_a_benchmark_can_make_secrets_in_its_rows_a_warning(tree):
     tree.set(STANCES, 1, question=TOKEN)
     tree.describe()
     tree.append("README.md", TOKEN)
-    report = check(Tree(tree.root), BENCHMARK, [replace(GENERIC["secret-in-rows"], severity="warning")])
+    report = check(Tree(tree.root), BENCHMARK, with_generic([replace(GENERIC["secret-in-rows"], severity="warning")]))
     assert [(one.code, one.severity) for one in report.findings] == [("secret", "error"), ("secret-in-rows", "warning")]

@@ -12,13 +12,13 @@ import pytest
 import yaml
 from huggingface_hub import parse_eval_result_entries
 
-from behaviorkit import api
+from behaviorkit.api import evaluating as api
 from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate.leaderboard import eval_yaml
 from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.repo.tree import Tree
 from tests import trees
 from tests.published import make_published
+from tests.trees import inventory
 
 
 def rows_of(tree, config, split="test"):
@@ -222,7 +222,7 @@ def test_the_hubs_results_file_names_a_task_of_eval_yaml(simulated_tree, publish
     (entry,) = parse_eval_result_entries(yaml.safe_load(out.read_text()))
     assert (entry.dataset_id, entry.dataset_revision) == ("owner/bench", repo.sha())
     assert entry.value == pytest.approx(result["metrics"]["choice_accuracy"]["value"], abs=1e-6)
-    tasks = yaml.safe_load(eval_yaml(BENCHMARK, Tree(simulated_tree).configs(BENCHMARK)))["tasks"]
+    tasks = yaml.safe_load(eval_yaml(BENCHMARK, inventory(simulated_tree).configs))["tasks"]
     assert len(tasks) == 8 and {"id": entry.task_id, "config": "belief-direct", "split": "test"} in tasks
     assert eval_yaml(BENCHMARK, {}) is None
 

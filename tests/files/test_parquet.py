@@ -6,10 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit.files import parquet
-from behaviorkit.repo.spec import Column, Table
-
-TABLE = Table("texts", "", (Column("text", "string", "", distinct=True),))
+from behaviorkit.files import writing
 
 
 def texts(count):
@@ -18,12 +15,12 @@ def texts(count):
 
 
 def write(folder, rows):
-    return parquet.write_shards(lambda number: folder / f"{number}.parquet", TABLE.schema, TABLE, [rows])
+    return [folder / path for path in writing.write_shards(folder, "rows", rows.schema, [rows], ["text"])]
 
 
 def test_row_groups_and_shards_are_bounded(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 50_000)
-    monkeypatch.setattr(parquet, "SHARD_BYTES", 100_000)
+    monkeypatch.setattr(writing, "ROW_GROUP_BYTES", 50_000)
+    monkeypatch.setattr(writing, "SHARD_BYTES", 100_000)
     rows = texts(1000)
     paths = write(tmp_path, rows)
     assert pa.concat_tables(map(pq.read_table, paths)) == rows
@@ -43,6 +40,7 @@ def test_a_row_added_at_the_start_leaves_most_bytes_as_they_were(tmp_path):
 
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="it needs the device that is always full")
 def test_a_full_disk_is_an_error_and_no_abort():
-    with pytest.raises(OSError) as raised:
-        parquet.write_shards(lambda number: Path("/dev/full"), TABLE.schema, TABLE, [texts(5000)])
+    rows = texts(5000)
+    with pytest.raises(OSError) as raised, writing.ShardWriter(lambda number: Path("/dev/full"), rows.schema) as writer:
+        writer.write(rows)
     assert raised.value.errno == errno.ENOSPC

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.files import Broken, delimited, jsonfile, open_rows, read_json, read_records, read_text
+from behaviorkit.files import Broken, File, delimited, open_rows, read_json, read_records, read_text
 from tests.histories import write
 
 NAMES = ("sample_id", "choice", "note")
@@ -56,7 +56,7 @@ SAVED = {
 
 def put(tmp_path, content):
     (tmp_path / "file").write_bytes(content if isinstance(content, bytes) else content.encode())
-    return tmp_path / "file"
+    return File(tmp_path / "file")
 
 
 def batched(file):
@@ -68,8 +68,7 @@ def batched(file):
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("size", [1, 1 << 20])
 def test_however_it_was_saved_the_rows_are_the_same(tmp_path, monkeypatch, form, size):
-    monkeypatch.setattr(delimited, "PIECE", size)
-    monkeypatch.setattr(jsonfile, "BUFFER", size)
+    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", size)
     path = put(tmp_path, SAVED[form])
     assert [row for _, row in read_records(path, NAMES)] == ROWS
     assert [list(row.values()) for _, row in batched(open_rows(path, NAMES))] == [list(row.values()) for row in ROWS]
@@ -81,14 +80,14 @@ def test_lines_are_those_that_an_editor_shows(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_both_csv_readers_agree_wherever_a_piece_ends(tmp_path, monkeypatch, seed):
+def test_rows_do_not_depend_on_where_a_batch_ends(tmp_path, monkeypatch, seed):
     chance = random.Random(seed)
-    monkeypatch.setattr(delimited, "PIECE", chance.randrange(1, 80))
     cells = ["x", "x", "x", "", "a,b", 'a"b', "a\nb", "é", "choice"]
     rows = [{name: chance.choice(cells) for name in NAMES} for _ in range(6)]
     pieces = [as_csv(rows), as_csv(rows, NAMES[::-1]), "\n", ",,\n", "short\n", "a,b,c,long\n", "a,b,c,\n"]
     file = open_rows(put(tmp_path, CLEAN + "".join(chance.choices(pieces, k=8))), NAMES)
     records = list(file.records())
+    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", chance.randrange(1, 80))
     assert batched(file) == [one for one in records if not isinstance(one, Broken)]
     assert [one for batch in file.batches(NAMES) for one in batch.broken] == [
         one for one in records if isinstance(one, Broken)
@@ -102,14 +101,14 @@ def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path):
     for cells in ([], [None, "Title"], [None, *NAMES], [None, 12, True, 0.25], [], [None, "007", "No", None]):
         sheet.append(cells)
     book.save(tmp_path / "book.xlsx")
-    assert list(read_records(tmp_path / "book.xlsx", NAMES)) == [
+    assert list(read_records(File(tmp_path / "book.xlsx"), NAMES)) == [
         (4, {"sample_id": "12", "choice": "True", "note": "0.25"}),
         (6, {"sample_id": "007", "choice": "No", "note": ""}),
     ]
     book.copy_worksheet(sheet)
     book.save(tmp_path / "book.xlsx")
     with pytest.raises(InputError, match="have the same columns"):
-        open_rows(tmp_path / "book.xlsx", NAMES)
+        open_rows(File(tmp_path / "book.xlsx"), NAMES)
 
 
 def test_a_list_under_an_expected_name_is_a_rows_own(tmp_path):
@@ -137,16 +136,16 @@ def zipped(name, content):
 DAMAGED = {
     "line 1: the JSON is cut short, after 2 whole rows": lambda: json.dumps(ROWS)[:-30],
     "line 3: the JSON is cut short": lambda: LINES[:-9],
-    "line 1: not valid JSON": lambda: str(ROWS[0]),
+    "line 1: not JSON": lambda: str(ROWS[0]),
     "line 2: not a JSON object": lambda: LINES.replace("\n", "\n5\n", 1),
     "line 3: a quote opens here": lambda: CLEAN.partition(", with")[0],
     "line 6: the header has 3 cells, but this row has 2": lambda: CLEAN + "a,b",
     'two columns are named "choice"': lambda: "choice,choice\n1,2",
-    "gzip data is damaged or cut short": lambda: SAVED["gzip"][:-12],
-    "Parquet file is damaged or cut short": lambda: b"PAR1" + b"\x15" * 99,
+    "not a whole gzip file": lambda: SAVED["gzip"][:-12],
+    "not a whole Parquet file": lambda: b"PAR1" + b"\x15" * 99,
     "workbook is damaged": lambda: zipped("xl/workbook.xml", "<a")[:-30],
     "a zip archive, but no .xlsx": lambda: zipped("a.csv", CLEAN),
-    "not text in UTF-8": lambda: "choice\nПривет".encode("cp1251"),
+    "line 2: not text in cp1252": lambda: "choice\nšťáva".encode("cp1250"),
     "git lfs pull": lambda: "version https://git-lfs.github.com/spec/v1\n",
     "a comment or a code fence": lambda: f"```json\n{LINES}```",
     "a web page": lambda: "<!DOCTYPE html><p>Sign in",
@@ -171,4 +170,4 @@ def test_a_far_cell_is_refused_before_the_sheet_is_laid_out(tmp_path):
     book.active["XFD1048576"] = "x"
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(InputError, match="over the limit of 20,000,000 cells"):
-        open_rows(tmp_path / "a.xlsx")
+        open_rows(File(tmp_path / "a.xlsx"))

@@ -6,14 +6,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit.metadata import croissant, statements
-from behaviorkit.metadata.describe import describe
+from behaviorkit.files.documents import objects_in
+from behaviorkit.metadata import statements
 from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.release.neurips.sample import sample
 from behaviorkit.release.readback import CroissantReader
 from behaviorkit.release.stage import stage
 from behaviorkit.repo.tree import Tree
+from tests.trees import describe, put
 
 
 def plain(value):
@@ -42,7 +43,7 @@ def assert_records_equal_arrow(folder):
         if "data" in one:
             assert records(one["@id"]) == plain(one["data"])
             continue
-        path = paths[next(node["fileObject"]["@id"] for node in croissant.nodes(one) if "fileObject" in node)]
+        path = paths[next(node["fileObject"]["@id"] for node in objects_in(one) if "fileObject" in node)]
         assert records(one["@id"]) == pq.read_table(folder / path).to_pylist(), one["@id"]
         compared.append(path)
     assert sorted(compared) == [path for path in Tree(folder).paths() if path.endswith(".parquet")]
@@ -51,7 +52,7 @@ def assert_records_equal_arrow(folder):
 def test_every_record_of_every_record_set_equals_arrows(simulated_tree, tmp_path):
     """On a few wallets of every table, as mlcroissant reads only some thousand records a second."""
     drawn = sample(Tree(simulated_tree), tmp_path / "few", PUBLICATION, 2)
-    assert len(drawn.contents.files) == sum(len(config.stems) for config in BENCHMARK.configs)
+    assert len(drawn.contents.places()) == sum(len(config.stems) for config in BENCHMARK.configs)
     assert_records_equal_arrow(tmp_path / "few")
 
 
@@ -62,27 +63,31 @@ def test_so_do_those_of_a_tree_that_we_did_not_build(theirs, tmp_path):
 
 def test_it_states_hashes_keys_splits_values_and_the_rai_keys(simulated_tree):
     document = json.loads((simulated_tree / "croissant.json").read_text())
-    assert document["conformsTo"] == "http://mlcommons.org/croissant/1.1" and set(statements.REQUIRED) <= set(document)
+    assert document["conformsTo"] == ["http://mlcommons.org/croissant/1.1", "http://mlcommons.org/croissant/RAI/1.0"]
+    assert (
+        document["creator"] == [{"@type": "sc:Organization", "name": "The behaviorbench project"}] and document["url"]
+    )
+    assert set(statements.REQUIRED) <= set(document)
     for file in document["distribution"]:
         data = (simulated_tree / file["contentUrl"]).read_bytes()
         assert (file["sha256"], file["contentSize"]) == (hashlib.sha256(data).hexdigest(), f"{len(data)} B")
-    fields = {node["@id"]: node for node in croissant.nodes(document) if node.get("@type") == "cr:Field"}
+    fields = {node["@id"]: node for node in objects_in(document) if node.get("@type") == "cr:Field"}
     assert all(field["description"] and ("dataType" in field or "subField" in field) for field in fields.values())
     sets = {one["@id"]: one for one in document["recordSet"]}
     assert all(one["key"] and all(key["@id"] in fields for key in one["key"]) for one in sets.values())
-    assert fields["trade-direct_test/split"]["references"] == {"field": {"@id": "splits/name"}}
-    assert sets["splits"]["data"][2] == {"splits/name": "test", "splits/url": "cr:TestSplit"}
+    assert fields["trade-direct_test/split"]["references"] == {"field": {"@id": "split_values/name"}}
+    assert sets["split_values"]["data"][2] == {"split_values/name": "test"} and "cr:Split" not in json.dumps(document)
     directions = fields["trade-direct_test/label_direction"]["references"]["field"]["@id"]
     assert [row[directions] for row in sets[directions.split("/")[0]]["data"]] == ["increase", "decrease", "close"]
 
 
 def only_table(folder, rows):
-    path = folder / "dataset/Trade/source/trades.parquet"
-    path.parent.mkdir(parents=True)
+    path = folder / "train.parquet"
     pq.write_table(rows, path)
-    describe(folder, PUBLICATION)
+    put(folder, {"metadata/release.yaml": "citation: None.\nlicense: mit\n"})
+    describe(folder)
     document, records = read(folder)
-    return document["recordSet"][0], records("trade-source_train")
+    return document["recordSet"][0], records("default_train")
 
 
 def test_deep_nesting_is_described_in_a_form_that_reads_and_says_so(tmp_path):
@@ -116,7 +121,6 @@ def test_odd_names_undeclared_values_and_other_types_keep_their_values(tmp_path)
     values = [[*list(record.values())[:-1], *list(record.values())[-1].values()] for record in records]
     assert values == [["BUY", "007", 1, 4, 7, True], [None, "1e3", 2, 5, 8, True], ["sell", "", 3, 6, 9, True]]
     assert [field["name"] for field in record_set["field"]] == list(columns)
-    assert "Stored as string; this project declares float64" in record_set["field"][1]["description"]
 
 
 @pytest.mark.parametrize("seed", range(3))

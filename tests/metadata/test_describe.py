@@ -15,13 +15,15 @@ from datasets import Features, load_dataset
 
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
-from behaviorkit.metadata import card
-from behaviorkit.metadata.describe import describe, plan
+from behaviorkit.metadata.describe import plan
 from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.polymarket.spec import BENCHMARK
+from behaviorkit.repo import card
+from behaviorkit.repo.survey import take_survey
 from behaviorkit.repo.tree import BUILD_RECORD, Tree
 from tests import published
 from tests.published import hashes
+from tests.trees import describe
 
 TEST = "benchmark/Belief/direct/test.parquet"
 RAI, RELEASE = "metadata/rai.yaml", "metadata/release.yaml"
@@ -43,13 +45,13 @@ def edit(path, old, new):
 def rebuild(folder, origin, **options):
     record = Tree(folder).record
     output.write_json(folder / BUILD_RECORD, record | {"origin": origin, "options": record["options"] | options})
-    return describe(folder, PUBLICATION)
+    return describe(folder)
 
 
 def test_the_generated_files_at_the_root_are_current():
-    stale = plan(Tree(Path(__file__).parents[2]), PUBLICATION)
+    stale = plan(take_survey(Tree(Path(__file__).parents[2]), BENCHMARK), PUBLICATION)
     assert not [*stale.changed, *stale.removed], "run: behaviorbench describe ."
-    assert stale.contents.origin == "simulated"
+    assert stale.contents.survey.origin == "simulated"
 
 
 def test_the_manifest_states_the_bytes_and_rows_of_every_data_file(simulated_tree):
@@ -87,17 +89,16 @@ def test_rows_are_valid_under_their_json_schema(simulated_tree):
 
 def test_the_same_tree_gives_the_same_bytes_whatever_the_folder_and_day(undescribed, tmp_path):
     other = shutil.copytree(undescribed, tmp_path / "another name")
-    describe(undescribed, PUBLICATION)
-    describe(other, PUBLICATION)
+    describe(undescribed)
+    describe(other)
     assert hashes(other) == hashes(undescribed)
-    assert not plan(Tree(other), PUBLICATION, date=datetime.date(2031, 1, 1)).changed
+    assert not plan(take_survey(Tree(other), BENCHMARK), PUBLICATION, date=datetime.date(2031, 1, 1)).changed
 
 
 def test_describe_imports_neither_datasets_nor_mlcroissant(described):
     code = (
-        "import sys, pathlib; from behaviorkit.metadata.describe import describe\n"
-        "from behaviorkit.polymarket.publishing import PUBLICATION\n"
-        "describe(pathlib.Path(sys.argv[1]), PUBLICATION); print({'datasets', 'mlcroissant'} & set(sys.modules))"
+        "import sys; from behaviorkit.api.publishing import describe\n"
+        "describe(sys.argv[1]); print({'datasets', 'mlcroissant'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, described], text=True).strip() == "set()"
 
@@ -106,7 +107,7 @@ def test_new_rows_are_not_served_from_the_cache_of_the_old(described):
     old = load_dataset(str(described), "belief-direct", split="test")["sample_id"][:]
     rows = pq.read_table(described / TEST)
     pq.write_table(rows.take(list(reversed(range(rows.num_rows)))), described / TEST)
-    describe(described, PUBLICATION)
+    describe(described)
     assert load_dataset(str(described), split="test")["sample_id"][:] == old[::-1]
 
 
@@ -116,14 +117,14 @@ def test_shards_are_described_and_loaded_like_one_file(described):
     for index, part in enumerate([rows.slice(0, 5), rows.slice(5)]):
         pq.write_table(part, described / TEST.replace("test", f"test-0000{index}-of-00002"))
     pq.write_table(rows, described / "benchmark/Belief/direct/test [copy].parquet")
-    describe(described, PUBLICATION)
+    describe(described)
     assert load_dataset(str(described), "belief-direct", split="test").to_list() == rows.to_pylist()
     assert len(load_dataset(str(described), "belief-direct-test-copy", split="train")) == rows.num_rows
     assert "belief-direct_test-00001-of-00002" in [one["@id"] for one in croissant(described)["recordSet"]]
 
     (described / TEST.replace("test", "test-00001-of-00002")).unlink()
     with pytest.raises(InputError, match="promise 2 shards"):
-        describe(described, PUBLICATION)
+        describe(described)
 
 
 def test_every_text_says_where_the_rows_came_from_and_follows_a_rebuild(described):
@@ -148,12 +149,15 @@ def test_every_text_says_where_the_rows_came_from_and_follows_a_rebuild(describe
 def test_edits_survive_a_rebuild_and_are_flagged_once(described):
     edit(described / RAI, "rai:dataUseCases:\n", "# Ask legal.\nrai:dataUseCases:\n- Teaching.\n")
     edit(described / RELEASE, "version: 0.1.0", "version: 2.3.4  # the spring release")
-    edit(described / RELEASE, "creators: []", "creators:\n  - {type: Person, name: Test Fixture}")
+    edit(described / RELEASE, "Organization\n  name: The behaviorbench project", "Person\n  name: Test Fixture")
     edit(described / "README.md", "| config | holds |", "| name | holds |")
     edit(described / "README.md", "## Use", "Our own words.\n\n## Use")
 
     warnings = rebuild(described, "rebuilt").warnings
-    assert warnings == [f"{RAI}: the tree changed, and the edited rai:dataUseCases was kept. Read it again."]
+    kept = [(RAI, "rai:dataUseCases"), (RELEASE, "creators")]
+    assert warnings == [
+        f"{path}: the tree changed, and the edited {key} was kept. Read it again." for path, key in kept
+    ]
     document = croissant(described)
     assert document["rai:dataUseCases"][0] == "Teaching." and "simulat" not in str(document["rai:dataBiases"])
     assert (document["version"], document["creator"]) == ("2.3.4", [{"@type": "sc:Person", "name": "Test Fixture"}])
@@ -161,7 +165,7 @@ def test_edits_survive_a_rebuild_and_are_flagged_once(described):
     assert "# Ask legal." in (described / RAI).read_text() and "# the spring" in (described / RELEASE).read_text()
     readme = (described / "README.md").read_text()
     assert "| name | holds |" in readme and "Our own words." in readme and "simulated" not in readme
-    again = describe(described, PUBLICATION)
+    again = describe(described)
     assert not again.changed and not again.warnings
 
 
@@ -174,7 +178,7 @@ def test_a_models_name_stays_text(described):
 def test_what_was_generated_for_a_table_that_has_gone_is_removed(described):
     (described / "metadata/schemas/mine.json").write_text("{}")
     shutil.rmtree(described / "benchmark")
-    assert describe(described, PUBLICATION).removed == ["metadata/schemas/belief-direct.json", "eval.yaml"]
+    assert describe(described).removed == ["metadata/schemas/belief-direct.json", "eval.yaml"]
     assert Tree(described).paths("metadata/schemas") == [
         f"metadata/schemas/{n}.json" for n in ("belief-support", "mine")
     ]
@@ -208,14 +212,14 @@ def test_bad_input_is_named_and_nothing_is_written(cli, undescribed, path, conte
 def test_keys_that_would_have_no_effect_get_a_warning(undescribed):
     (undescribed / RELEASE).write_text("citaton: x\n")
     (undescribed / RAI).write_text("dataBiases: none\nrai:hasSyntheticData: perhaps\n")
-    biases, synthetic, citation = describe(undescribed, PUBLICATION).warnings
+    biases, synthetic, citation = describe(undescribed).warnings
     assert 'Did you mean "rai:dataBiases"' in biases and 'Did you mean "citation"' in citation
     assert "true or false" in synthetic and "dataBiases" not in croissant(undescribed)
 
 
 def test_a_date_or_version_of_the_publishers_that_cannot_be_read_is_not_dropped_in_silence(theirs):
     (theirs / "croissant.json").write_text(json.dumps({"version": "spring", "datePublished": "01/06/2026"}))
-    version, date, *_ = describe(theirs, PUBLICATION).warnings
+    version, date, *_ = describe(theirs).warnings
     assert 'version is "spring"' in version and 'datePublished is "01/06/2026"' in date
 
 
@@ -230,7 +234,7 @@ def test_a_full_disk_leaves_the_tree_as_it_was(undescribed, monkeypatch):
     before = hashes(undescribed)
     monkeypatch.setattr(Path, "write_bytes", fill_up)
     with pytest.raises(OutputError, match="disk is full"):
-        describe(undescribed, PUBLICATION)
+        describe(undescribed)
     assert hashes(undescribed) == before
 
 
@@ -240,7 +244,7 @@ def test_a_run_that_was_stopped_while_moving_files_in_is_finished_by_the_next(cl
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(shutil, "move", stop)
-        describe(undescribed, PUBLICATION)
+        describe(undescribed)
     assert "up to date" in cli("describe", undescribed).out
 
 
@@ -261,14 +265,21 @@ def test_the_publishers_words_and_files_win(cli, theirs):
     assert [config["config_name"] for config in keys(theirs)["configs"]] == ["trade-direct"]
 
     document = croissant(theirs)
-    for key in published.CROISSANT.keys() - {"@context", "version", "creator", "recordSet", "prov:wasDerivedFrom"}:
+    for key in published.CROISSANT.keys() - {
+        "@context",
+        "conformsTo",
+        "version",
+        "creator",
+        "recordSet",
+        "prov:wasDerivedFrom",
+    }:
         assert document[key] == published.CROISSANT[key]
     assert (document["version"], document["creator"]) == ("1.0.0", [published.CROISSANT["creator"]])
     assert document["prov:wasDerivedFrom"] == {"@type": "prov:Entity", "name": "Their source"}
     assert document["@context"]["lab"] and document["rai:dataSocialImpact"]
     fields = {field["name"]: field for field in document["recordSet"][0]["field"]}
     assert fields["cohort"]["description"] == "The publishers' own word on the cohort."
-    assert fields["target"]["dataType"] == "sc:Text" and "JSON text" in fields["target"]["description"]
+    assert fields["target"]["dataType"] == "sc:Text"
     assert "up to date" in cli("describe", theirs).out
 
 
@@ -277,7 +288,7 @@ def test_only_a_tree_that_we_built_is_given_a_licence_text(described, theirs):
     edit(described / "README.md", "license: apache-2.0", "license: cc-by-4.0")
     for folder in (described, theirs):
         (folder / "LICENSE").unlink()
-        describe(folder, PUBLICATION)
+        describe(folder)
         assert not (folder / "LICENSE").exists()
     assert croissant(described)["license"] == "https://spdx.org/licenses/CC-BY-4.0.html"
 
@@ -305,6 +316,6 @@ def test_features_of_unusual_types_are_those_that_datasets_infers(undescribed):
     for name, values in unusual.items():
         rows = rows.append_column(name, values)
     pq.write_table(rows, undescribed / "dataset/Belief/support_set/data.parquet")
-    describe(undescribed, PUBLICATION)
+    describe(undescribed)
     loaded = load_dataset(str(undescribed), "belief-support", split="train")
     assert loaded.features == Features.from_arrow_schema(rows.schema) and loaded.to_list() == rows.to_pylist()

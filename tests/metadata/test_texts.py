@@ -5,10 +5,9 @@ import random
 import pytest
 import yaml
 
-from behaviorkit.metadata import card, texts
-from behaviorkit.metadata.describe import describe
-from behaviorkit.polymarket.publishing import PUBLICATION
-from behaviorkit.repo import links
+from behaviorkit.metadata import texts
+from behaviorkit.repo import card, links
+from tests.trees import describe
 
 SPELLINGS = [
     "{}: plain  # a remark\n",
@@ -41,11 +40,10 @@ def test_yaml_that_cannot_be_cut_by_lines_keeps_its_values(text):
 def test_a_card_keeps_its_prose_however_it_was_saved(undescribed, encoding, newline):
     prose = "# Données\n\nUne carte écrite à la main, déjà révisée.  \n\n---\n\nkey: not YAML\n".replace("\n", newline)
     (undescribed / "README.md").write_bytes(f"---{newline}license: mit{newline}---{newline}{prose}".encode(encoding))
-    describe(undescribed, PUBLICATION)
+    describe(undescribed)
     text = (undescribed / "README.md").read_bytes().decode()
-    ends = newline if encoding.startswith("utf-8") else "\n"
-    assert text.startswith(f"---{ends}license: mit{ends}") and text.endswith(f"---{ends}{prose.replace(newline, ends)}")
-    assert card.read_keys(text, "")["configs"] and not describe(undescribed, PUBLICATION).changed
+    assert text.startswith(f"---{newline}license: mit{newline}") and text.endswith(f"---{newline}{prose}")
+    assert card.read_keys(text, "")["configs"] and not describe(undescribed).changed
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit import api
+from behaviorkit.api import evaluating as api
 from behaviorkit.base.errors import InputError
 from behaviorkit.polymarket.tasks.shown import Line, Shown
 from tests import trees

@@ -17,12 +17,10 @@ from datasets import load_dataset
 
 import behaviorbench
 from behaviorkit.cli.main import app
-from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.repo.tree import Tree
 from tests.hub_api import READER, WRITER
 from tests.published import make_published
 from tests.respan.samples import published_rows, write_published
-from tests.trees import hashes
+from tests.trees import hashes, inventory
 
 ROOT = Path(__file__).parents[2]
 SCRIPT = ROOT / "scripts/prepare_salesforce_release.py"
@@ -58,7 +56,11 @@ def test_the_whole_handoff(hub, official, published, cli):
 
     ran = cli("release", "--source", TEMPORARY, "--push", "--yes")
     assert ran.code == 0, ran.err
-    for said in ("Left out: dataset/manifold", "delete  dataset/manifold/bets.jsonl", "delete  behaviorbench.py"):
+    for said in (
+        "dataset/manifold/, benchmark/Belief/Manifold/ (no part",
+        "delete  dataset/manifold/bets.jsonl",
+        "delete  behaviorbench.py",
+    ):
         assert said in ran.out
     assert f"restore commit {earlier}" in ran.out
     assert WRITER not in ran.out + ran.err
@@ -71,9 +73,9 @@ def test_the_whole_handoff(hub, official, published, cli):
 
     hub.login("")
     hub.fresh_caches()
-    tree = Tree(published)
+    tree = inventory(published)
     for config in ("belief-direct", "trade-direct"):
-        expected = tree.read(tree.find(BENCHMARK, config), "test").to_pylist()
+        expected = tree.find(config).read("test").to_pylist()
         assert load_dataset(OFFICIAL, config)["test"].to_list() == expected
         assert behaviorbench.load(config, "test", revision="v1.0.0").to_list() == expected
 
@@ -82,7 +84,7 @@ def test_the_whole_handoff(hub, official, published, cli):
         file["contentUrl"].startswith(f"{hub.url}/datasets/{OFFICIAL}/resolve/v1.0.0/")
         for file in document["distribution"]
     )
-    verified = f"{len(files) - 1} hashes, {len(tree.configs(BENCHMARK))} configs, {len(document['recordSet'])} Record"
+    verified = f"{len(files) - 1} hashes, {len(tree.configs)} configs, {len(document['recordSet'])} Record"
     assert verified in ran.out
     records = mlcroissant.Dataset(jsonld=document).records("trade-direct_test")
     assert [row["trade-direct_test/sample_id"].decode() for row in records] == [row["sample_id"] for row in expected]
@@ -238,7 +240,7 @@ def test_without_push_it_is_offline_and_says_what_would_happen(hub, official, sm
     before = hashes(small)
     ran = cli("release", "--source", small)
     assert (ran.code, hub.requests, hashes(small)) == (0, [], before)
-    assert "Left out: benchmark/Belief/Manifold\nLeft out: dataset/manifold" in ran.out
+    assert "Left out: dataset/manifold/, benchmark/Belief/Manifold/ (no part of BehaviorBench)" in ran.out
     assert f"would send at most {len(hashes(Path('dist/BehaviorBench')))} files" in ran.out
     assert "refused" not in ran.out
 
@@ -269,5 +271,5 @@ def test_the_script_says_how_to_install_the_project(tmp_path):
 
 def test_the_guide_has_every_option():
     options = [name for one in typer.main.get_command(app).commands["release"].params for name in one.opts]
-    assert len(options) == 8
+    assert len(options) == 10
     assert all(f"| `{option}" in GUIDE.read_text() for option in options)

@@ -1,18 +1,22 @@
 import json
 from collections import Counter
+from pathlib import Path
 
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from datasets import load_dataset
 
-from behaviorkit.metadata import card, croissant, describe, statements
+from behaviorkit.files.documents import objects_in
+from behaviorkit.metadata import croissant, describe, statements
 from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.release.gate import repo_url
 from behaviorkit.release.neurips import sample
 from behaviorkit.release.readback import CroissantReader
 from behaviorkit.release.stage import stage
+from behaviorkit.release.target import repo_url
+from behaviorkit.repo import card
+from behaviorkit.repo.survey import take_survey
 from behaviorkit.repo.tree import Tree
 from tests.published import hashes
 
@@ -21,7 +25,9 @@ SUPPORT = "dataset/Belief/support_set/data.parquet"
 
 def absolute(folder):
     """The tree with the URLs that a release has."""
-    describe.apply(describe.plan(Tree(folder), PUBLICATION, repo_url=repo_url("lab/bench")), folder)
+    describe.apply(
+        describe.plan(take_survey(Tree(folder), BENCHMARK), PUBLICATION, repo_url=repo_url("lab/bench")), folder
+    )
     return folder
 
 
@@ -169,7 +175,7 @@ def test_a_sample_of_a_published_tree_says_so_and_depends_only_on_its_seed(their
         drawn = sample.sample(Tree(theirs), tmp_path / name, PUBLICATION, 2, seed)
     assert hashes(tmp_path / "a") == hashes(tmp_path / "b")
     assert load(tmp_path / "a/metadata/manifest.json") != load(tmp_path / "c/metadata/manifest.json")
-    assert [one.name for one in drawn.contents.configs if one.loadable] == ["belief-direct", "trade-direct"]
+    assert [one.name for one in drawn.contents.loadable] == ["belief-direct", "trade-direct"]
     assert all(
         "sample for reviewers" in (tmp_path / "a" / path).read_text() for path in ("README.md", "croissant.json")
     )
@@ -230,3 +236,30 @@ def test_the_anonymous_variant_names_nobody_and_still_passes(cli, steps, theirs,
     assert card.read_keys(text, "") == card.read_keys((tree / "README.md").read_text(), "")
     (tree / "croissant.json").write_bytes((out / "croissant.json").read_bytes())
     assert not_passed(steps(tree)) == {"urls": "warning"}
+
+
+@pytest.mark.parametrize(
+    ("case", "failed", "words", "record"),
+    [
+        ("nested_subfield", {}, "", ["coot", "north"]),
+        ("fileset_alone", {"urls": "failed"}, "Relative URLs: rows.", ["coot", 4]),
+        ("field_without_source", {"schema": "failed"}, "reads as null: birds/count.", ["coot", None]),
+    ],
+)
+def test_other_peoples_croissant_files(steps, case, failed, words, record):
+    file = Path(__file__).parents[1] / "cases/croissant" / case / "croissant.json"
+    found = steps(file)
+    assert not_passed(found) == failed and words in " ".join(found.values()) and "1 of 1 RecordSets" in found["records"]
+    local = {one["@id"]: file.with_name(one["name"]) for one in load(file)["distribution"]}
+    first = CroissantReader(load(file), file).first_record("birds", local)
+    leaves = [value for node in objects_in(first) for value in node.values() if not isinstance(value, dict)]
+    assert [value.decode() if isinstance(value, bytes) else value for value in leaves] == record
+
+
+def test_it_warns_when_the_online_checker_is_likely_to_run_out_of_memory(steps, described):
+    path = absolute(described) / "croissant.json"
+    document = load(path)
+    document["distribution"][0]["contentSize"] = "900 MB"
+    path.write_text(json.dumps(document))
+    size = steps(path)["size"]
+    assert size.startswith("warning") and "memory" in size and "neurips sample" in size and "reviewers need" not in size

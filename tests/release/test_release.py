@@ -9,17 +9,16 @@ import pyarrow.parquet as pq
 import pytest
 from datasets import load_dataset
 
-from behaviorkit.base.errors import InputError, LfsPointerError, OutputError
-from behaviorkit.files import parquet
-from behaviorkit.metadata.describe import describe
+import behaviorbench
+from behaviorkit.base.errors import InputError, OutputError
+from behaviorkit.files import writing
 from behaviorkit.polymarket.publishing import PUBLICATION
-from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.release import readback
-from behaviorkit.release.gate import GateError, release
+from behaviorkit.release.gate import GateError
 from behaviorkit.release.stage import stage
-from behaviorkit.repo.shipping import shipped
-from behaviorkit.repo.tree import Tree, open_tree
+from behaviorkit.repo.tree import Tree
 from tests.published import hashes
+from tests.trees import describe, inventory
 
 TEST = "benchmark/Belief/direct/test.parquet"
 POINTER = b"version https://git-lfs.github.com/spec/v1\r\noid sha256:00\r\nsize 1\r\n"
@@ -33,11 +32,11 @@ def add(folder, files):
 
 
 def run(source, out):
-    return release(open_tree(source), out, PUBLICATION, "lab/bench")
+    return behaviorbench.release(source, out, "lab/bench")
 
 
 def codes(error):
-    return {finding.code for finding in error.value.report.errors}
+    return {finding["code"] for finding in error.value.report["findings"] if finding["severity"] == "error"}
 
 
 def test_a_project_ships_its_data_and_docs_without_its_code(described, tmp_path):
@@ -50,26 +49,28 @@ def test_a_project_ships_its_data_and_docs_without_its_code(described, tmp_path)
     before, out = hashes(described), tmp_path / "behaviorbench"
 
     staged = run(described, out)
-    assert hashes(described) == before and not staged.report.findings and not staged.warnings
-    assert sorted(hashes(out)) == expected == shipped(Tree(out), BENCHMARK)
-    assert staged.left_out == ["MANIFOLD", "dataset/Belief/support_set/Manifold", "docs/deep/manifold"]
+    assert hashes(described) == before and not staged["check"]["findings"] and not staged["warnings"]
+    assert sorted(hashes(out)) == expected == inventory(out).shipment.paths
+    excluded = ["MANIFOLD/", "dataset/Belief/support_set/Manifold/", "docs/deep/"]
+    assert [path for path, why in staged["left_out"].items() if why == "no part of BehaviorBench"] == excluded
+    assert set(staged["left_out"]) - set(excluded) == {"behaviorbench.py", "notes.md", "tests/"}
     assert (out / "README.md").read_text().endswith("api tests CI more ![plot](figures/plot.png)\n")
     assert (out / "docs/guide.md").read_text() == "api, [card](../README.md)"
     urls = [file["contentUrl"] for file in json.loads((out / "croissant.json").read_text())["distribution"]]
     assert any(url.endswith(f"/datasets/lab/bench/resolve/v0.1.0/{TEST}") for url in urls)
     assert all(url.startswith("https://") for url in urls)
-    assert (staged.origin, staged.tag, staged.streamed, staged.record_sets) == ("simulated", "v0.1.0", [], 5)
-    assert load_dataset(str(out), "belief-direct").num_rows == staged.loaded["belief-direct"]
+    assert [staged[key] for key in ("origin", "tag", "streamed", "record_sets")] == ["simulated", "v0.1.0", [], 5]
+    assert load_dataset(str(out), "belief-direct").num_rows == staged["configs"]["belief-direct"]
 
 
 def test_a_published_tree_gains_twins_with_one_schema_and_no_value_retyped(hub, theirs, tmp_path):
     hub.seed("temporary/bench", theirs)
     staged = run("temporary/bench", out := tmp_path / "any name")
-    assert {finding.code for finding in staged.report.findings} == {"published-count", "split-missing"}
-    assert staged.twins == [TEST.replace("test", split) for split in ("train", "validation", "test")]
+    assert {one["code"] for one in staged["check"]["findings"]} == {"published-count", "split-missing", "rai-draft"}
+    assert staged["added"] == [TEST.replace("test", split) for split in ("train", "validation", "test")]
     before, after = hashes(theirs), hashes(out)
     assert all(after[path] == before[path] for path in before if path.startswith(("benchmark", "docs")))
-    assert len({pq.read_schema(out / path) for path in staged.twins}) == 1
+    assert len({pq.read_schema(out / path) for path in staged["added"]}) == 1
     for split, rows in load_dataset(str(out), "belief-direct").items():
         with gzip.open(theirs / f"benchmark/Belief/direct/{split}.jsonl.gz") as lines:
             assert rows.to_list() == [json.loads(line) for line in lines]
@@ -82,13 +83,12 @@ def test_a_published_tree_gains_twins_with_one_schema_and_no_value_retyped(hub, 
 def test_a_large_twin_is_sharded_under_the_originals_name(theirs, tmp_path, monkeypatch):
     folder = theirs / "benchmark/Belief/direct"
     (folder / "validation.jsonl.gz").rename(folder / "belief_val.jsonl.gz")
-    monkeypatch.setattr(parquet, "SHARD_BYTES", 1)
-    monkeypatch.setattr(parquet, "ROW_GROUP_BYTES", 40_000)
+    monkeypatch.setattr(writing, "SHARD_BYTES", 1)
+    monkeypatch.setattr(writing, "ROW_GROUP_BYTES", 40_000)
     stage(Tree(theirs), tmp_path / "out", PUBLICATION)
-    source, copy = Tree(theirs), Tree(tmp_path / "out")
-    found = copy.find(BENCHMARK, "belief-direct")
-    assert len(found.parquet["validation"]) > 1 and "belief_val-00000-of-" in found.parquet["validation"][0]
-    assert copy.read(found, "validation") == source.read(source.find(BENCHMARK, "belief-direct"), "validation")
+    source, copy = (inventory(folder).find("belief-direct") for folder in (theirs, tmp_path / "out"))
+    assert len(copy.files("validation")) > 1 and "belief_val-00000-of-" in copy.files("validation")[0]
+    assert copy.read("validation") == source.read("validation")
 
 
 def test_twins_take_the_types_of_the_splits_that_are_parquet_already(theirs, tmp_path):
@@ -99,7 +99,7 @@ def test_twins_take_the_types_of_the_splits_that_are_parquet_already(theirs, tmp
     for name, kind in narrow.items():
         rows = rows.set_column(rows.schema.get_field_index(name), name, rows[name].cast(kind))
     pq.write_table(rows, theirs / TEST)
-    twins = stage(Tree(theirs), tmp_path / "out", PUBLICATION).twins
+    twins = stage(Tree(theirs), tmp_path / "out", PUBLICATION).added
     types = [pq.read_schema(tmp_path / "out" / path).field(name).type for path in twins for name in narrow]
     assert types == [pa.int32(), pa.float32(), pa.large_string(), pa.float64()] * 2, "no float32 holds the confidences"
     assert load_dataset(str(tmp_path / "out"), "belief-direct", split="test").to_list() == rows.to_pylist()
@@ -118,8 +118,12 @@ def test_a_source_without_a_date_keeps_the_day_of_its_first_staging(theirs, tmp_
 def test_every_lfs_pointer_is_named(described, tmp_path):
     (described / TEST).write_bytes(b"\xef\xbb\xbf" + POINTER)
     add(described, {"docs/figure.png": POINTER, "manifold/left.parquet": POINTER})
-    with pytest.raises(LfsPointerError, match=f"not the data:\n  {TEST}\n  docs/figure.png\nIn the clone"):
+    with pytest.raises(GateError, match="git lfs pull") as error:
         run(described, tmp_path / "out")
+    named = [one["file"] for one in error.value.report["findings"] if one["code"] == "lfs-pointer"]
+    assert named == [TEST, "docs/figure.png"]
+    with pytest.raises(InputError, match=f"not the data:\n  {TEST}\n  docs/figure.png\nIn the clone"):
+        behaviorbench.describe(described, tmp_path / "out")
     assert [path.name for path in tmp_path.iterdir()] == ["tree"]
 
 
@@ -127,8 +131,10 @@ def test_symbolic_links_that_a_copy_would_hide_are_refused(described, tmp_path):
     add(tmp_path, {"private/notes.md": "mine"})
     (described / "docs/notes.md").symlink_to(tmp_path / "private/notes.md")
     (described / "docs/more").symlink_to(tmp_path / "private")
-    with pytest.raises(InputError, match=r"docs/more\n  docs/notes\.md"):
+    with pytest.raises(GateError) as error:
         run(described, tmp_path / "out")
+    named = [(one["code"], one["file"]) for one in error.value.report["findings"]]
+    assert named == [("link-outside", "docs/more"), ("link-outside", "docs/notes.md")]
 
 
 def test_a_failed_gate_gives_every_finding_and_leaves_the_earlier_output(described, tmp_path):
@@ -153,7 +159,7 @@ def test_a_config_that_datasets_cannot_load_fails_the_gate(described, tmp_path):
     path = described / "dataset/Belief/support_set/data.parquet"
     rows = pq.read_table(path)
     pq.write_table(rows.append_column("odd", pa.array([[1]] * rows.num_rows, pa.list_view(pa.int8()))), path)
-    describe(described, PUBLICATION)
+    describe(described)
     with pytest.raises(GateError, match="cannot load the config belief-support") as error:
         run(described, tmp_path / "out")
     assert codes(error) == {"config-unloadable"}
@@ -173,10 +179,10 @@ def test_large_tables_are_read_in_part_and_the_hub_is_never_asked(hub, described
     monkeypatch.setattr(datasets.config, "S3_DATASETS_BUCKET_PREFIX", hub.url)
     monkeypatch.setattr(datasets.DatasetBuilder, "download_and_prepare", lambda *_, **__: pytest.fail("unpacked"))
     staged = run(described, tmp_path / "out")
-    assert staged.streamed == ["belief-direct", "belief-support"] and staged.record_sets == 5
+    assert staged["streamed"] == ["belief-direct", "belief-support"] and staged["record_sets"] == 5
     assert not hub.requests and datasets.config.HF_UPDATE_DOWNLOAD_COUNTS
 
-    reader = readback.CroissantReader(json.loads((staged.folder / "croissant.json").read_text()))
+    reader = readback.CroissantReader(json.loads((tmp_path / "out/croissant.json").read_text()))
     assert reader.first_record("belief-direct_test", {TEST: described / TEST})
     with pytest.raises(InputError, match="not identical"):
         reader.first_record("belief-direct_test", {TEST: described / TEST.replace("test", "train")})

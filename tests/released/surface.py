@@ -19,7 +19,7 @@ def _default(value):
 
 
 def _signature(value):
-    if not callable(value) or (inspect.isclass(value) and issubclass(value, Exception)):
+    if not callable(value) or (inspect.isclass(value) and issubclass(value, Exception | dict)):
         return []
     return [
         {"name": name, "kind": one.kind.name, "default": _default(one.default)}

@@ -5,6 +5,7 @@ import hashlib
 import io
 import json
 import random
+import threading
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,9 +15,9 @@ from huggingface_hub import constants
 
 import behaviorbench
 from behaviorkit.base.errors import HubError, InputError, LfsPointerError, UnknownNameError
-from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.repo.tree import HubTree, Tree, open_tree
 from tests.hub_api import SIGNATURE
+from tests.trees import inventory
 
 REPO = "owner/name"
 TRAIN, TEST = (f"benchmark/Belief/direct/{split}.parquet" for split in ("train", "test"))
@@ -51,7 +52,7 @@ def test_a_hub_tree_answers_as_the_same_folder_does(hub, tmp_path):
     for folder in ("", "docs", "benchmark/Belief", "absent"):
         for recursive in (False, True):
             assert remote.paths(folder, recursive) == local.paths(folder, recursive)
-    assert remote.configs(BENCHMARK) == local.configs(BENCHMARK)
+    assert inventory(remote).declared == inventory(local).declared
     assert (remote.exists("docs"), remote.exists("absent"), remote.origin) == (False, False, "published")
     assert hub.fetched() == set()
     for path in local.paths():
@@ -172,7 +173,7 @@ def test_unknown_names_list_what_the_repo_has(hub, repo):
         behaviorbench.load("belief-dirct", source=REPO)
     with pytest.raises(UnknownNameError, match="train, test"):
         ids("validation")
-    assert hub.fetched() == set()
+    assert hub.fetched() <= {"README.md"}
 
 
 @BOTH_WAYS
@@ -211,3 +212,14 @@ def test_a_download_spoilt_on_the_way_is_not_served_or_kept(hub, repo):
         ids()
     hub.faults.clear()
     assert ids() == rows
+
+
+def test_a_listing_that_never_comes_is_given_up(hub, repo, monkeypatch):
+    monkeypatch.setattr("behaviorkit.repo.hub.LISTING_SECONDS", 0.2)
+    over = threading.Event()
+    hub.fail("info", lambda request: over.wait(20) and "drop")
+    try:
+        with pytest.raises(HubError, match="took too long"):
+            ids()
+    finally:
+        over.set()

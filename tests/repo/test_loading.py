@@ -12,7 +12,9 @@ import pytest
 import behaviorbench
 from behaviorkit.base.errors import InputError, LfsPointerError, UnknownNameError
 from behaviorkit.polymarket.spec import BENCHMARK
-from tests.trees import rows
+from tests.published import make_published
+from tests.reworded import make_reworded
+from tests.trees import inventory, rows
 
 ROOT = Path(__file__).parents[2]
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
@@ -87,7 +89,7 @@ def test_an_lfs_pointer_is_named_and_other_splits_still_load(tree, saved):
     (tree / "benchmark/Belief/direct/train.parquet").write_bytes(saved)
     assert len(behaviorbench.load("belief-direct", "test", tree))
     for way in ("load", "load, streaming", "builder"):
-        with pytest.raises(LfsPointerError, match=r"direct/train\.parquet is a Git LFS pointer.*git lfs pull"):
+        with pytest.raises(LfsPointerError, match=r"direct/train\.parquet: is a Git LFS pointer.*git lfs pull"):
             WAYS[way](tree, "belief-direct")
 
 
@@ -106,36 +108,53 @@ def test_a_damaged_file_and_a_wrong_folder_are_named(tree, tmp_path):
         behaviorbench.load("belief-direct", "test", tree)
     with pytest.raises(InputError, match="no such folder"):
         behaviorbench.load("belief-direct", source=tmp_path / "absent")
-    with pytest.raises(InputError, match="holds no benchmark's data"):
+    with pytest.raises(InputError, match="holds no tables"):
         behaviorbench.load("belief-direct", source=tree / "docs")
 
 
 SCRIPT = """
-import json, sys, datasets
+import importlib.util, json, sys, datasets
 assert datasets.__version__.startswith("3.6"), datasets.__version__
 script, folder, *configs = sys.argv[1:]
 result = {}
 for config in configs:
-    loaded = datasets.load_dataset(script, config, data_dir=folder, trust_remote_code=True)
+    loaded = datasets.load_dataset(script, config, data_dir=folder or None, trust_remote_code=True)
     rows = [row for split in loaded.values() for row in split]
     result[config] = [str(loaded["train"].features.arrow_schema.types), rows]
 streamed = datasets.load_dataset(script, split="test", streaming=True, trust_remote_code=True)
-print(json.dumps([result, list(streamed)]))
+print(json.dumps([result, list(streamed), bool(importlib.util.find_spec("behaviorkit"))]))
 """
 
 
-def test_the_loading_script_on_datasets_3_6(simulated_tree, tmp_path):
-    python = os.environ.get("BEHAVIORBENCH_DATASETS36_PYTHON") or pytest.skip(
-        "BEHAVIORBENCH_DATASETS36_PYTHON is not set"
-    )
-    names = [config.name for config in BENCHMARK.configs]
-    command = [python, "-c", SCRIPT, ROOT / "behaviorbench.py", simulated_tree, *names]
-    ran = subprocess.run(
-        command, capture_output=True, text=True, cwd=tmp_path, env=os.environ | {"HF_HOME": str(tmp_path)}
-    )
+def run_script(variable, home, *arguments, environment=os.environ):
+    python = os.environ.get(variable) or pytest.skip(f"{variable} is not set")
+    home.mkdir()
+    environment = {**environment, "HF_HOME": str(home)}
+    ran = subprocess.run([python, "-c", SCRIPT, *arguments], capture_output=True, text=True, cwd=home, env=environment)
     assert ran.returncode == 0, ran.stderr
-    loaded, beside_the_script = json.loads(ran.stdout)
-    assert loaded == {
+    return json.loads(ran.stdout)
+
+
+def test_the_loading_script_on_datasets_3_6(simulated_tree, tmp_path):
+    names = [config.name for config in BENCHMARK.configs]
+    arguments = (ROOT / "behaviorbench.py", simulated_tree, *names)
+    loaded, beside_the_script, has_kit = run_script("BEHAVIORBENCH_OLDEST_PYTHON", tmp_path / "home", *arguments)
+    assert has_kit and loaded == {
         one.name: [str(one.table.schema.types), rows(simulated_tree, one.name)] for one in BENCHMARK.configs
     }
     assert beside_the_script == [row for row in rows(ROOT, "belief-direct") if row["split"] == "test"]
+
+
+@pytest.mark.parametrize("shape", ["built", "published", "reworded", "on the Hub"])
+def test_the_script_stands_alone_in_a_tree(simulated_tree, tmp_path, hub, shape):
+    make = {"published": make_published, "reworded": make_reworded}.get(shape, shutil.copytree)
+    tree = make(simulated_tree, tmp_path / "rows [2024]")
+    script = shutil.copy(ROOT / "behaviorbench.py", tree)
+    if shape == "on the Hub":
+        hub.seed(script := "lab/behaviorbench", tree)
+    names = [name for name, found in inventory(tree).configs.items() if found.config.interface]
+    names = names[:1] if shape == "on the Hub" else names
+    arguments = ("BEHAVIORBENCH_SCRIPT_PYTHON", tmp_path / "home", script, "", *names)
+    loaded, streamed, has_kit = run_script(*arguments, environment=hub.environment() | {"PYTHONSAFEPATH": "1"})
+    assert not has_kit and {name: loaded[name][1] for name in names} == {name: rows(tree, name) for name in names}
+    assert streamed == inventory(tree).find("belief-direct").read("test").to_pylist()

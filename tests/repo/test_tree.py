@@ -1,56 +1,24 @@
 """Finding and reading the files of trees that we did not write."""
 
 import gzip
-import json
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.files import jsonl
-from behaviorkit.polymarket.spec import BENCHMARK
+from behaviorkit.files import opening
 from behaviorkit.repo.tree import Tree
+from tests.trees import inventory, lines, put
 
 TEST = "benchmark/Belief/direct/test"
 
 
 def tree_of(folder, files):
-    for path, content in files.items():
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, dict):
-            pq.write_table(pa.table(content), folder / path)
-        else:
-            (folder / path).write_bytes(content)
-    return Tree(folder)
+    return Tree(put(folder, files))
 
 
 def read(tree):
-    return tree.read(tree.find(BENCHMARK, "belief-direct"), "test")
-
-
-def lines(*rows):
-    return "".join(json.dumps(row) + "\n" for row in rows).encode()
-
-
-def test_files_are_found_by_folder_and_by_the_words_in_their_names(tmp_path):
-    paths = [
-        "benchmark/Belief/direct/belief_direct_val.jsonl.gz",
-        "benchmark/Belief/direct/test/part-0.parquet",
-        "benchmark/Belief/direct/test/Manifold/part-0.parquet",
-        "dataset/Belief/source/all_stances.parquet",
-        "dataset/Trade/source/polymarket_price_matched.parquet",
-        "dataset/Trade/source/fees.parquet",
-        "benchmark/Belief/direct/belief_direct_val.jsonl",
-    ]
-    found = tree_of(tmp_path, dict.fromkeys(paths, b"")).configs(BENCHMARK)
-    assert {(name, split): one.files(split) for name, one in found.items() for split in one.splits} == {
-        ("belief-direct", "validation"): (paths[0],),
-        ("belief-direct", "test"): (paths[1],),
-        ("belief-source", "train"): (paths[3],),
-        ("trade-price-matched", "train"): (paths[4],),
-        ("trade-source-fees", "train"): (paths[5],),
-    }
+    return inventory(tree).find("belief-direct").read("test")
 
 
 def test_json_lines_values_are_not_retyped(tmp_path):
@@ -89,15 +57,15 @@ def test_shards_that_disagree_get_one_schema(tmp_path):
     [
         (lines({"a": 1}), "not a whole gzip file"),
         (gzip.compress(lines({"a": 1}))[:-9], "not a whole gzip file"),
-        (gzip.compress(lines({"a": 1}) + b'{"a": '), "line 2: not JSON"),
+        (gzip.compress(lines({"a": 1}) + b'{"a": '), "line 2: the JSON is cut short"),
         (gzip.compress(b"[1]\n"), "line 1: not a JSON object"),
-        (gzip.compress(b'{"a": "\xe9"}\n'), "not UTF-8"),
+        (gzip.compress(b'{"a": "\x81"}\n'), "line 1: not text"),
         (gzip.compress(b" " * 2000), "line 1: over"),
     ],
     ids=range(6),
 )
 def test_damaged_json_lines_are_named(tmp_path, monkeypatch, content, said):
-    monkeypatch.setattr(jsonl, "MAX_LINE", 1000)
+    monkeypatch.setattr(opening, "MAX_LINE", 1000)
     with pytest.raises(InputError, match=rf"test\.jsonl\.gz.*{said}"):
         read(tree_of(tmp_path, {f"{TEST}.jsonl.gz": content}))
 

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from behaviorkit.metadata import card
+from behaviorkit.repo import card
 from behaviorkit.respan.behaviors import Behavior
 from behaviorkit.respan.spec import LABELS
 from behaviorkit.respan.voting import Pair, agreement

@@ -6,7 +6,7 @@ import pytest
 from datasets import load_dataset
 
 import behaviorbench
-from behaviorkit.metadata import card
+from behaviorkit.repo import card
 from tests.respan.samples import exchange, published_rows, say, write_lines, write_published
 
 

@@ -94,10 +94,6 @@ def _attempt(
             output.write_json(record, task(Attempt(folder, share), *arguments))
     except BaseException as error:
         shutil.rmtree(folder, ignore_errors=True)
-        if any(
-            words in str(error) for words in ("No space left", "quota exceeded", "File too large", "max_temp_directory")
-        ):
-            raise output.disk_full(work.parent) from None
         if isinstance(error, duckdb.OutOfMemoryException | MemoryError):
             raise ResourceError(
                 "The build ran out of memory. Raise --memory or lower --threads, and run again."

@@ -11,11 +11,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from behaviorkit.files.parquet import ShardWriter
+from behaviorkit.files.writing import ShardWriter, shard_name
 from behaviorkit.polymarket.building import tables
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.spec import BENCHMARK, SPLITS
-from behaviorkit.repo import layout
 
 FILE_ROWS = 2_000_000
 PROMPT_FILE_ROWS = 400_000
@@ -68,7 +67,7 @@ def write(attempt: Attempt, job: Job) -> list[dict[str, Any]]:
                 schema = table.schema
                 if (config, split) not in writers:
                     name = _namer(attempt.folder, f"{config}-{split}")
-                    writers[config, split] = stack.enter_context(ShardWriter(name, schema, table))
+                    writers[config, split] = stack.enter_context(ShardWriter(name, schema, table.distinct))
                 writers[config, split].write(pa.table([columns[name] for name in schema.names], schema=schema))
     return [
         {
@@ -106,7 +105,7 @@ def name_files(written: Iterable[dict[str, Any]]) -> tuple[dict[str, str], dict[
         for split in config.stems:
             shards = parts[config.name, split]
             for number, part in enumerate(shards):
-                stem = layout.shard_name(config.path(split, ""), number, len(shards))
+                stem = shard_name(config.path(split, ""), number, len(shards))
                 files |= {stem + ending: path for ending, path in part["paths"].items()}
                 rows[config.name][split] = rows[config.name].get(split, 0) + part["rows"]
     return files, dict(rows)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.checks import Finding, Rows, Skipped, Subject, config_check, row_check
+from behaviorkit.checks import CheckContext, Finding, Rows, Skipped, config_check, row_check
 from behaviorkit.checks.keys import differences
 from behaviorkit.polymarket.spec import BEHAVIOR_FEATURES, PRICE_MATCHED, SEMANTIC, STANCES
 from behaviorkit.repo.layout import Found
@@ -17,7 +17,7 @@ _ABOUT = ("wallet", "market_id", "stance_first_block", "stance_last_block", "blo
 
 def _apart(rows: Rows, one: pa.Array, other: pa.Array) -> pa.Array:
     one, other = (values.cast(pa.float64(), safe=False) for values in (one, other))
-    allowed = pc.add(pc.multiply(pc.abs(other), 1e-6 if rows.subject.published else 1e-9), rows.subject.tolerance)
+    allowed = pc.add(pc.multiply(pc.abs(other), 1e-6 if rows.context.is_theirs else 1e-9), rows.context.tolerance)
     return pc.invert(pc.less_equal(pc.abs(pc.subtract(one, other)), allowed))
 
 
@@ -32,7 +32,7 @@ def confidence_formula(rows: Rows) -> Iterator[Finding]:
 def target_differs(rows: Rows) -> Iterator[Finding]:
     text, number = _ANSWERS[str(rows.config.task)]
     pair = [rows[f"target.{text}"], rows[f"label_{text}"]]
-    if rows.subject.published:
+    if rows.context.is_theirs:
         pair = [pc.utf8_lower(pc.utf8_trim_whitespace(values)) for values in pair]
     yield from rows.flag(pc.not_equal(*pair), f"target.{text} is not label_{text}", f"target.{text}")
     wrong = _apart(rows, rows[f"target.{number}"], rows[f"label_{number}"])
@@ -40,43 +40,43 @@ def target_differs(rows: Rows) -> Iterator[Finding]:
 
 
 @config_check("interfaces-differ", REBUILD, applies=lambda config: config.interface)
-def interfaces_differ(subject: Subject, found: Found) -> Iterator[Finding | Skipped]:
+def interfaces_differ(context: CheckContext, found: Found) -> Iterator[Finding | Skipped]:
     """Each interface is held against the task's splits or, failing those, against its first interface."""
     task = str(found.config.task)
-    others = [one for one in subject.configs.values() if one.config.task == task and len(one.config.stems) > 1]
+    others = [one for one in context.configs.values() if one.config.task == task and len(one.config.stems) > 1]
     others.sort(key=lambda one: bool(one.config.interface))
     for split in found.splits:
         paths = found.files(split)
-        if broken := subject.broken(paths):
+        if broken := context.broken(paths):
             yield from broken
             continue
         candidates = (one.files(split) for one in others if split in one.splits)
-        usable = [files for files in candidates if not subject.broken(files) and subject.has(files, "sample_id")]
+        usable = [files for files in candidates if not context.broken(files) and context.has(files, "sample_id")]
         if paths not in usable:
             yield Skipped(paths[0], "it has no column sample_id")
         elif len(usable) == 1:
             yield Skipped(paths[0], "no other interface has this split's sample_id")
         elif paths != (model := usable[0]):
-            columns = {name: name for name in _ABOUT if subject.has((*paths, *model), name)}
+            columns = {name: name for name in _ABOUT if context.has((*paths, *model), name)}
             for answer in _ANSWERS[task]:
-                here, there = (_label(subject, files, answer) for files in (paths, model))
+                here, there = (_label(context, files, answer) for files in (paths, model))
                 if here and there:
                     columns[here] = there
                 else:
                     yield Skipped((model if here else paths)[0], f"it has no column label_{answer}")
-            yield from differences(subject, paths, model, ("sample_id",), columns, ordered=not subject.published)
+            yield from differences(context, paths, model, ("sample_id",), columns, ordered=not context.is_theirs)
 
 
-def _label(subject: Subject, paths: tuple[str, ...], answer: str) -> str | None:
-    return next((name for name in (f"label_{answer}", f"target.{answer}") if subject.has(paths, name)), None)
+def _label(context: CheckContext, paths: tuple[str, ...], answer: str) -> str | None:
+    return next((name for name in (f"label_{answer}", f"target.{answer}") if context.has(paths, name)), None)
 
 
 @config_check("trades-differ", REBUILD, applies=lambda c: c.table in (PRICE_MATCHED, SEMANTIC, BEHAVIOR_FEATURES))
-def trades_differ(subject: Subject, found: Found) -> Iterator[Finding | Skipped]:
-    if subject.published:
+def trades_differ(context: CheckContext, found: Found) -> Iterator[Finding | Skipped]:
+    if context.is_theirs:
         return
-    if trades := subject.configs.get("trade-source"):
-        yield from differences(subject, found.files("train"), trades.files("train"), ("trade_id",), {}, ordered=False)
+    if trades := context.configs.get("trade-source"):
+        yield from differences(context, found.files("train"), trades.files("train"), ("trade_id",), {}, ordered=False)
     else:
         yield Skipped(found.files("train")[0], "the table of trades is not there")
 

@@ -37,7 +37,7 @@ def _signs(column: str) -> str | None:
     return None if _WRITTEN.search(name) else f"(?s){_AS_NAME}|{_AS_URL}|{_IN_JSON}"
 
 
-@row_check("manifold-rows", "Make the table again without these rows.")
+@row_check("manifold-rows", "Make the table again without these rows.", waivable=False)
 def manifold_rows(rows: Rows) -> Iterator[Finding]:
     for cells in rows.texts():
         if signs := _signs(cells.name):

@@ -43,7 +43,7 @@ def history_length(rows: Rows) -> Iterator[Finding]:
         first = pc.match_substring_regex(suspects, r"^\d+\. ").fill_null(False).to_numpy(zero_copy_only=False)
         long[long] = lines + first > limit
     # The publishers state the limit for Belief only, and may number the rows that they retrieve.
-    severity = "error" if rows.config.name == "belief-direct" else rows.subject.own_rule
+    severity = "error" if rows.config.name == "belief-direct" else rows.context.own_rule
     yield from rows.flag(long, f"input_text has more than {limit} numbered history lines", severity=severity)
 
 
@@ -86,7 +86,7 @@ def retrieval_time(rows: Rows) -> Iterator[Finding]:
 @row_check("retrieval-length", REBUILD, applies=_retrieves)
 def retrieval_length(rows: Rows) -> Iterator[Finding]:
     many = pc.greater(pc.list_value_length(rows["retrieved"]), RETRIEVAL_LIMIT)
-    severity = "error" if rows.config.task == "belief" else rows.subject.own_rule
+    severity = "error" if rows.config.task == "belief" else rows.context.own_rule
     yield from rows.flag(many, f"more than {RETRIEVAL_LIMIT} rows are retrieved", severity=severity)
 
 

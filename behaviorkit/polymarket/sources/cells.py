@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviorkit.files import numbers, times
+from behaviorkit.files.numbers import matches
 from behaviorkit.files.rows import as_text, text_array
-from behaviorkit.polymarket.sources import notation
-from behaviorkit.polymarket.sources.notation import matches
 from behaviorkit.polymarket.sources.options import ReadOptions
 
 MAX_AMOUNT = 10**15
@@ -177,17 +177,17 @@ class Cells:
         """Columns that share a decimal mark. In a row where a column is not `needed`, what is no number is NaN."""
         found = {name: self._native(name) for name in names}
         texts = {name: self.text(name) for name, values in found.items() if values is None}
-        self.style.decimal_mark = mark = self.style.decimal_mark or notation.decimal_mark(texts.values())
+        self.style.decimal_mark = mark = self.style.decimal_mark or numbers.decimal_mark(texts.values())
         columns = []
         for name, rows in zip(names, needed or [True] * len(names), strict=True):
-            values = notation.numbers(texts[name], mark) if name in texts else found[name]
+            values = numbers.numbers(texts[name], mark) if name in texts else found[name]
             assert values is not None
             if (unread := ~np.isfinite(values) & rows).any():
                 if name in texts and mark is None:
                     why = (
                         'where the comma may mark decimals or thousands. Pass --decimal-mark "," or --decimal-mark "."'
                     )
-                    self.refuse(unread & notation.could_be_either(texts[name]), name, why)
+                    self.refuse(unread & numbers.could_be_either(texts[name]), name, why)
                 self.refuse(unread, name, "not a number")
             self.refuse((values < 0) & rows, name, "below zero")
             self.refuse((values > MAX_AMOUNT / 1e6) & rows, name, "over the limit of a billion")
@@ -195,13 +195,13 @@ class Cells:
         return columns
 
     def block(self) -> np.ndarray:
-        return self.whole("block_number", most=int(notation.LATEST))
+        return self.whole("block_number", most=int(times.LATEST))
 
     def whole(self, name: str, needed: bool = True, most: int = MAX_AMOUNT) -> np.ndarray:
         """Whole numbers from zero up. An empty cell that is not `needed` gives -1."""
         values = self._native(name)
         if values is None:
-            values = notation.whole_numbers(self.text(name))
+            values = numbers.whole_numbers(self.text(name))
         sound = (values >= 0) & (values <= most) & (values == np.floor(values))
         if not sound.all():
             self.refuse(values > most, name, f"over the limit of {most:,}")
@@ -213,16 +213,16 @@ class Cells:
         column = self._column(name)
         if pa.types.is_timestamp(column.type):
             counts = column.cast(pa.int64()).fill_null(0).to_numpy()
-            values = notation.epoch_seconds(counts // 1000 ** ["s", "ms", "us", "ns"].index(column.type.unit))
+            values = times.epoch_seconds(counts // 1000 ** ["s", "ms", "us", "ns"].index(column.type.unit))
         elif (native := self._native(name)) is not None:
-            values = notation.epoch_seconds(native)
+            values = times.epoch_seconds(native)
         else:
             coded = self.coded(name)
-            self.style.date_order = order = self.style.date_order or notation.date_order(coded.values)
-            values = notation.times(coded.values, order)[coded.codes]
+            self.style.date_order = order = self.style.date_order or times.date_order(coded.values)
+            values = times.times(coded.values, order)[coded.codes]
             if order is None and np.isnan(values).any():
                 why = "where day and month could be either way round. Pass --date-order dmy or --date-order mdy"
-                self.refuse(np.isnan(values) & notation.needs_order(coded.values)[coded.codes], name, why)
+                self.refuse(np.isnan(values) & times.needs_order(coded.values)[coded.codes], name, why)
             if not matches(coded.values[:100], r":\d\d:\d\d|^[\d\s,.x]{10,}$|^0x").any():
                 self.style.notes.add("the times have no seconds, so trades may be out of order")
         self._refuse_identifiers(np.isnan(values), name, "not a date and time, nor Unix seconds or milliseconds")
@@ -290,4 +290,4 @@ def market_id(text: str) -> str:
         return ""
     if text[:2] in ("0x", "0X"):
         return text.lower()
-    return text if text.isdigit() or np.isnan(number := notation.whole_number(text)) else str(int(number))
+    return text if text.isdigit() or np.isnan(number := numbers.whole_number(text)) else str(int(number))

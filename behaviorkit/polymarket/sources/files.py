@@ -8,7 +8,7 @@ from pathlib import Path
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.output import require_settled
 from behaviorkit.files import fold, open_rows, read_json, read_records, read_text
-from behaviorkit.files.opening import sniff
+from behaviorkit.files.opening import File
 from behaviorkit.files.rows import as_text
 from behaviorkit.polymarket.sources.options import ReadOptions
 
@@ -64,7 +64,7 @@ def _is_record(path: Path) -> bool:
 def read_wallet_list(path: Path, options: ReadOptions) -> list[str]:
     """The wallets in a plain list, a JSON list or a table with a wallet column: lower case, and each once."""
     wallets: dict[str, None] = {}
-    cells = [(line, text.strip().lower()) for line, text in _wallet_cells(path) if text.strip()]
+    cells = [(line, text.strip().lower()) for line, text in _wallet_cells(File(path, options.encoding)) if text.strip()]
     on_chain = any(ADDRESS.fullmatch(text) for _, text in cells)
     for line, text in cells:
         text = f"0x{text}" if ADDRESS.fullmatch(f"0x{text}") else text
@@ -80,22 +80,22 @@ def read_wallet_list(path: Path, options: ReadOptions) -> list[str]:
     return list(wallets)
 
 
-def _wallet_cells(path: Path) -> Iterator[tuple[int, str]]:
-    kind = sniff(path)
-    if kind == "json" and re.match(r'\s*(\[\s*"|\{\s*"\w+"\s*:\s*\[\s*")', read_text(path)):
-        value = read_json(path)
+def _wallet_cells(file: File) -> Iterator[tuple[int, str]]:
+    kind = file.kind()
+    if kind == "json" and re.match(r'\s*(\[\s*"|\{\s*"\w+"\s*:\s*\[\s*")', read_text(file)):
+        value = read_json(file)
         yield from enumerate(map(as_text, next(iter(value.values())) if isinstance(value, dict) else value), 1)
         return
-    columns = open_rows(path, _WALLET_COLUMNS).columns
+    columns = open_rows(file, _WALLET_COLUMNS).columns
     column = next((name for name in _WALLET_COLUMNS if fold(name) in map(fold, columns)), None)
     if kind == "text" and (column is None or len(columns) == 1):
-        yield from _listed(read_text(path))
+        yield from _listed(read_text(file))
         return
     if column is None and len(columns) != 1:
-        raise InputError(f"{path}: no column is named wallet. It has: {', '.join(columns[:20])}. Name the column.")
+        raise InputError(f"{file}: no column is named wallet. It has: {', '.join(columns[:20])}. Name the column.")
     if column is None and ADDRESS.fullmatch(columns[0].lower()):  # a sheet with no header
         yield 1, columns[0]
-    for line, row in read_records(path, _WALLET_COLUMNS):
+    for line, row in read_records(file, _WALLET_COLUMNS):
         yield line, as_text(row.get(column or columns[0]))
 
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from behaviorkit.base.errors import InputError
+from behaviorkit.files.opening import require_encoding
 
 _HEX = re.compile(r"(?:0x)?([0-9a-f]{40,})", re.IGNORECASE)
 
@@ -23,8 +24,11 @@ class ReadOptions:
     """A point or a comma, for files whose own numbers do not show which."""
     date_order: str | None = None
     """dmy or mdy, for files whose own dates do not show which."""
+    encoding: str | None = None
+    """The encoding of text files that are not in Unicode, such as cp1250."""
 
     def __post_init__(self) -> None:
+        require_encoding(self.encoding)
         if self.decimal_mark not in (None, ".", ","):
             raise InputError(f'--decimal-mark is "{self.decimal_mark}". Pass "." or ",".')
         if self.date_order not in (None, "dmy", "mdy"):

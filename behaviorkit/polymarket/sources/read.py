@@ -12,7 +12,7 @@ import numpy as np
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.hashing import sha256
-from behaviorkit.files import Batch, RowFile, fold, open_rows
+from behaviorkit.files import Batch, File, RowFile, fold, open_rows
 from behaviorkit.polymarket.sources.cells import Cells, Style
 from behaviorkit.polymarket.sources.layout import SPLIT, Layout
 from behaviorkit.polymarket.sources.layouts import ROW_NAMES, recognise
@@ -59,7 +59,11 @@ class FileReport:
 
 def read_fills(path: Path, out: Path, number: int, options: ReadOptions) -> FileReport:
     """Read a file of fills or markets into the folder `out`. Each file of a build has its own folder and `number`."""
-    file = open_rows(path, [*ROW_NAMES, *options.columns.values()])
+    notes: set[str] = set()
+    file = open_rows(
+        File(path, options.encoding, lambda _, note: notes.add(f"the file {note}")),
+        [*ROW_NAMES, *options.columns.values()],
+    )
     name = options.scrub(path.name).encode(errors="replace").decode()
     report = FileReport(name, path.stat().st_size, sha256(path), simulated=SIMULATED_MARK in file.metadata)
     if file.columns:
@@ -70,6 +74,7 @@ def read_fills(path: Path, out: Path, number: int, options: ReadOptions) -> File
             reader.fills(number)
         else:
             reader.markets()
+    report.warnings += sorted(notes)
     return report
 
 
@@ -140,7 +145,7 @@ class _Reader:
                 line, reason = min(first)
                 mend = "" if ". " in reason.rpartition('",')[2] else ". Fix the row"
                 raise InputError(
-                    f"{self._file.path}, {self._file.unit} {line}: {reason}{mend}, or pass --skip-bad-rows."
+                    f"{self._file.file}, {self._file.unit} {line}: {reason}{mend}, or pass --skip-bad-rows."
                 )
             return
         faults = list(faults)

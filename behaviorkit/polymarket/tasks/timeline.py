@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate.data import ALL, Columns, Data, objects, texts
 from behaviorkit.polymarket.spec import BLOCK, FIRST_BLOCK, HISTORY_LIMIT, LAST_BLOCK
+from behaviorkit.repo.inventory import Inventory
 
 _USED = ("wallet", "market_id", "event_slug", BLOCK.name, FIRST_BLOCK.name, LAST_BLOCK.name)
 _LABELS = ("label_choice", "label_direction", "target")
@@ -17,7 +18,7 @@ _LENGTHS = {0: "0", 1: "1-4", 5: "5-9", 10: "10-29", 30: "30-99", 100: "100+"}
 
 def without_prompts(data: Data, split: str) -> Data:
     """The same rows from dataset/*/splits where those will do: the files are far smaller to fetch."""
-    found = data.tree.configs(data.benchmark).get(f"{data.found.config.task}-splits")
+    found = Inventory(data.tree, data.benchmark).table(f"{data.found.config.task}-splits")
     if found and set(found.splits) >= set(data.found.splits) | {"train"}:
         plain = Data(data.tree, data.benchmark, found, split, data.id_column)
         if all(map(plain.has, filter(data.has, (data.id_column, *_USED)))) and any(map(plain.has, _LABELS)):

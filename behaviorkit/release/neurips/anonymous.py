@@ -9,10 +9,13 @@ from urllib.parse import quote, unquote
 
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
-from behaviorkit.metadata import card, croissant, statements, texts
+from behaviorkit.files.documents import as_list, objects_in
+from behaviorkit.metadata import croissant, statements, texts
 from behaviorkit.release import stage
-from behaviorkit.release.gate import repo_url
-from behaviorkit.repo import layout, shipping
+from behaviorkit.release.target import repo_url
+from behaviorkit.repo import card
+from behaviorkit.repo.inventory import Inventory
+from behaviorkit.repo.names import is_table
 from behaviorkit.repo.spec import Benchmark
 from behaviorkit.repo.tree import Tree
 
@@ -48,30 +51,30 @@ def anonymize(
     source: Tree, out: Path, benchmark: Benchmark, repo_id: str | None = None, names: Iterable[str] = ()
 ) -> Anonymous:
     """Write README.md and croissant.json in `out`. `repo_id` is the anonymous repo that will serve the data."""
-    document = texts.read_json(source, croissant.PATH)
-    readme = texts.read_text(source, shipping.CARD)
+    document = source.json(croissant.PATH)
+    readme = source.text(card.PATH)
     if readme is None or not croissant.is_ours(document):
         raise InputError(
             f"{source.name} has not been described. Run `behaviorbench describe` or `release` on it first."
         )
-    keys = card.read_keys(readme, source.where(shipping.CARD))
-    repos = {benchmark.repo_id, *re.findall(r"/datasets/([\w.-]+/[\w.-]+)", str(document.get("url")))} - {repo_id}
+    keys = card.read_keys(readme, source.where(card.PATH))
+    repos = {benchmark.repo_id, *re.findall(r"/datasets/([\w.-]+/[\w.-]+)", str(document.get("url")))} - {repo_id, ""}
     found = {*names, *(repo.partition("/")[0] for repo in repos), *_names(document, keys, readme)}
     scrub = _Scrubber({name.strip() for name in found} - {"", NOBODY}, repos, repo_id)
     if repo_id and scrub.tells(repo_id):
         raise InputError(f"The repo {repo_id} names the dataset's makers. Give a repo of an anonymous account.")
     base = repo_id and repo_url(repo_id)
     files = {
-        shipping.CARD: _card(keys, readme, scrub),
+        card.PATH: _card(keys, readme, scrub),
         croissant.PATH: texts.to_json(_croissant(document, scrub, base)),
     }
-    with stage.new_tree(source, out, RECORD) as tree:
+    with stage.new_tree(source, out, RECORD) as new:
         for path, text in files.items():
-            output.write_text(tree.root / path, text)
-    others = [path for path in shipping.shipped(source, benchmark) if path not in files and not layout.is_data(path)]
+            output.write_text(new.tree.root / path, text)
+    others = [path for path in Inventory(source, benchmark).shipment.paths if path not in files and not is_table(path)]
     telling = [path for path, text in files.items() if scrub.tells(text)]
     telling += [path for path in others if scrub.tells(source.local(path).read_bytes().decode(errors="replace"))]
-    said = files[shipping.CARD] + texts.to_json(
+    said = files[card.PATH] + texts.to_json(
         {key: scrub.value(document[key]) for key in filter(statements.is_rai, document)}
     )
     return Anonymous(sorted(scrub.names), sorted(set(re.findall(_URL, said))), telling)
@@ -81,10 +84,10 @@ def _names(document: Mapping[str, Any], keys: Mapping[str, Any], readme: str) ->
     """Whoever the metadata names as a maker, their sites, and the authors in any BibTeX."""
     about = {key: value for key, value in document.items() if key not in ("@context", "distribution", "recordSet")}
     named = {key: value for key, value in keys.items() if not str(key).endswith("_creators")}
-    for node in (*croissant.nodes(about), named):
+    for node in (*objects_in(about), named):
         for people in (value for key, value in node.items() if _PEOPLE.search(str(key))):
-            yield from (one for one in (people if isinstance(people, list) else [people]) if isinstance(one, str))
-            for person in croissant.nodes(people):
+            yield from (one for one in as_list(people) if isinstance(one, str))
+            for person in objects_in(people):
                 yield from (person[key] for key in ("name", "email") if isinstance(person.get(key), str))
                 yield from re.findall(r"^https?://(?:www\.)?([^/]+)/?$", str(person.get("url")))
     for authors in re.findall(
@@ -157,7 +160,7 @@ def _croissant(document: Mapping[str, Any], scrub: _Scrubber, base: str | None) 
     kept = {
         key: scrub.value(value) for key, value in document.items() if key in _CROISSANT_KEYS or statements.is_rai(key)
     }
-    for node in croissant.nodes(document["recordSet"]):
+    for node in objects_in(document["recordSet"]):
         if isinstance(node.get("description"), str):
             node["description"] = scrub.text(node["description"])
     files = [

@@ -10,13 +10,20 @@ from urllib.parse import unquote, urlsplit
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress, silent
-from behaviorkit.metadata import croissant, statements, texts
-from behaviorkit.release.readback import CroissantReader
+from behaviorkit.base.wording import first_few
+from behaviorkit.files.documents import as_list, objects_in
+from behaviorkit.metadata import croissant, statements
+from behaviorkit.release.readback import CroissantReader, loose_file_sets
 from behaviorkit.repo.tree import Tree
 
 Status = Literal["failed", "skipped", "warning", "passed"]
 Note = tuple[Status, str]
 SAMPLE_ABOVE = 4 * 10**9
+MEMORY_ABOVE = 8 * 10**9
+"""Half of what a free Space on the Hub has."""
+_MEMORY_PER_BYTE = {True: 30, False: 3}
+"""Bytes of the checker's memory for one of a file, by whether it is compressed. 24 MB of prompts took 740 MB."""
+_FILLS = {"source", "value", "subField"}
 _WORST_FIRST: tuple[Status, ...] = ("failed", "skipped", "warning", "passed")
 _UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
 
@@ -30,21 +37,20 @@ class Step:
 
 def check(tree: Tree, path: str = croissant.PATH, online: bool = False, progress: Progress = silent) -> list[Step]:
     """Check the Croissant file at `path`. Records come from the tree's files or, if `online`, from their URLs."""
-    text = texts.read_text(tree, path)
-    if text is None:
+    if not tree.exists(path):
         raise InputError(f"{tree.where(path)}: no such file. Run `behaviorbench release`, and check what it stages.")
     try:
-        document = texts.parse_json(text, tree.where(path))
+        document = tree.json(path)
     except InputError as error:
         others = ("schema", *_STATIC, "records")
         return [Step("json", "failed", (str(error),)), *(Step(name, "skipped") for name in others)]
     steps = [_step("json", _encoding(tree, path))]
     try:
-        reader = CroissantReader(document)
-        steps.append(_step("schema", [*_one_dataset(document), *(("warning", text) for text in reader.warnings)]))
-        records = _step("records", _records(reader, tree, online, progress))
+        reader = CroissantReader(document, tree.local(path))
+        steps.append(_step("schema", [*_schema_faults(document), *(("warning", text) for text in reader.warnings)]))
+        records = _step("records", _records(reader, document, tree, online, progress))
     except InputError as error:
-        steps.append(_step("schema", [("failed", f"{error}."), *_one_dataset(document)]))
+        steps.append(_step("schema", [("failed", f"{error}."), *_schema_faults(document)]))
         records = Step("records", "skipped", ("The schema is not valid.",))
     return [*steps, *(_step(name, find(document)) for name, find in _STATIC.items()), records]
 
@@ -55,17 +61,9 @@ def _step(name: str, notes: Iterable[Note]) -> Step:
     return Step(name, status, tuple(text for _, text in notes))
 
 
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if names[3:] else "")
-
-
 def _files(document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The files that are fetched by a URL of their own."""
-    files = [one for one in _listed(document.get("distribution")) if isinstance(one, dict)]
+    files = [one for one in as_list(document.get("distribution")) if isinstance(one, dict)]
     return {str(one.get("@id")): one for one in files if "contentUrl" in one and "containedIn" not in one}
 
 
@@ -74,30 +72,41 @@ def _is_absolute(url: Any) -> bool:
 
 
 def _encoding(tree: Tree, path: str) -> Iterator[Note]:
-    with tree.open(path) as file:
+    with tree.file(path).open_stored() as file:
         if file.read(1) in (b"\xef", b"\xff", b"\xfe"):
             yield "failed", "The file starts with a byte order mark, which json.load refuses. Save it as plain UTF-8."
 
 
-def _one_dataset(document: Mapping[str, Any]) -> Iterator[Note]:
+def _schema_faults(document: Mapping[str, Any]) -> Iterator[Note]:
+    """What mlcroissant validates, and then reads wrongly."""
+    record_sets = [one for one in as_list(document.get("recordSet")) if isinstance(one, dict) and "data" not in one]
+    fields = [node for node in objects_in(record_sets) if str(node.get("@type")).endswith("Field")]
+    if empty := [
+        str(one.get("@id", one.get("name"))) for one in fields if not _FILLS & {key.removeprefix("cr:") for key in one}
+    ]:
+        yield (
+            "failed",
+            f"No source, value or subField, so every record reads as null: {first_few(empty)}. Give each one.",
+        )
     for key, value in document.items():
-        if any(croissant.is_dataset(node.get("@type")) for node in croissant.nodes(value)):
+        if any(croissant.is_dataset(node.get("@type")) for node in objects_in(value)):
             yield "failed", f"{key} holds an sc:Dataset, which mlcroissant may take for this one. Type it prov:Entity."
 
 
 def _urls(document: Mapping[str, Any]) -> Iterator[Note]:
     files = _files(document)
-    if relative := [name for name, file in files.items() if not _is_absolute(file["contentUrl"])]:
-        mend = "The checker is given no folder. Submit the file that `behaviorbench release` stages."
-        yield "failed", f"Relative URLs: {_some(relative)}. {mend}"
+    relative = [name for name, file in files.items() if not _is_absolute(file["contentUrl"])]
+    if relative := relative + loose_file_sets(document):
+        mend = "The checker is given no folder. Submit the file that `behaviorbench release --repo OWNER/NAME` stages."
+        yield "failed", f"Relative URLs: {first_few(relative)}. {mend}"
     hashed = r"[0-9a-fA-F]{64}|[0-9a-fA-F]{32}|[A-Za-z0-9+/]{22,43}={1,2}"
     if loose := [
         name for name, file in files.items() if not re.fullmatch(hashed, str(file.get("sha256") or file.get("md5")))
     ]:
-        yield "warning", f"No real hash, so reviewers may get other bytes than you describe: {_some(loose)}."
+        yield "warning", f"No real hash, so reviewers may get other bytes than you describe: {first_few(loose)}."
     moving = r"/(resolve|tree)/(main|refs(/|%2F)convert)"
     if moved := [name for name, file in files.items() if re.search(moving, str(file["contentUrl"]))]:
-        yield "warning", f"URLs at a branch, which can move during the review: {_some(moved)}. Point them at a tag."
+        yield "warning", f"URLs at a branch, which can move during the review: {first_few(moved)}. Point them at a tag."
 
 
 def _rai(document: Mapping[str, Any]) -> Iterator[Note]:
@@ -105,7 +114,7 @@ def _rai(document: Mapping[str, Any]) -> Iterator[Note]:
     for prefix in ("rai", "prov"):
         if not isinstance(context, dict) or context.get(prefix) != croissant.CONTEXT[prefix]:
             yield "failed", f'@context lacks "{prefix}": "{croissant.CONTEXT[prefix]}", so those keys are not parsed.'
-    missing = [key for key in statements.REQUIRED if not any(map(_says_something, _listed(document.get(key))))]
+    missing = [key for key in statements.REQUIRED if not any(map(_says_something, as_list(document.get(key))))]
     if missing:
         mend = "Run `behaviorbench describe`, or `behaviorbench neurips merge` on the Hub's file."
         yield "failed", f"Missing or empty: {', '.join(missing)}. {mend}"
@@ -118,26 +127,48 @@ def _says_something(value: Any) -> bool:
 
 
 def _license(document: Mapping[str, Any]) -> Iterator[Note]:
-    if not any(map(_says_something, _listed(document.get("license")))):
+    if not any(map(_says_something, as_list(document.get("license")))):
         yield "failed", "The file names no licence. Set `license` in the card's YAML, and describe the tree again."
 
 
 def _size(document: Mapping[str, Any]) -> Iterator[Note]:
     pattern = r"(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?(?:ytes)?"
-    sizes = [re.fullmatch(pattern, str(file.get("contentSize")).lower()) for file in _files(document).values()]
-    total = sum(float(size[1]) * _UNITS[size[2]] for size in sizes if size)
-    if total > SAMPLE_ABOVE:
+    files = _files(document)
+    stated = {name: re.fullmatch(pattern, str(file.get("contentSize")).lower()) for name, file in files.items()}
+    sizes = {name: float(size[1]) * _UNITS[size[2]] for name, size in stated.items() if size}
+    read = {str(node.get("@id")) for node in objects_in([document.get("recordSet"), *_containers(document)])}
+    memory = sum(size * _MEMORY_PER_BYTE[_is_compressed(files[name])] for name, size in sizes.items() if name in read)
+    if memory > MEMORY_ABOVE:
+        risk = (
+            f"The online checker keeps every table in memory, perhaps {memory / 1e9:,.0f} GB, and is likely to run out."
+        )
+        yield (
+            "warning",
+            f"{risk} If it does, release the tree that `behaviorbench neurips sample` writes, and give it that.",
+        )
+    if (total := sum(sizes.values())) > SAMPLE_ABOVE:
         yield "warning", f"{total / 1e9:,.1f} GB, so reviewers need a sample. Run `behaviorbench neurips sample`."
-    elif not all(sizes):
+    elif len(sizes) < len(files):
         yield "skipped", "Not every file states its contentSize. Over 4 GB in all, reviewers need a sample."
+
+
+def _containers(document: Mapping[str, Any]) -> list[Any]:
+    return [node.get("containedIn") for node in objects_in(document.get("distribution"))]
+
+
+def _is_compressed(file: Mapping[str, Any]) -> bool:
+    return bool(re.search("parquet|zip|tar", str(file.get("encodingFormat"))))
 
 
 _STATIC = {"urls": _urls, "rai": _rai, "license": _license, "size": _size}
 
 
-def _records(reader: CroissantReader, tree: Tree, online: bool, progress: Progress) -> Iterator[Note]:
+def _records(
+    reader: CroissantReader, document: Mapping[str, Any], tree: Tree, online: bool, progress: Progress
+) -> Iterator[Note]:
     needs = {name: reader.urls(name) for name in reader.record_sets}
-    if not any(needs.values()):
+    beside = set(loose_file_sets(document))
+    if not any(needs.values()) and not any(beside & reader.sources(name) for name in needs):
         yield "failed", "No RecordSet reads a data file. The checker would pass that, and nobody could load the data."
     remote, read = [], 0
     for done, (name, urls) in enumerate(needs.items(), 1):
@@ -156,7 +187,7 @@ def _records(reader: CroissantReader, tree: Tree, online: bool, progress: Progre
                 yield "failed", f"{error}."
         progress("Reading RecordSets", done, len(needs))
     if remote:
-        yield "skipped", f"Not read, as their files are not in {tree.name}: {_some(remote)}. --online fetches them."
+        yield "skipped", f"Not read, as their files are not in {tree.name}: {first_few(remote)}. --online fetches them."
     source = "by URL" if online else "from local files, so no URL was tried"
     yield "passed", f"{read:,} of {len(needs):,} RecordSets gave a record, {source}."
 

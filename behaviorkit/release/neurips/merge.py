@@ -6,18 +6,19 @@ from typing import Any
 
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
+from behaviorkit.files.documents import parse_json
 from behaviorkit.metadata import croissant, statements, texts
 from behaviorkit.repo import hub
 from behaviorkit.repo.tree import Tree
 
-_GAPS = ("license", "citeAs", "version", "datePublished")
+_GAPS = ("license", "creator", "citeAs", "version", "datePublished")
 
 
 def read_croissant(source: str) -> dict[str, Any]:
     """A Croissant file on this disk, or the Hub's own for a repo id."""
     path = Path(source).expanduser()
     if path.is_file():
-        document = texts.read_json(Tree(path.parent), path.name)
+        document = Tree(path.parent).json(path.name)
     elif re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source) and not source.endswith((".json", ".jsonld")):
         document = _from_hub(source)
     else:
@@ -41,15 +42,17 @@ def _from_hub(repo_id: str) -> dict[str, Any]:
         if response.status_code == 400:
             raise InputError(f"{repo_id}: the Hub has made no Croissant for it. Try again once its viewer shows rows.")
         hf_raise_for_status(response)
-    return texts.parse_json(response.text, url)
+    document = parse_json(response.text, url)
+    return document if isinstance(document, dict) else {}
 
 
 def merge(document: dict[str, Any], tree: Tree) -> dict[str, Any]:
     """The tree's statements replace the document's. Its licence, citation, version and date only fill gaps."""
-    ours = texts.read_json(tree, croissant.PATH)
-    rai = {
-        key: value for key, value in (ours | statements.read(tree, statements.RAI)).items() if statements.is_rai(key)
-    }
+    ours = tree.json(croissant.PATH)
+    # What `describe` wrote says which statements are drafts; only an edit that it has not seen yet wins over it.
+    edited = statements.read(tree, statements.RAI)
+    unseen = {key: value for key, value in edited.items() if statements.as_draft(value) != ours.get(key)}
+    rai = {key: value for key, value in (ours | unseen).items() if statements.is_rai(key)}
     if missing := [key for key in statements.REQUIRED if key not in rai]:
         raise InputError(
             f"{tree.name} does not state {', '.join(missing)}. "
@@ -67,7 +70,7 @@ def write(document: dict[str, Any], out: Path) -> None:
     """A file is replaced only if it is Croissant, and not the one that describes a tree."""
     if out.exists():
         try:
-            earlier = texts.read_json(Tree(out.parent), out.name)
+            earlier = Tree(out.parent).json(out.name)
         except InputError:
             earlier = {}
         if croissant.is_ours(earlier) or not croissant.is_dataset(earlier.get("@type")):

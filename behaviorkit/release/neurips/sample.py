@@ -1,4 +1,4 @@
-"""A small tree for reviewers: every row of a few wallets, or of whatever the benchmark's unit is."""
+"""A small tree for reviewers: every row of a few wallets or traces, or else the first rows of each split."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -12,23 +12,29 @@ import pyarrow.compute as pc
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress, silent
+from behaviorkit.files.writing import write_shards
 from behaviorkit.metadata import card, describe, texts
-from behaviorkit.metadata.contents import MANIFEST, Contents
+from behaviorkit.metadata.contents import MANIFEST, Contents, is_in_manifest
 from behaviorkit.metadata.publication import Publication
-from behaviorkit.release import stage, twins
-from behaviorkit.repo import shipping
+from behaviorkit.release import copies, stage
+from behaviorkit.repo import names, settings
+from behaviorkit.repo.card import PATH as CARD
 from behaviorkit.repo.layout import Found
+from behaviorkit.repo.shipping import SAMPLE_RECORD, STAGED_RECORD
+from behaviorkit.repo.survey import Survey, take_survey
 from behaviorkit.repo.tree import BUILD_RECORD, Tree
 
+FIRST_ROWS = 1_000
+"""Of each split, in a dataset whose rows have no known grouping."""
 LARGE_UNIT = 2_000
 """A unit with more rows than this in one split is drawn only if there are too few others."""
-_OF_THE_WHOLE = (stage.RECORD, describe.SAMPLE, MANIFEST, f"{describe.ORIGINALS}/manifest.json")
+_OF_THE_WHOLE = (STAGED_RECORD, SAMPLE_RECORD, MANIFEST, f"{describe.ORIGINALS}/manifest.json")
 
 
 @dataclass(frozen=True)
 class Sample:
     contents: Contents
-    units: int
+    notice: str
     warnings: list[str]
 
 
@@ -36,86 +42,105 @@ def sample(
     source: Tree, out: Path, publication: Publication, count: int = 20, seed: int = 0, progress: Progress = silent
 ) -> Sample:
     """Draw `count` units from each split of each table, and keep all rows of those units in every table."""
-    benchmark, unit = publication.benchmark, publication.unit or ""
-    paths = stage.sound_paths(source, benchmark, progress)
-    configs = source.require_configs(benchmark)
-    schemas = {found.config.name: twins.common_schema(source, found) for found in configs}
-    direct = [found for found in configs if unit in schemas[found.config.name].names]
-    if not direct:
-        raise InputError(f"{source.name}: no table has a column {unit or 'to group rows by'}, so it cannot be sampled.")
-    chosen = _draw(source, direct, unit, count, seed, progress)
+    survey, unit = take_survey(source, publication.benchmark, progress), publication.unit
+    survey.require_readable()
+    configs = list(survey.configs.values())
+    columns = {found.name: found.renamed(survey.schema(found)).names for found in configs}
+    direct = [found for found in configs if unit in columns[found.name]]
+    kept: dict[str, set[str]] = defaultdict(set)
     notice = (
-        f"This is a sample for reviewers, not the whole dataset: it has every row for {len(chosen):,} values "
-        f"of {unit}, drawn by a seeded hash, preferring those with at most {LARGE_UNIT:,} rows in a split."
+        f"This is a sample for reviewers, not the whole dataset: it has the first {FIRST_ROWS:,} rows of each split."
     )
-    tables = {path for found in configs for files in (*found.parquet.values(), *found.jsonl.values()) for path in files}
-    about = [
-        path
-        for path in paths
-        if path not in (*tables, *_OF_THE_WHOLE) and path.split("/")[0] not in shipping.DATA_FOLDERS
-    ]
-    with stage.new_tree(source, out, describe.SAMPLE, {"notice": notice, "seed": seed}) as tree:
-        stage.copy_files(source, tree, about, progress)
+    if unit and not direct:
+        raise InputError(f"{source.name}: no table has a column {unit}. Map one with `rename` in {settings.PATH}.")
+    if unit:
+        kept[unit] = _draw(survey, direct, unit, count, seed, progress)
+        notice = (
+            f"This is a sample for reviewers, not the whole dataset: it has every row for {len(kept[unit]):,} values "
+            f"of {unit}, drawn by a seeded hash, preferring those with at most {LARGE_UNIT:,} rows in a split."
+        )
+    about = [path for path, file in survey.files.items() if not is_in_manifest(file) and path not in _OF_THE_WHOLE]
+    with stage.new_tree(source, out, SAMPLE_RECORD) as new:
+        new.record.update(notice=notice, seed=seed)
+        new.save_record()
+        stage.copy_files(source, new.tree, about, progress)
+        written: dict[str, dict[str, list[str]]] = defaultdict(dict)
+        warnings = []
         # A table without the unit's column follows a key of the tables that have it, so those come first.
-        kept: dict[str, set[str]] = defaultdict(set, {unit: chosen})
-        files, warnings = [], []
         for done, found in enumerate([*direct, *(found for found in configs if found not in direct)], 1):
-            schema = schemas[found.config.name]
-            if (column := next((name for name in kept if name in schema.names), None)) is None:
-                warnings.append(f"{found.config.name} was left out: nothing ties its rows to a {unit}.")
+            column = next((name for name in kept if name in columns[found.name]), None)
+            if unit and column is None:
+                warnings.append(f"{found.name} was left out: nothing ties its rows to a {unit}.")
                 continue
+            schema = copies.without_index(survey.schema(found))
             for split in found.splits:
-                files += twins.write_split(tree.root, found, split, schema, _rows(source, found, split, column, kept))
+                rows = _rows(found, split, schema, column, kept) if column else _first_rows(found, split, schema)
+                stem = names.copy_key(found.files(split)[0])
+                stem += f"-{found.name}" * any(stem == names.copy_key(path) for path in _all(written))
+                if paths := write_shards(new.tree.root, stem, schema, rows, found.config.table.distinct):
+                    written[found.config.name][split] = paths
             progress("Writing the sample", done, len(configs))
-        _say_so(tree, source, publication, files)
-        stage.unlink_absent(tree, source, benchmark)
-        description = describe.plan(Tree(tree.root, tree.name), publication, progress)
-        describe.apply(description, tree.root)
-    return Sample(description.contents, len(chosen), [*warnings, *description.warnings])
+        _say_so(new.tree, survey, written)
+        stage.unlink_absent(new.tree, survey)
+        description = describe.describe(Tree(new.tree.root, source.name), publication, progress)
+    return Sample(description.contents, notice, [*warnings, *description.warnings])
 
 
-def _draw(source: Tree, configs: list[Found], unit: str, count: int, seed: int, progress: Progress) -> set[str]:
+def _all(written: Mapping[str, Mapping[str, list[str]]]) -> list[str]:
+    return [path for splits in written.values() for paths in splits.values() for path in paths]
+
+
+def _draw(survey: Survey, configs: list[Found], unit: str, count: int, seed: int, progress: Progress) -> set[str]:
     """All tables rank the units alike, so tables about the same units draw the same ones."""
     splits: list[set[str]] = []
     large = set()
     for done, found in enumerate(configs, 1):
+        column = found.stored_name(unit, survey.schema(found))
         for split in found.splits:
             rows: Counter[str] = Counter()
-            for batch in source.batches(source.files(found, split), pa.schema([(unit, pa.string())]), 1 << 16):
-                counts = pc.value_counts(batch[unit].drop_null())
+            for batch in found.tree.batches(found.whole_files(split), pa.schema([(column, pa.string())]), 1 << 16):
+                counts = pc.value_counts(batch[column].drop_null())
                 rows.update(dict(zip(counts.field(0).to_pylist(), counts.field(1).to_pylist(), strict=True)))
             splits.append(set(rows))
             large |= {name for name, size in rows.items() if size > LARGE_UNIT}
         progress("Drawing the sample", done, len(configs))
     rank = {name: (name in large, hashlib.sha256(f"{seed} {name}".encode()).digest()) for name in set().union(*splits)}
-    return {name for names in splits for name in sorted(names, key=rank.__getitem__)[:count]}
+    return {name for units in splits for name in sorted(units, key=rank.__getitem__)[:count]}
 
 
 def _rows(
-    source: Tree, found: Found, split: str, column: str, kept: Mapping[str, set[str]]
+    found: Found, split: str, schema: pa.Schema, column: str, kept: Mapping[str, set[str]]
 ) -> Iterator[pa.RecordBatch]:
     """The rows whose `column` has a kept value. Their keys are added to `kept`."""
     wanted = pa.array(kept[column], pa.string())
     key = found.config.table.key
-    for batch in source.batches(source.files(found, split), twins.common_schema(source, found)):
-        rows = batch.filter(pc.is_in(batch[column].cast(pa.string()), wanted))
-        if len(key) == 1 and key[0] in rows.schema.names:
-            kept[key[0]].update(rows[key[0]].cast(pa.string()).drop_null().to_pylist())
+    for batch in found.tree.batches(found.whole_files(split), schema):
+        rows = batch.filter(pc.is_in(batch[found.stored_name(column, schema)].cast(pa.string()), wanted))
+        if len(key) == 1 and (stored := found.stored_name(key[0], schema)) in schema.names:
+            kept[key[0]].update(rows[stored].cast(pa.string()).drop_null().to_pylist())
         yield rows
 
 
-def _say_so(tree: Tree, source: Tree, publication: Publication, files: list[str]) -> None:
-    """Make the build record count the sample's rows, and give the card the passage that will hold the notice."""
-    if source.record:
+def _first_rows(found: Found, split: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    wanted = FIRST_ROWS
+    for batch in found.tree.batches(found.whole_files(split), schema):
+        yield batch.slice(0, wanted)
+        if (wanted := wanted - batch.num_rows) <= 0:
+            return
+
+
+def _say_so(tree: Tree, source: Survey, written: Mapping[str, Mapping[str, list[str]]]) -> None:
+    """Make the records name the sample's files and count its rows, and give the card a passage for the notice."""
+    if source.built_here:
         rows = {
-            name: {split: sum(_count(tree, path) for path in paths) for split, paths in found.parquet.items()}
-            for name, found in tree.configs(publication.benchmark).items()
+            name: {split: sum(tree.scan(path).rows for path in paths) for split, paths in splits.items()}
+            for name, splits in written.items()
         }
-        output.write_json(tree.root / BUILD_RECORD, source.record | {"rows": rows, "files": files})
-    if text := texts.read_text(tree, shipping.CARD):
-        output.write_text(tree.root / shipping.CARD, card.with_passage(text, "origin"))
-
-
-def _count(tree: Tree, path: str) -> int:
-    with tree.parquet(path) as file:
-        return file.metadata.num_rows
+        output.write_json(tree.root / BUILD_RECORD, {**source.record, "rows": rows, "files": _all(written)})
+    if source.tree.settings.configs or not source.benchmark.is_known:
+        values = settings.read_values(tree.text(settings.PATH) or "", settings.PATH)
+        stated = values.get("configs") or {}
+        values["configs"] = {name: (stated.get(name) or {}) | {"data_files": files} for name, files in written.items()}
+        output.write_text(tree.root / settings.PATH, texts.set_keys("", values))
+    if text := tree.text(CARD):
+        output.write_text(tree.root / CARD, card.with_passage(text, "origin"))

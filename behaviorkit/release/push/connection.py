@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from huggingface_hub import HfApi, constants, errors, get_token
 from huggingface_hub.hf_api import RepoSibling
 
-from behaviorkit.base.errors import BehaviorBenchError, HubError
+from behaviorkit.base.errors import BehaviorBenchError, HubError, causes
 from behaviorkit.release import readback
-from behaviorkit.repo.hub import causes, is_connection_failure, status
+from behaviorkit.repo.hub import is_connection_failure, repo_info, status
 
 UNCHANGED = "This push has not changed the main branch."
 _AGAIN = "run the same command again"
@@ -33,7 +33,7 @@ class Snapshot:
 
 
 def snapshot(repo_id: str, revision: str = "main") -> Snapshot:
-    info = HfApi().dataset_info(repo_id, revision=revision, files_metadata=True)
+    info = repo_info(repo_id, revision)
     files = {file.rfilename: file for file in info.siblings or ()}
     return Snapshot(info.id, str(info.sha), bool(info.private), bool(info.gated), files)
 

@@ -8,14 +8,14 @@ from huggingface_hub import HfApi, errors
 from huggingface_hub.hf_api import RepoSibling
 
 from behaviorkit.base import hashing
-from behaviorkit.base.progress import Progress, silent
+from behaviorkit.base.results import Origin, PushPlan
 from behaviorkit.release.push.connection import Snapshot, explained, snapshot
-from behaviorkit.repo import layout, shipping
+from behaviorkit.release.target import origin_refusal
+from behaviorkit.repo import names, settings, shipping
 from behaviorkit.repo.spec import Benchmark
-from behaviorkit.repo.tree import Tree
+from behaviorkit.repo.survey import Survey
 
 _MIRRORED = tuple(f"{folder}/" for folder in shipping.FOLDERS)
-_CARD_OVERRIDES = (".huggingface.yaml", "dataset_infos.json")
 
 
 @dataclass(frozen=True)
@@ -51,27 +51,42 @@ class Release:
     repo_id: str
     tag: str
     files: Mapping[str, LocalFile]
+    origin: Origin
+    excluded: tuple[str, ...]
+    """The patterns that metadata/dataset.yaml excludes."""
+
+    @classmethod
+    def of(cls, survey: Survey, folder: Path, repo_id: str, tag: str) -> "Release":
+        """`survey` is of the files that are now in `folder`. Only the record has been written since."""
+        files = {path: LocalFile(folder / path, file.bytes, str(file.sha256)) for path, file in survey.files.items()}
+        if (record := folder / shipping.STAGED_RECORD).exists():
+            files[shipping.STAGED_RECORD] = LocalFile(record, record.stat().st_size, hashing.sha256(record))
+        return cls(folder, survey.benchmark, repo_id, tag, files, survey.origin, survey.tree.settings.exclude)
 
     def differing(self, remote: Snapshot) -> list[str]:
         return [path for path, file in self.files.items() if not file.matches(remote.files.get(path))]
 
     def unwanted(self, remote: Snapshot) -> dict[str, str]:
         """The remote files that cannot stay beside this release, each with the reason. All others are kept."""
-        at_root = [config for config in self.benchmark.configs if not config.folder]
-        found = layout.find(at_root, "", [path for path in remote.files if "/" not in path])
-        root_data = {path for one in found for paths in (*one.parquet.values(), *one.jsonl.values()) for path in paths}
         script = f"{self.repo_id.rpartition('/')[2]}.py".lower()
         reasons = {}
         for path in sorted(remote.files.keys() - self.files.keys()):
             if self.benchmark.excludes(path):
                 reasons[path] = f"no part of {self.benchmark.name}"
-            elif path in root_data or (path.startswith(_MIRRORED) and "/." not in path):
+            elif settings.covers(self.excluded, path):
+                reasons[path] = f"excluded in {settings.PATH}"
+            elif "/." not in f"/{path}" and (path.startswith(_MIRRORED) or self._would_be_read(path)):
                 reasons[path] = "not in this release"
             elif path.lower() == script:
                 reasons[path] = "load_dataset refuses a repo with a script"
-            elif path in _CARD_OVERRIDES:
+            elif path in shipping.CARD_OVERRIDES:
                 reasons[path] = "load_dataset would mix it into the card"
         return reasons
+
+    def _would_be_read(self, path: str) -> bool:
+        """Whether a table outside the usual folders would be taken for a part of this dataset."""
+        stems = [stem for config in self.benchmark.configs if not config.folder for stem in config.stems.values()]
+        return names.is_table(path) and (not self.benchmark.is_known or names.table_name(path) in stems)
 
     def is_at(self, remote: Snapshot) -> bool:
         return not self.differing(remote) and not self.unwanted(remote)
@@ -101,40 +116,29 @@ class Plan:
     def commits(self) -> bool:
         return bool(self.sent or self.deleted)
 
-
-def _local_files(folder: Path, progress: Progress) -> dict[str, LocalFile]:
-    tree = Tree(folder)
-    paths = tree.paths()
-    files = {}
-    for done, path in enumerate(paths):
-        progress("Hashing the release", done, len(paths))
-        files[path] = LocalFile(tree.local(path), tree.size(path), tree.sha256(path))
-    return files
-
-
-def origin_refusal(origin: str, benchmark: Benchmark, repo_id: str, allow_new_data: bool) -> str | None:
-    """Why rows of this origin may not go to this repo. It needs no network."""
-    if repo_id.lower() != benchmark.repo_id.lower() or origin == "published":
-        return None
-    if origin != "rebuilt":
-        return (
-            f"The rows are {origin}, and such rows never go to {benchmark.repo_id}. "
-            "Give the published data with --source, or another repo with --repo."
-        )
-    if not allow_new_data:
-        return (
-            f"The rows are rebuilt, so they are not those that {benchmark.repo_id} publishes. "
-            "Give another repo with --repo, or pass --allow-new-data to publish them there."
-        )
-    return None
+    def as_json(self, user: str) -> PushPlan:
+        release = self.release
+        return {
+            "repo": release.repo_id,
+            "user": user,
+            "tag": release.tag,
+            "tag_exists": self.tagged,
+            "private": self.target.private if self.target else self.options.private,
+            "parent": self.target.commit if self.target else None,
+            "as_pull_request": self.commits and self.options.create_pr,
+            "added": {path: release.files[path].size for path in self.added},
+            "changed": {path: release.files[path].size for path in self.changed},
+            "deleted": self.deleted,
+            "kept": self.kept,
+            "unchanged": len(release.files) - len(self.sent),
+            "refusals": self.refusals,
+        }
 
 
-def plan_push(
-    folder: Path, benchmark: Benchmark, repo_id: str, tag: str, options: Options, progress: Progress = silent
-) -> Plan:
+def plan_push(release: Release, options: Options) -> Plan:
     """Compare a staged folder with the repo's main branch. Nothing is written."""
-    release = Release(folder, benchmark, repo_id, tag, _local_files(folder, progress))
-    refusals = list(filter(None, [origin_refusal(Tree(folder).origin, benchmark, repo_id, options.allow_new_data)]))
+    repo_id, tag = release.repo_id, release.tag
+    refusals = list(filter(None, [origin_refusal(release.origin, release.benchmark, repo_id, options.allow_new_data)]))
     with explained(repo_id):
         try:
             target = snapshot(repo_id)
@@ -171,7 +175,7 @@ def _target_refusals(release: Release, options: Options, target: Snapshot, alter
             f"{release.repo_id} is public, and --private only applies to a new repo. "
             "Make it private in its settings, or leave --private out."
         )
-    data = [path for path in altered if layout.is_data(path) and not release.benchmark.excludes(path)]
+    data = [path for path in altered if names.is_table(path) and not release.benchmark.excludes(path)]
     if data and not options.allow_new_data:
         more = f" and {len(data) - 1:,} more" if data[1:] else ""
         yield (

@@ -6,17 +6,17 @@ push needs to resume, from any machine. One commit on main, tied to the planned 
 
 import hashlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 from huggingface_hub import CommitOperationAdd, CommitOperationCopy, CommitOperationDelete, HfApi
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress, silent
+from behaviorkit.base.results import PushResult
 from behaviorkit.release.push.connection import Mismatch, Snapshot, explained, is_unanswered, snapshot
 from behaviorkit.release.push.plan import Plan, Release, tag_taken
 from behaviorkit.release.push.verify import Verifier
+from behaviorkit.repo.card import PATH as CARD
 from behaviorkit.repo.hub import status
-from behaviorkit.repo.shipping import CARD
 
 _BATCH_BYTES = 500_000_000
 _BATCH_FILES = 50
@@ -26,20 +26,7 @@ _UNKNOWN = "It is not known whether the commit arrived: main is the earlier rele
 Operation = CommitOperationAdd | CommitOperationCopy | CommitOperationDelete
 
 
-@dataclass(frozen=True)
-class Pushed:
-    """A release on the Hub, and what was verified there."""
-
-    commit: str
-    pull_request: str | None
-    """The URL, if the release waits in one; it is then not tagged."""
-    files: int
-    configs: int
-    record_sets: int | None
-    """None where Croissant's URLs cannot work yet: in a pull request, or a private or gated repo."""
-
-
-def push(plan: Plan, progress: Progress = silent) -> Pushed:
+def push(plan: Plan, progress: Progress = silent) -> PushResult:
     """Send, tag and verify. Every step is safe to repeat, so the mend for any failure is to plan and push again."""
     if plan.refusals:
         raise InputError("\n".join(plan.refusals))
@@ -65,7 +52,9 @@ def push(plan: Plan, progress: Progress = silent) -> Pushed:
     with explained(release.repo_id, f"{holds} its Croissant is not verified."):
         _remove_draft(release)
         record_sets = None if main.private or main.gated else verifier.record_sets()
-    return Pushed(main.commit, None, len(release.files), configs, record_sets)
+    return PushResult(
+        commit=main.commit, pull_request=None, files=len(release.files), configs=configs, record_sets=record_sets
+    )
 
 
 def finishing_command(repo_id: str) -> str:
@@ -191,14 +180,15 @@ def _remove_draft(release: Release) -> None:
         HfApi().delete_branch(release.repo_id, repo_type="dataset", branch=_draft_branch(release))
 
 
-def _propose(plan: Plan, main: Snapshot, verifier: Verifier, progress: Progress) -> Pushed:
+def _propose(plan: Plan, main: Snapshot, verifier: Verifier, progress: Progress) -> PushResult:
     """A pull request of one commit, so that no part of a release can be merged. Its author needs no branch."""
     release = plan.release
     with explained(release.repo_id):
         url, head = _open_request(release) or _new_request(plan, main, progress)
     with explained(release.repo_id, f"Do not merge {url} yet: it is not verified."):
         verifier.whole(head)
-        return Pushed(head.commit, url, len(release.files), verifier.configs(head), None)
+        configs = verifier.configs(head)
+    return PushResult(commit=head.commit, pull_request=url, files=len(release.files), configs=configs, record_sets=None)
 
 
 def _open_request(release: Release) -> tuple[str, Snapshot] | None:

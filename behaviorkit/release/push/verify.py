@@ -2,21 +2,20 @@
 
 import contextlib
 import json
-import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import httpx
 from huggingface_hub import DatasetCard, hf_hub_download
 
-from behaviorkit.base import hashing
+from behaviorkit.base import hashing, output
 from behaviorkit.base.progress import Progress
 from behaviorkit.metadata import croissant
 from behaviorkit.release.push.connection import Mismatch, Snapshot, is_unanswered, last_words
 from behaviorkit.release.push.plan import Release
 from behaviorkit.release.readback import CroissantReader
+from behaviorkit.repo.card import PATH as CARD
 from behaviorkit.repo.hub import status
-from behaviorkit.repo.shipping import CARD
 
 
 class Verifier:
@@ -54,12 +53,12 @@ class Verifier:
 
         names = [one["config_name"] for one in DatasetCard.load(self._release.folder / CARD).data["configs"]]
         # In an empty folder, since load_dataset prefers a local folder that is named like the repo.
-        with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        with output.scratch_folder() as scratch, contextlib.chdir(scratch):
             for done, name in enumerate(names):
                 self._progress("Loading configs from the Hub", done, len(names))
                 with _reading(f"the config {name} does not load"):
                     splits = load_dataset(
-                        remote.repo_id, name, revision=remote.commit, streaming=True, cache_dir=scratch
+                        remote.repo_id, name, revision=remote.commit, streaming=True, cache_dir=str(scratch)
                     )
                     for rows in splits.values():
                         next(iter(rows))
@@ -70,7 +69,7 @@ class Verifier:
         reader = CroissantReader(json.loads((self._release.folder / croissant.PATH).read_bytes()))
         for done, name in enumerate(reader.record_sets):
             self._progress("Reading RecordSets by URL", done, len(reader.record_sets))
-            with tempfile.TemporaryDirectory() as scratch, _reading(f"the RecordSet {name} does not read"):
+            with output.scratch_folder() as scratch, _reading(f"the RecordSet {name} does not read"):
                 urls = enumerate(reader.urls(name).items())
                 reader.first_record(name, {file: _fetch(url, Path(scratch, str(at))) for at, (file, url) in urls})
         return len(reader.record_sets)
@@ -84,7 +83,7 @@ def _fetch(url: str, file: Path) -> Path:
 
 
 def _download_hash(remote: Snapshot, path: str) -> str:
-    with tempfile.TemporaryDirectory() as scratch:
+    with output.scratch_folder() as scratch:
         copy = hf_hub_download(remote.repo_id, path, repo_type="dataset", revision=remote.commit, cache_dir=scratch)
         return hashing.sha256(Path(copy))
 
@@ -95,7 +94,7 @@ def _reading(failure: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if is_unanswered(error) or status(error) == 429:
+        if is_unanswered(error) or output.is_disk_full(error) or status(error) == 429:
             raise
         raise Mismatch(
             f"{failure} from the Hub ({last_words(error)}). Run the same command again; if this recurs, roll back."

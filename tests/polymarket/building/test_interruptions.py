@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from behaviorkit.files import parquet
+from behaviorkit.files import writing
 from behaviorkit.polymarket.building import build, labels, plan
 from tests.trees import hashes, tables
 
@@ -72,7 +72,7 @@ def test_a_full_disk_is_named_and_finished_shards_are_kept(cli, raw, tmp_path, m
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(parquet.ShardWriter, "write", full)
+        patch.setattr(writing.ShardWriter, "write", full)
         ran = cli(*raw.arguments, "--out", out)
     assert ran.code == 1
     assert "the disk is full" in ran.err

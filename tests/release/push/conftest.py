@@ -9,8 +9,10 @@ import pytest
 from huggingface_hub import hf_hub_url
 
 from behaviorkit.metadata.croissant import CONTEXT
-from behaviorkit.release.push import Options, plan_push, push
+from behaviorkit.release.push import Options, Release, plan_push, push
 from behaviorkit.repo.spec import Benchmark, Column, Config, Table
+from behaviorkit.repo.survey import take_survey
+from behaviorkit.repo.tree import Tree
 
 TABLE = Table("numbers", "Numbers.", (Column("n", "int64", "A number."),))
 SPLITS = ("train", "validation", "test")
@@ -76,7 +78,8 @@ class Handoff:
         return files | {".gitattributes": self.old[".gitattributes"]}
 
     def plan(self, **options):
-        return plan_push(self.folder, BENCHMARK, self.repo_id, self.tag, Options(**options))
+        survey = take_survey(Tree(self.folder), BENCHMARK)
+        return plan_push(Release.of(survey, self.folder, self.repo_id, self.tag), Options(**options))
 
     def push(self, **options):
         return push(self.plan(**options))

@@ -31,7 +31,12 @@ def fails(handoff, match, **options):
 def test_a_push_commits_once_tags_and_verifies(handoff, hub):
     pushed = handoff.push()
     assert_released(handoff)
-    assert (pushed.commit, pushed.files, pushed.configs, pushed.record_sets) == (handoff.repo.sha(), 5, 1, 1)
+    assert (pushed["commit"], pushed["files"], pushed["configs"], pushed["record_sets"]) == (
+        handoff.repo.sha(),
+        5,
+        1,
+        1,
+    )
     assert hub.fetched() == handoff.new.keys() - {".gitattributes"}
     by_url = [request for request in hub.requests if request.route == "resolve" and request.revision == "v1.0.0"]
     assert [(request.file, request.token) for request in by_url] == [(TEST, "")]
@@ -40,7 +45,7 @@ def test_a_push_commits_once_tags_and_verifies(handoff, hub):
 def test_a_second_push_writes_nothing_and_verifies_afresh(handoff, hub):
     handoff.push()
     hub.requests.clear()
-    assert handoff.push().record_sets == 1
+    assert handoff.push()["record_sets"] == 1
     assert handoff.writes() == []
     assert any(request.revision == "v1.0.0" and request.file == TEST for request in hub.requests)
     handoff.repo.blobs[sha256(handoff.new[TEST])] = handoff.new[TEST][::-1]
@@ -202,9 +207,9 @@ def test_a_tag_made_by_someone_else_meanwhile_is_noticed_and_not_moved(handoff, 
 
 
 def test_a_later_version_and_a_return_to_the_earlier_leave_both_tags(handoff):
-    first = handoff.push().commit
+    first = handoff.push()["commit"]
     handoff.stage("v1.1.0", first=10)
-    second = handoff.push(allow_new_data=True).commit
+    second = handoff.push(allow_new_data=True)["commit"]
     handoff.stage()
     handoff.push(allow_new_data=True)
     assert handoff.repo.tags == {"v1.0.0": first, "v1.1.0": second}
@@ -215,7 +220,7 @@ def test_a_later_version_and_a_return_to_the_earlier_leave_both_tags(handoff):
 def test_the_targets_gitignore_drops_nothing(handoff, create_pr):
     handoff.repo.change({".gitignore": b"*.json\nbenchmark/\n"})
     pushed = handoff.push(create_pr=create_pr)
-    assert handoff.repo.files(pushed.commit).items() >= handoff.new.items()
+    assert handoff.repo.files(pushed["commit"]).items() >= handoff.new.items()
 
 
 def test_a_card_that_the_hub_rejects_stops_the_push(handoff, hub):
@@ -238,7 +243,7 @@ def test_a_record_set_that_does_not_read_is_named(handoff, hub):
 def test_a_local_folder_named_like_the_repo_does_not_stand_in_for_the_hub(handoff, tmp_path, monkeypatch):
     (tmp_path / handoff.repo_id).mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
-    assert handoff.push().configs == 1
+    assert handoff.push()["configs"] == 1
 
 
 @pytest.mark.parametrize("private", [False, True])
@@ -246,7 +251,7 @@ def test_a_missing_repo_is_created(handoff, hub, private):
     handoff.stage(repo_id="me/new")
     pushed = handoff.push(private=private)
     assert (hub.repo("me/new").private, hub.repo("me/new").files("v1.0.0")) == (private, handoff.new)
-    assert pushed.record_sets == (None if private else 1)
+    assert pushed["record_sets"] == (None if private else 1)
 
 
 def test_a_repo_created_by_someone_else_after_the_plan_is_left_alone(handoff, hub):
@@ -263,13 +268,13 @@ def test_a_reader_proposes_once_and_a_writer_tags_after_the_merge(handoff, hub):
     hub.fail("commit", "drop", after=True)
     fails(handoff, UNCHANGED, create_pr=True)
     pushed = handoff.push(create_pr=True)
-    assert (pushed.pull_request, pushed.record_sets) == (f"{hub.url}/datasets/Owner/Numbers/discussions/1", None)
+    assert (pushed["pull_request"], pushed["record_sets"]) == (f"{hub.url}/datasets/Owner/Numbers/discussions/1", None)
     assert (len(handoff.repo.pulls), handoff.states(), handoff.repo.tags) == (1, ["old"], {})
 
     handoff.repo.merge(1)
     hub.login()
     hub.requests.clear()
-    assert handoff.push().record_sets == 1
+    assert handoff.push()["record_sets"] == 1
     assert handoff.writes() == ["create_tag"]
     assert_released(handoff)
 
@@ -277,5 +282,5 @@ def test_a_reader_proposes_once_and_a_writer_tags_after_the_merge(handoff, hub):
 def test_an_open_pull_request_with_other_files_is_not_taken_for_this_release(handoff):
     handoff.push(create_pr=True)
     handoff.stage(first=10)
-    assert handoff.push(create_pr=True).pull_request.endswith("/2")
+    assert handoff.push(create_pr=True)["pull_request"].endswith("/2")
     assert handoff.repo.files("refs/pr/2") == handoff.new

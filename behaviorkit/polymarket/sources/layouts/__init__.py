@@ -81,12 +81,12 @@ def _lacking(layout: Layout, names: dict[str, str], options: ReadOptions) -> lis
 def _unrecognised(file: RowFile, nearest: Layout, lacking: Sequence[str], absent: Sequence[str]) -> InputError:
     if lacking == ["wallet"]:
         return InputError(
-            f'{file.path}: the layout is "{nearest.name}", but no column says whose rows these are. '
+            f'{file.file}: the layout is "{nearest.name}", but no column says whose rows these are. '
             "Pass --wallet ADDRESS, or --column wallet=YOUR_COLUMN."
         )
     found = ", ".join(name[:40] for name in file.columns[:30]) + ", ..." * (len(file.columns) > 30)
     note = f" It has no column {', '.join(absent)}, which --column names." if absent else ""
     return InputError(
-        f'{file.path}: not a known layout. The nearest is "{nearest.name}", for which it lacks {", ".join(lacking)}. '
+        f'{file.file}: not a known layout. The nearest is "{nearest.name}", for which it lacks {", ".join(lacking)}. '
         f"It has: {found}.{note} If a column goes by another name, pass --column {lacking[0]}=YOUR_COLUMN."
     )

@@ -4,9 +4,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from behaviorkit.files.numbers import matches
 from behaviorkit.polymarket.sources.cells import MAX_AMOUNT, Cells, Coded
 from behaviorkit.polymarket.sources.layout import BUY, SELL, Fills, Layout
-from behaviorkit.polymarket.sources.notation import matches
 
 V1 = "d0a08e8c493f9c94f29311604c9de1b4e8c8d4c06bd0c789af57f2d65bfec0f6"
 V2 = "d543adfd945773f1a62f74f0ee55a5e3b9b1a28262980ba90b1a89f2ea84d8ee"

@@ -1,15 +1,13 @@
 """Parquet files that suit the Hub: small row groups, a page index, bounded shards and stable chunks."""
 
 import io
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from types import TracebackType
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-
-from behaviorkit.repo.spec import Table
 
 ROW_GROUP_BYTES = 40 << 20
 """Uncompressed. The Hub's viewer wants under 100 MB."""
@@ -52,13 +50,22 @@ class _Sink(io.RawIOBase):
 
 
 class ShardWriter:
-    """Writes batches to `name(0)`, `name(1)`, and so on. No file is made until there is a row."""
+    """Writes batches to `name(0)`, `name(1)`, and so on. No file is made until there is a row.
 
-    def __init__(self, name: Callable[[int], Path], schema: pa.Schema, table: Table) -> None:
+    `distinct` names the columns whose values rarely repeat, where a dictionary or statistics would only cost time.
+    """
+
+    def __init__(
+        self,
+        name: Callable[[int], Path],
+        schema: pa.Schema,
+        distinct: Collection[str] = (),
+        shard_bytes: float | None = None,
+    ) -> None:
         self.paths: list[Path] = []
         self._name = name
+        self._shard_bytes = shard_bytes or SHARD_BYTES
         self._schema = schema
-        distinct = {column.name for column in table.columns if column.distinct}
         leaves = [leaf for field in schema if field.name not in distinct for leaf in _leaves(field.name, field.type)]
         self._dictionaries = [path for path, kind in leaves if pa.types.is_string(kind)]
         self._statistics = [path for path, _ in leaves if "." not in path]
@@ -94,7 +101,7 @@ class ShardWriter:
         self._waiting, self._waiting_bytes = [], 0
         self._writer.write_table(group, row_group_size=group.num_rows)
         self._sink.check()
-        if self._sink.size > SHARD_BYTES:
+        if self._sink.size > self._shard_bytes:
             self._close()
 
     def _close(self) -> None:
@@ -118,12 +125,25 @@ class ShardWriter:
 
 
 def write_shards(
-    name: Callable[[int], Path], schema: pa.Schema, table: Table, batches: Iterable[pa.Table | pa.RecordBatch]
-) -> list[Path]:
-    with ShardWriter(name, schema, table) as writer:
+    root: Path,
+    stem: str,
+    schema: pa.Schema,
+    batches: Iterable[pa.Table | pa.RecordBatch],
+    distinct: Collection[str] = (),
+    shard_bytes: float | None = None,
+) -> list[str]:
+    """Write STEM.parquet under `root`, or its numbered shards, and return their paths from there."""
+    with ShardWriter(lambda index: root / f"{stem}.{index}.part", schema, distinct, shard_bytes) as writer:
         for batch in batches:
             writer.write(batch)
-    return writer.paths
+    paths = [f"{shard_name(stem, index, len(writer.paths))}.parquet" for index in range(len(writer.paths))]
+    for part, path in zip(writer.paths, paths, strict=True):
+        part.rename(root / path)
+    return paths
+
+
+def shard_name(stem: str, index: int, count: int) -> str:
+    return stem if count == 1 else f"{stem}-{index:05d}-of-{count:05d}"
 
 
 def _bounded(rows: pa.Table) -> Iterator[pa.Table]:

@@ -12,6 +12,8 @@ from behaviorkit.chat import Endpoint
 from behaviorkit.evaluate import grading, leaderboard, predictions, running, scoring
 from behaviorkit.evaluate.data import Data
 from behaviorkit.evaluate.task import Task
+from behaviorkit.files import File
+from behaviorkit.repo.inventory import Inventory
 from behaviorkit.repo.tree import Source, open_tree
 
 
@@ -27,7 +29,9 @@ def task_for(config: str) -> Task:
 def open_data(config: str, data: Source | None, split: str | None, revision: str | None = None) -> tuple[Task, Data]:
     task, benchmark = task_for(config), catalog.for_config(config)
     tree = open_tree(benchmark.repo_id if data is None else data, revision)
-    return task, Data(tree, benchmark, tree.find(benchmark, config), split or task.default_split, task.id_column)
+    return task, Data(
+        tree, benchmark, Inventory(tree, benchmark).find(config), split or task.default_split, task.id_column
+    )
 
 
 def run(
@@ -71,12 +75,13 @@ def score(
     model: str | None = None,
     prompt: str | None = None,
     hub_result: Source | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """Score a run file, or any file of ids and answers; for the latter, `model` and `prompt` say what made it.
 
     `hub_result` is a file to write for the Hub's leaderboard.
     """
-    graded = _grade(Path(file), data, threshold, config=config, split=split, model=model, prompt=prompt)
+    graded = _grade(File(Path(file), encoding), data, threshold, config=config, split=split, model=model, prompt=prompt)
     if hub_result is not None:
         _require_suffix(Path(hub_result), "--hub-result", ".yaml", ".yml")
         output.write_text(Path(hub_result), leaderboard.results_yaml(graded))
@@ -91,9 +96,10 @@ def compare(
     data: Source | None = None,
     split: str | None = None,
     threshold: float | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """The paired difference, first minus second, on the rows that both cover."""
-    return scoring.compare(*_grade_all([first, second], config, data, split, threshold))
+    return scoring.compare(*_grade_all([first, second], config, data, split, threshold, encoding))
 
 
 def report(
@@ -104,6 +110,7 @@ def report(
     data: Source | None = None,
     split: str | None = None,
     threshold: float | None = None,
+    encoding: str | None = None,
     progress: Progress = silent,
 ) -> Path:
     """Write one self-contained HTML page on these files, and return its path."""
@@ -112,7 +119,7 @@ def report(
     _require_suffix(Path(out), "--out", ".html", ".htm")
     if isinstance(files, str | Path) or not files:
         raise InputError("A report needs a list of one or more files.")
-    runs = _grade_all(list(dict.fromkeys(files)), config, data, split, threshold)
+    runs = _grade_all(list(dict.fromkeys(files)), config, data, split, threshold, encoding)
     output.write_text(Path(out), render(runs, progress))
     return Path(out)
 
@@ -131,10 +138,15 @@ def _require_suffix(path: Path, option: str, *suffixes: str) -> None:
 
 
 def _grade_all(
-    files: Sequence[Source], config: str | None, data: Source | None, split: str | None, threshold: float | None
+    files: Sequence[Source],
+    config: str | None,
+    data: Source | None,
+    split: str | None,
+    threshold: float | None,
+    encoding: str | None,
 ) -> list[grading.Graded]:
     """A run file keeps its own config and split. A plain one takes those given, or else the first run file's."""
-    paths = [Path(file) for file in files]
+    paths = [File(Path(file), encoding) for file in files]
     headers = [predictions.run_header(path) for path in paths]
     like = next(filter(None, headers), {})
     graded = []
@@ -145,7 +157,7 @@ def _grade_all(
 
 
 def _grade(
-    path: Path, data: Source | None, threshold: float | None, source: dict[str, Any] | None = None, **said: str | None
+    path: File, data: Source | None, threshold: float | None, source: dict[str, Any] | None = None, **said: str | None
 ) -> grading.Graded:
     """`said` is what the caller says of the file. A run file's own record must agree with it."""
     header = predictions.run_header(path)

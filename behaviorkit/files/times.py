@@ -1,7 +1,6 @@
-"""Numbers and times as people write them. What cannot be read becomes NaN, for the caller to report."""
+"""Times as people write them. What cannot be read becomes NaN, for the caller to report."""
 
 import re
-from collections.abc import Iterable
 from datetime import UTC, datetime
 
 import numpy as np
@@ -9,81 +8,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from dateutil import parser, tz
 
-_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
-_GROUPED = r"^[+-]?[1-9]\d{{0,2}}({0}\d{{2,3}})*{0}\d{{3}}({1}\d*)?$"
-_EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+from behaviorkit.files.numbers import matches, numbers, whole_number
+
 _ISO = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?$"
 _ISO_ZONE = r"^\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[+-]\d\d(:?\d\d)?)$"
 _DAY_AND_MONTH = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b")
 _ZONE_HOURS = {"UTC": 0, "GMT": 0, "Z": 0, "EST": -5, "EDT": -4, "PST": -8, "PDT": -7, "CET": 1, "CEST": 2}
 EARLIEST, LATEST = 1e9, 1e10
 """Unix seconds, 2001 to 2286. No count of milliseconds in these years is a count of seconds in them."""
-
-
-def matches(text: pa.Array, pattern: str) -> np.ndarray:
-    return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
-
-
-def _bare(text: pa.Array) -> pa.Array:
-    """Without currency signs, or the spaces and apostrophes that group digits."""
-    text = pc.replace_substring_regex(text, r"^\$\s*|[\s\x{a0}]*(\$|USDC?)$", "")
-    return pc.replace_substring_regex(text, r"[ '’\x{a0}\x{202f}\x{2009}](\d{3})", r"\1")
-
-
-def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
-    """The mark that most of the numbers show, or None if all could be read with either."""
-    votes = {".": 0, ",": 0}
-    for text in columns:
-        if not pc.any(pc.match_substring(text, ",")).as_py():
-            text = text[:1000]
-        text = _bare(text)
-        text = text.filter(~matches(text, _EITHER))
-        for mark, other in (".,", ",."):
-            votes[mark] += int(matches(text, rf"^[^{mark}]*[{mark}]\d+([eE].*)?$|^\d+([{other}]\d{{3}}){{2,}}$").sum())
-    return None if votes["."] == votes[","] else max(votes, key=lambda mark: votes[mark])
-
-
-def numbers(text: pa.Array, mark: str | None) -> np.ndarray:
-    """With no `mark`, "1.234" is taken as written and "1,234" is left unread."""
-    if mark != ",":
-        try:
-            return pc.cast(text, pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            pass
-    text = _bare(text)
-    if mark:
-        group = "," if mark == "." else "."
-        grouped = matches(text, _GROUPED.format(f"[{group}]", f"[{mark}]"))
-        text = pc.if_else(grouped, pc.replace_substring(text, group, ""), text)
-        text = pc.replace_substring(text, mark, ".")
-    return pc.cast(pc.if_else(matches(text, _PLAIN), text, "nan"), pa.float64()).to_numpy()
-
-
-def could_be_either(text: pa.Array) -> np.ndarray:
-    return matches(_bare(text), _EITHER)
-
-
-def whole_numbers(text: pa.Array) -> np.ndarray:
-    """Decimal or 0x text. A number in E notation counts only if it still has all its digits."""
-    if pc.all(pc.ascii_is_decimal(text)).as_py():
-        return pc.cast(text, pa.float64()).to_numpy()
-    coded = text.dictionary_encode()
-    values = np.array([whole_number(one) for one in coded.dictionary.to_pylist()], np.float64)
-    return values[coded.indices.to_numpy()]
-
-
-def whole_number(text: str) -> float:
-    if len(text) > 80:
-        return np.nan
-    if re.fullmatch(r"0[xX][0-9a-fA-F]+", text):
-        return int(text, 16)
-    if found := re.fullmatch(r"([0-9]+)([.,]0{1,2}|[.,]0{4,})?", text):
-        return int(found[1])
-    if found := re.fullmatch(r"([1-9][0-9]{0,2}([ ,.'’\xa0\u202f])[0-9]{3}(\2[0-9]{3})*)([.,]00?)?", text):
-        return int(re.sub(r"\D", "", found[1]))
-    if (found := re.fullmatch(r"[0-9][.,]([0-9]+)[eE]\+?([0-9]{1,2})", text)) and len(found[1]) >= int(found[2]):
-        return float(text.replace(",", "."))
-    return np.nan
 
 
 def epoch_seconds(values: np.ndarray) -> np.ndarray:

@@ -1,0 +1,165 @@
+"""Describe, check and release any dataset. Each function returns what its command prints with `--json`."""
+
+import glob
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from behaviorkit import catalog
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.progress import Progress, silent
+from behaviorkit.base.results import CheckResult, DatasetSummary, DescribeResult, ReleaseResult
+from behaviorkit.metadata import describe as describing
+from behaviorkit.metadata.publication import Publication
+from behaviorkit.repo.survey import Survey
+from behaviorkit.repo.tree import HubTree, Source, Tree, open_tree
+
+if TYPE_CHECKING:
+    from behaviorkit.release.gate import Staged
+
+
+def describe(
+    source: Source, out: Source | None = None, *, encoding: str | None = None, progress: Progress = silent
+) -> DescribeResult:
+    """Write a folder's card, croissant.json, metadata/ and generated docs. Its data files are not changed.
+
+    With `out`, a copy of the folder or Hub repo is made and described there, with Parquet for every config.
+    """
+    folder = Path(source).expanduser()
+    if out is None and not folder.exists():
+        raise InputError(f"{source}: no such folder. To describe a Hub repo, add --out DIR for a copy of it.")
+    if out is None and folder.is_dir():
+        with output.writing(folder):
+            output.settle(folder)
+    tree, publication = open_whole(source, encoding)
+    if out is None:
+        description = describing.describe(tree, publication, progress)
+        summary = _summary(description.contents.survey, description, folder, [], [])
+    else:
+        from behaviorkit.release.stage import stage
+
+        copy = stage(tree, Path(out), publication, progress)
+        description, summary = (
+            copy.description,
+            _summary(copy.source, copy.description, out, copy.added, copy.rewritten),
+        )
+    summary["warnings"] += [*describing.reading_warnings(description.contents.survey), *map(str, description.gaps)]
+    return {**summary, "written": list(description.changed), "removed": description.removed}
+
+
+def check(
+    source: Source, revision: str | None = None, *, encoding: str | None = None, progress: Progress = silent
+) -> CheckResult:
+    """Every fault in a folder or a Hub repo. `ok` is false if any is an error; nothing is raised for those."""
+    from behaviorkit import checks
+
+    tree = open_tree(source, revision, encoding)
+    benchmark = catalog.for_tree(tree)
+    return checks.check(tree, benchmark, catalog.checks(benchmark), progress).as_json()
+
+
+def release(
+    source: Source = ".",
+    out: Source | None = None,
+    repo: str | None = None,
+    push: bool = False,
+    *,
+    create_pr: bool = False,
+    private: bool = False,
+    allow_new_data: bool = False,
+    encoding: str | None = None,
+    confirm: Callable[[ReleaseResult], bool] = lambda result: True,
+    progress: Progress = silent,
+) -> ReleaseResult:
+    """Stage a folder or a Hub repo in `out`, check it and read it back. With `push`, publish it to `repo`.
+
+    `confirm` sees the result with its `plan` before anything is sent, and cancels the push by returning False.
+    If a check fails, the error that is raised has the findings in its `report`.
+    """
+    from huggingface_hub.utils import disable_progress_bars
+
+    from behaviorkit.release import gate, target
+    from behaviorkit.release import push as pushing
+
+    if (create_pr or private) and not push:
+        raise InputError("--create-pr and --private apply to a push. Add --push, or leave them out.")
+    tree, publication = open_whole(source, encoding)
+    benchmark = publication.benchmark
+    repo = benchmark.repo_id or None if repo is None else repo
+    url, refusal = None, None
+    if repo is not None:
+        url = target.repo_url(repo)
+        target.require_own_repo(tree.name, benchmark, repo, catalog.benchmarks())
+        refusal = target.origin_refusal(tree.origin, benchmark, repo, allow_new_data) if benchmark.is_known else None
+    if push and (refusal or not repo):
+        raise InputError(
+            refusal or f"{tree.name} is no known benchmark, so it has no default repo. Pass --repo OWNER/NAME."
+        )
+    user = pushing.require_access(repo, write=not create_pr) if push and repo else ""
+
+    folder = Path("dist", benchmark.name or tree.title) if out is None else Path(out)
+    with disable_progress_bars():
+        staged = gate.stage_checked(tree, folder, publication, catalog.checks(benchmark), url, progress)
+        result = _release_result(staged, repo, refusal)
+        if not (push and repo):
+            return result
+        staged_from = tree.commit if isinstance(tree, HubTree) and tree.repo_id.lower() == repo.lower() else None
+        options = pushing.Options(create_pr, private, allow_new_data, staged_from)
+        plan = pushing.plan_push(pushing.Release.of(staged.copy.survey, folder, repo, result["tag"]), options)
+        result["plan"] = plan.as_json(user)
+        if not confirm(result) and not plan.refusals:
+            raise InputError("Nothing was pushed.")
+        result["pushed"] = pushing.push(plan, progress)
+    return result
+
+
+def open_whole(source: Source, encoding: str | None = None) -> tuple[Tree, Publication]:
+    """A folder or a Hub repo of which every file can be had, with the way in which its dataset is published."""
+    tree = open_tree(source, encoding=encoding)
+    if isinstance(tree, HubTree) and tree.offline:
+        raise InputError(
+            f"{source}: the Hub cannot be reached, and the cached copy may be out of date. "
+            "Check the connection and HF_HUB_OFFLINE, or give the folder of a whole copy."
+        )
+    return tree, catalog.publication(catalog.for_tree(tree))
+
+
+def _summary(
+    source: Survey, description: describing.Description, out: Source, added: list[str], rewritten: list[str]
+) -> DatasetSummary:
+    warnings = list(description.warnings)
+    if glob.has_magic(str(Path(out).resolve())):
+        warnings.append(f"load_dataset takes the [, * or ? in {out}'s path for a pattern. To load it, move the folder.")
+    return {
+        "format_version": 1,
+        "source": source.tree.name,
+        "out": str(out),
+        "benchmark": source.benchmark.name or None,
+        "origin": source.origin,
+        "version": description.version,
+        "configs": {one.name: one.rows for one in description.contents.configs},
+        "left_out": source.inventory.shipment.left_out,
+        "not_tables": source.inventory.not_tables,
+        "added": added,
+        "rewritten": rewritten,
+        "warnings": warnings,
+    }
+
+
+def _release_result(staged: "Staged", repo: str | None, refusal: str | None) -> ReleaseResult:
+    copy, files = staged.copy, staged.copy.survey.files
+    return {
+        **_summary(copy.source, copy.description, staged.folder, copy.added, copy.rewritten),
+        "ok": True,
+        "repo": repo,
+        "tag": describing.tag(copy.description.version),
+        "files": len(files),
+        "bytes": sum(file.bytes for file in files.values()),
+        "check": staged.report.as_json(),
+        "streamed": staged.streamed,
+        "record_sets": staged.record_sets,
+        "refusal": refusal,
+        "plan": None,
+        "pushed": None,
+    }

@@ -1,0 +1,45 @@
+"""Checks that what the owners have said of their tables has an effect."""
+
+from collections.abc import Iterator
+
+from behaviorkit.base.errors import unknown_name
+from behaviorkit.checks.context import CheckContext
+from behaviorkit.checks.findings import Finding, tree_check
+from behaviorkit.checks.kinds import kinds
+from behaviorkit.repo import card, settings
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.settings import ConfigSettings
+
+_CSV_OPTIONS = ("names", "column_names", "header", "skiprows", "quoting")
+
+
+@tree_check("setting-unused", f"Correct it in {settings.PATH}, or remove it.", "warning")
+def setting_unused(context: CheckContext) -> Iterator[Finding]:
+    stated, inventory = context.tree.settings, context.survey.inventory
+    yield from (Finding(settings.PATH, message.rstrip(".")) for message in stated.ignored)
+    by_name = {name: found for found in context.configs.values() for name in (found.name, found.config.name)}
+    yield from _absent_columns(context, stated.shared, list(context.configs.values()), "")
+    for name, about in stated.configs.items():
+        if name in by_name:
+            yield from _absent_columns(context, about, [by_name[name]], f"configs, {name}")
+        else:
+            yield Finding(settings.PATH, str(unknown_name("config", name, by_name)).rstrip("."))
+    for name, entry in inventory.card_entries.items():
+        if options := [option for option in _CSV_OPTIONS if option in entry]:
+            mend = f"If the files need it, list them under `header` or `unquoted` in {settings.PATH}."
+            if not (stated.header or stated.unquoted):
+                yield Finding(card.PATH, f"the option {options[0]} is not applied", f"configs, {name}", mend=mend)
+
+
+def _absent_columns(
+    context: CheckContext, about: ConfigSettings, configs: list[Found], place: str
+) -> Iterator[Finding]:
+    files = [context.files[path] for found in configs for path in found.paths]
+    if not any(file.fault for file in files):
+        present = {name.replace("[]", "") for file in files for name in kinds(file.schema)}
+        for column in dict.fromkeys((*about.key, *about.columns, *about.rename)):
+            if column.replace("[]", "") not in present:
+                yield Finding(settings.PATH, f"no file has a column {column}", place)
+
+
+CHECKS = (setting_unused,)

@@ -1,0 +1,98 @@
+"""Files that are read whole: text, one JSON value, or a YAML mapping."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+from behaviorkit.base.errors import FileError
+from behaviorkit.files.opening import File, with_line_feeds
+
+MAX_DOCUMENT = 512 << 20
+"""Characters."""
+MAX_DEPTH = 200
+YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def read_text(file: File, limit: int = MAX_DOCUMENT, keep_ends: bool = False) -> str:
+    """The whole text. Every kind of line end becomes a line feed, unless `keep_ends`."""
+    pieces, size = [], 0
+    for piece in file.pieces():
+        pieces.append(piece)
+        if (size := size + len(piece)) > limit:
+            raise FileError(file, f"over the limit of {limit >> 20} MiB", "Check that this is the right file.")
+    return "".join(pieces) if keep_ends else with_line_feeds("".join(pieces))
+
+
+def read_json(file: File) -> Any:
+    return parse_json(read_text(file), str(file))
+
+
+def parse_json(text: str, name: str) -> Any:
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise too_deep(name) from None
+    except ValueError as error:
+        place = f"line {getattr(error, 'lineno', 1)}"
+        raise FileError(name, json_fault(error), "Fix the file, or get it again.", place) from None
+    if is_too_deep(value):
+        raise too_deep(name)
+    return value
+
+
+def json_fault(error: ValueError) -> str:
+    """Why the text is not JSON, in a user's words."""
+    if not isinstance(error, json.JSONDecodeError):
+        return "a number has thousands of digits"
+    rest = error.doc[error.pos : error.pos + 64]
+    if error.msg.startswith("Unterminated string") or re.fullmatch(r"[\w.+\\-]*\s*", rest):
+        return "the JSON is cut short"
+    return f"not JSON ({error.msg.removesuffix(' at')})"
+
+
+def is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH + 1):
+        if not (nested := [one for one in level if isinstance(one, list | dict)]):
+            return False
+        level = [item for one in nested for item in (one.values() if isinstance(one, dict) else one)]
+    return True
+
+
+def too_deep(file: object, place: str = "") -> FileError:
+    reason = f"nested over {MAX_DEPTH} levels deep, which is the limit"
+    return FileError(file, reason, "Flatten the value, or check that this is data.", place)
+
+
+def objects_in(value: Any) -> Iterator[dict[str, Any]]:
+    """Every object in a JSON value, outermost first."""
+    if isinstance(value, dict):
+        yield value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from objects_in(item)
+
+
+def as_list(value: Any) -> list[Any]:
+    """JSON-LD and cards let one item stand for a list of one."""
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def parse_yaml(text: str, name: str, first_line: int = 1, loader: Any = YAML_LOADER) -> Any:
+    try:
+        return yaml.load(text, loader)
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        reason = str(getattr(error, "problem", None) or error).splitlines()[0]
+        mend = "Fix it; text with a colon in it, or with a * at its start, needs quotes."
+        raise FileError(name, f"not YAML ({reason})", mend, f"line {mark.line + first_line}" if mark else "") from None
+
+
+def parse_mapping(text: str, name: str, first_line: int = 1, loader: Any = YAML_LOADER) -> dict[str, Any]:
+    value = parse_yaml(text, name, first_line, loader) or {}
+    if not isinstance(value, dict):
+        raise FileError(name, "the YAML is not a mapping", "Write it as `key: value` lines.")
+    return value

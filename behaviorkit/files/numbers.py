@@ -1,0 +1,102 @@
+"""Numbers as people write them. What cannot be read becomes NaN, for the caller to report."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+MISSING = frozenset(("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "null", "NULL", "None"))
+"""What programs write in place of a number that is not known."""
+
+_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
+_GROUPED = r"^[+-]?[1-9]\d{{0,2}}({0}\d{{2,3}})*{0}\d{{3}}({1}\d*)?$"
+_OTHER_MARK = {".": ",", ",": "."}
+_EITHER = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return pc.match_substring_regex(text, pattern).to_numpy(zero_copy_only=False)
+
+
+def _bare(text: pa.Array) -> pa.Array:
+    """Without currency signs, or the spaces and apostrophes that group digits."""
+    text = pc.replace_substring_regex(text, r"^\$\s*|[\s\x{a0}]*(\$|USDC?)$", "")
+    return pc.replace_substring_regex(text, r"[ '’\x{a0}\x{202f}\x{2009}](\d{3})", r"\1")
+
+
+def decimal_mark(columns: Iterable[pa.Array]) -> str | None:
+    """The mark that most of the numbers show, or None if all could be read with either."""
+    votes = {".": 0, ",": 0}
+    for text in columns:
+        if not pc.any(pc.match_substring(text, ",")).as_py():
+            text = text[:1000]
+        text = _bare(text)
+        text = text.filter(~matches(text, _EITHER))
+        for mark, other in (".,", ",."):
+            votes[mark] += int(matches(text, rf"^[^{mark}]*[{mark}]\d+([eE].*)?$|^\d+([{other}]\d{{3}}){{2,}}$").sum())
+    return None if votes["."] == votes[","] else max(votes, key=lambda mark: votes[mark])
+
+
+def own_mark(text: str) -> str | None:
+    """The decimal mark that one number shows itself to use. 1,200 and 1.200 do not show it."""
+    digits = re.sub(r"[^\d.,eE+-]", "", text[:100]).rstrip(".")
+    marks = re.findall("[.,]", digits)
+    if not marks or re.match(_EITHER, digits):
+        return None
+    return marks[-1] if marks.count(marks[-1]) == 1 else _OTHER_MARK[marks[-1]]
+
+
+def parse_number(text: str, mark: str) -> float:
+    """One number, as `numbers` reads a column. `mark` applies only if the number does not show its own."""
+    mark = own_mark(text) or mark
+    if re.match(_grouped(mark), text):
+        text = text.replace(_OTHER_MARK[mark], "")
+    text = text.replace(mark, ".")
+    return float(text) if re.match(_PLAIN, text) else np.nan
+
+
+def _grouped(mark: str) -> str:
+    return _GROUPED.format(f"[{_OTHER_MARK[mark]}]", f"[{mark}]")
+
+
+def numbers(text: pa.Array, mark: str | None) -> np.ndarray:
+    """With no `mark`, "1.234" is taken as written and "1,234" is left unread."""
+    if mark != ",":
+        try:
+            return pc.cast(text, pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            pass
+    text = _bare(text)
+    if mark:
+        text = pc.if_else(matches(text, _grouped(mark)), pc.replace_substring(text, _OTHER_MARK[mark], ""), text)
+        text = pc.replace_substring(text, mark, ".")
+    return pc.cast(pc.if_else(matches(text, _PLAIN), text, "nan"), pa.float64()).to_numpy()
+
+
+def could_be_either(text: pa.Array) -> np.ndarray:
+    return matches(_bare(text), _EITHER)
+
+
+def whole_numbers(text: pa.Array) -> np.ndarray:
+    """Decimal or 0x text. A number in E notation counts only if it still has all its digits."""
+    if pc.all(pc.ascii_is_decimal(text)).as_py():
+        return pc.cast(text, pa.float64()).to_numpy()
+    coded = text.dictionary_encode()
+    values = np.array([whole_number(one) for one in coded.dictionary.to_pylist()], np.float64)
+    return values[coded.indices.to_numpy()]
+
+
+def whole_number(text: str) -> float:
+    if len(text) > 80:
+        return np.nan
+    if re.fullmatch(r"0[xX][0-9a-fA-F]+", text):
+        return int(text, 16)
+    if found := re.fullmatch(r"([0-9]+)([.,]0{1,2}|[.,]0{4,})?", text):
+        return int(found[1])
+    if found := re.fullmatch(r"([1-9][0-9]{0,2}([ ,.'’\xa0\u202f])[0-9]{3}(\2[0-9]{3})*)([.,]00?)?", text):
+        return int(re.sub(r"\D", "", found[1]))
+    if (found := re.fullmatch(r"[0-9][.,]([0-9]+)[eE]\+?([0-9]{1,2})", text)) and len(found[1]) >= int(found[2]):
+        return float(text.replace(",", "."))
+    return np.nan

@@ -1,0 +1,82 @@
+"""What a tree's own documents say of it: its name, a summary, its licence and its authors."""
+
+import itertools
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from markdown_it import MarkdownIt
+
+from behaviorkit.base.errors import FileError
+from behaviorkit.files.documents import as_list, parse_mapping
+from behaviorkit.repo import card
+from behaviorkit.repo.survey import Survey
+from behaviorkit.repo.tree import Tree
+
+_CC = r"(?:creative commons )?attribution{} 4\.0 international"
+LICENCES = {
+    "apache-2.0": r"apache license,? version 2\.0",
+    "mit": r"permission is hereby granted, free of charge",
+    "bsd-3-clause": r"redistribution and use in source and binary forms.*neither the name",
+    "gpl-3.0": r"gnu general public license,? version 3",
+    "mpl-2.0": r"mozilla public license,? version 2\.0",
+    "cc0-1.0": r"cc0 1\.0 universal",
+    "cc-by-4.0": _CC.format(""),
+    "cc-by-sa-4.0": _CC.format("-sharealike"),
+    "cc-by-nc-4.0": _CC.format("-noncommercial"),
+    "cc-by-nc-sa-4.0": _CC.format("-noncommercial-sharealike"),
+    "cc-by-nc-nd-4.0": _CC.format("-noncommercial-noderivatives"),
+    "odc-by": r"odc attribution license",
+}
+"""The Hub's name for a licence, and words that its text has."""
+
+
+@dataclass(frozen=True)
+class Observed:
+    name: str
+    summary: str
+    license: str | None
+
+
+def observe(survey: Survey) -> Observed:
+    tree = survey.tree
+    text = tree.text(card.PATH) or ""
+    named = card.read_keys(text, tree.where(card.PATH)).get("pretty_name")
+    held = licences_in(tree.text(licence_file(survey)) or "")
+    return Observed(str(named or tree.title), _summary(text), held.pop() if len(held) == 1 else None)
+
+
+def licence_file(survey: Survey) -> str:
+    at_root = (path for path in survey.files if re.fullmatch(r"(licen[cs]e|copying)(\.(md|txt|rst))?", path, re.I))
+    return next(at_root, "LICENSE")
+
+
+def licences_in(text: str) -> set[str]:
+    text = " ".join(text.lower().split())
+    return {name for name, words in LICENCES.items() if re.search(f"{words}|spdx-license-identifier: {name}", text)}
+
+
+def _summary(readme: str) -> str:
+    """The first paragraph of the owners' own prose."""
+    prose = re.sub(r"(?s)<!-- describe:.*?<!-- /describe:\w+ -->", "", card.split(readme)[1])
+    tokens = MarkdownIt().enable("table").parse(prose)
+    for opening, inline in itertools.pairwise(tokens):
+        if opening.type == "paragraph_open" and opening.level == 0:
+            kept = [part for part in inline.children or () if part.type in ("text", "code_inline", "softbreak")]
+            if text := "".join(part.content or " " for part in kept).strip():
+                return " ".join(text.split())
+    return ""
+
+
+def cited_authors(tree: Tree) -> list[dict[str, Any]]:
+    """The authors in CITATION.cff, as release.yaml lists creators."""
+    with suppress(FileError):
+        authors = as_list(parse_mapping(tree.text("CITATION.cff") or "", "CITATION.cff").get("authors"))
+        return [creator for author in authors if isinstance(author, dict) and (creator := _creator(author))["name"]]
+    return []
+
+
+def _creator(author: dict[str, Any]) -> dict[str, Any]:
+    parts = [str(author[key]) for key in ("given-names", "name-particle", "family-names") if author.get(key)]
+    return {"type": "Person" if parts else "Organization", "name": " ".join(parts) or str(author.get("name") or "")}

@@ -1,0 +1,77 @@
+"""The data files that a release writes: Parquet copies of text files, and Parquet files without a pandas index."""
+
+import math
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from behaviorkit.base.progress import Progress
+from behaviorkit.files import tables
+from behaviorkit.files.opening import File
+from behaviorkit.files.writing import write_shards
+from behaviorkit.repo import names
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.survey import FileFacts, Survey
+
+
+def has_pandas_index(file: FileFacts) -> bool:
+    """Whether the file is Parquet with row numbers, or with columns that mlcroissant would not see."""
+    return tables.is_parquet(file.path) and bool(
+        tables.index_columns(file.schema) or tables.hidden_by_pandas(file.schema)
+    )
+
+
+def without_index(schema: pa.Schema) -> pa.Schema:
+    """An index that has a name, or holds more than row numbers, stays as an ordinary column."""
+    fields = [field for field in schema if field.name not in tables.index_columns(schema)] or list(schema)
+    return pa.schema(fields, {key: value for key, value in (schema.metadata or {}).items() if key != b"pandas"})
+
+
+def rewrite(file: FileFacts, root: Path) -> None:
+    schema = without_index(file.schema)
+    [written] = write_shards(root, names.stem(file.path), schema, _batches(file, schema), shard_bytes=math.inf)
+    (root / written).rename(root / file.path)
+
+
+def add_copies(survey: Survey, root: Path, progress: Progress) -> list[str]:
+    """Write a Parquet copy beside each text file that a split is read from, under one schema for each config."""
+    wanting = {
+        name: [file for file in _files(survey, found) if file.found == found and not tables.is_parquet(file.path)]
+        for name, found in survey.configs.items()
+    }
+    written: list[str] = []
+    for done, (name, files) in enumerate(one for one in wanting.items() if one[1]):
+        progress("Writing Parquet copies", done, sum(map(bool, wanting.values())))
+        found = survey.configs[name]
+        wide = without_index(survey.schema(found))
+        schema = _like_the_parquet(survey, found, wide)
+        for file in files:
+            stem = file.path if (root / f"{names.stem(file.path)}.parquet").exists() else names.stem(file.path)
+            batches = (batch.cast(schema) for batch in _batches(file, wide))
+            written += write_shards(root, stem, schema, batches, found.config.table.distinct)
+    return written
+
+
+def _files(survey: Survey, found: Found) -> list[FileFacts]:
+    return [file for files in survey.filled(found).values() for file in files]
+
+
+def _batches(file: FileFacts, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+    assert file.parquet
+    return tables.TableFile(File(file.parquet, name=f"{names.stem(file.path)}.parquet")).batches(schema)
+
+
+def _like_the_parquet(survey: Survey, found: Found, wide: pa.Schema) -> pa.Schema:
+    """Text has no narrow numbers. Where other splits are Parquet, take their widths if every value fits exactly."""
+    files = _files(survey, found)
+    stored = [field for file in files if tables.is_parquet(file.path) for field in file.schema]
+    numbers = [one for one in stored if pa.types.is_integer(one.type) or pa.types.is_floating(one.type)]
+    narrow = {one.name: one for one in numbers if one.name in wide.names}
+    narrow = {name: one for name, one in narrow.items() if wide.field(name).type not in (one.type, pa.string())}
+    for file in (file for file in files if narrow and not tables.is_parquet(file.path)):
+        for batch in _batches(file, pa.schema(map(wide.field, narrow))):
+            for name, field in list(narrow.items()):
+                if not batch[name].cast(field.type, safe=False).cast(batch[name].type, safe=False).equals(batch[name]):
+                    del narrow[name]
+    return pa.schema(narrow.get(field.name, field) for field in wide)

@@ -1,0 +1,145 @@
+"""Releasing a tree that other people wrote in the published shape."""
+
+import gzip
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jsonschema
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from datasets import load_dataset
+
+import behaviorbench
+from behaviorkit.metadata import statements
+from behaviorkit.release.readback import CroissantReader
+from tests import reworded
+from tests.trees import hashes, put, rows
+
+SCRIPT = Path(__file__).parents[2] / "scripts/prepare_salesforce_release.py"
+
+
+@pytest.fixture(scope="module", params=["simulated_tree", "senate_tree"])
+def released(request, once):
+    """A folder with the `source`, what the script `staged` from it, and what the script `printed`."""
+
+    def make(folder):
+        before = hashes(reworded.make_reworded(request.getfixturevalue(request.param), folder / "source"))
+        command = [sys.executable, SCRIPT, "--source", "source", "--out", "staged"]
+        ran = subprocess.run(command, cwd=folder, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+        assert ran.returncode == 0, ran.stdout
+        assert hashes(folder / "source") == before
+        (folder / "printed").write_text(ran.stdout)
+
+    request.getfixturevalue(request.param)
+    return once(f"reworded-{request.param}", make)
+
+
+def load(path):
+    return json.loads(path.read_text())
+
+
+def test_it_says_in_a_few_lines_what_it_did(released):
+    printed = (released / "printed").read_text()
+    assert len(printed.splitlines()) <= 20
+    for words in ("dataset/manifold_extension/", "benchmark/Belief_Manifold/", f"pandas index: {reworded.INDEXED}"):
+        assert words in printed
+
+
+def test_manifold_stays_out_and_the_root_documents_ship(released):
+    source, staged = hashes(released / "source"), hashes(released / "staged")
+    assert source.keys() - staged.keys() == set(reworded.MANIFOLD)
+    assert {path for path in source.keys() & staged.keys() if source[path] != staged[path]} == {
+        "README.md",
+        reworded.INDEXED,
+    }
+
+
+def test_every_table_is_the_config_that_it_should_be(released):
+    files = load(released / "staged/metadata/manifest.json")["files"]
+    assert files["dataset/Trade/source/polymarket_fills.parquet"]["config"] == "trade-source"
+    assert files[reworded.SIDE_TABLE]["config"] == "trade-source-trades-per-day"
+    assert files["dataset/resolutions.parquet"]["config"] == "resolutions"
+    assert files["dataset/Belief/source/positions.parquet"]["config"] == "belief-source"
+    loaded = load_dataset(str(released / "staged"), "trade-direct")
+    parts = sorted((released / "source/benchmark/Trade/direct").glob("train-*"))
+    assert list(loaded) == ["train", "validation", "test"] and len(parts) == 2
+    assert loaded["train"].to_list() == [row for part in parts for row in pq.read_table(part).to_pylist()]
+
+
+def test_belief_loads_with_its_values_and_nan_as_null(released):
+    with gzip.open(released / "source/benchmark/Belief/direct/belief_direct_test.jsonl.gz") as lines:
+        written = [json.loads(line) for line in lines]
+    expected = [row | {"volume": None if at % 3 else at} for at, row in enumerate(written)]
+    loaded = load_dataset(str(released / "staged"), "belief-direct", split="test")
+    assert loaded.to_list() == expected and loaded.features["volume"].dtype == "int64"
+    assert behaviorbench.load("belief-direct", "test", released / "source").to_list() == expected
+
+    document = load(released / "staged/croissant.json")
+    local = {one["@id"]: released / "staged" / one["name"] for one in document["distribution"]}
+    record = CroissantReader(document).first_record("belief-direct_test", local)
+    assert record["belief-direct_test/system_prompt"].decode() == reworded.SYSTEM
+
+
+def test_the_pandas_index_is_gone_and_the_rows_are_not(released):
+    expected = pd.read_parquet(released / "source" / reworded.INDEXED).to_dict("records")
+    assert load_dataset(str(released / "staged"), "belief-support", split="train").to_list() == expected
+
+
+def test_none_of_our_guesses_is_stated_as_a_fact(released):
+    staged = released / "staged"
+    for file in (staged / "metadata/schemas").iterdir():
+        validator = jsonschema.Draft202012Validator(load(file))
+        assert all(map(validator.is_valid, rows(staged, file.stem)[:200])), file.name
+        assert not any(
+            word in file.read_text() for word in ('"enum"', '"minimum"', "lower case", "build.json", "hash of")
+        )
+    document = load(staged / "croissant.json")
+    assert not [one for one in document["recordSet"] if "data" in one]
+    texts = [key for key in statements.REQUIRED if key != "rai:hasSyntheticData"]
+    assert all(statements.DRAFT in str(document[key]).replace("\\'", "'") for key in texts)
+    assert statements.DRAFT in (staged / "docs/RESPONSIBLE_AI.md").read_text()
+
+
+def test_the_authors_are_credited_and_the_neurips_steps_pass(released, cli):
+    document = load(released / "staged/croissant.json")
+    names = [one["name"] for one in document["creator"]]
+    assert (len(names), names[0], names[-1]) == (12, "Liangwei Yang", "Shelby Heinecke")
+    assert document["url"].endswith("/datasets/Salesforce/BehaviorBench") and "Liangwei Yang and" in document["citeAs"]
+    assert "0 of 7 steps failed" in cli("neurips", "check", released / "staged").out
+
+
+def test_an_edited_or_confirmed_statement_is_no_longer_a_draft(theirs):
+    (theirs / "croissant.json").unlink()
+    behaviorbench.describe(theirs)
+    path = theirs / statements.RAI
+    text = path.read_text().replace("rai:dataUseCases:\n", "rai:dataUseCases:\n- Teaching.\n")
+    path.write_text("".join(line for line in text.splitlines(True) if not line.startswith("  rai:dataBiases: t")))
+    behaviorbench.describe(theirs)
+    document = load(theirs / "croissant.json")
+    drafts = {key for key in statements.REQUIRED if "Draft" in str(document[key])}
+    assert drafts == set(statements.REQUIRED) - {"rai:dataUseCases", "rai:dataBiases", "rai:hasSyntheticData"}
+
+
+def test_an_index_is_dropped_only_after_the_sources_manifest_is_compared(theirs, tmp_path):
+    path = "benchmark/Trade/direct/test.parquet"
+    pd.read_parquet(theirs / path).set_index("sample_id").to_parquet(theirs / path)
+    put(theirs, {"metadata/manifest.json": json.dumps({path: hashes(theirs)[path]})})
+    result = behaviorbench.release(theirs, tmp_path / "out")
+    assert result["rewritten"] == [path] and "manifest-differs" not in str(result["check"]["findings"])
+    assert "sample_id" in load_dataset(result["out"], "trade-direct", split="test").features
+    behaviorbench.release(tmp_path / "out", tmp_path / "again")
+    assert hashes(tmp_path / "again") == hashes(tmp_path / "out")
+
+    put(theirs, {"metadata/manifest.json": json.dumps({path: "0" * 64})})
+    with pytest.raises(behaviorbench.BehaviorBenchError, match="has changed since"):
+        behaviorbench.release(theirs, tmp_path / "out")
+
+
+def test_a_path_with_brackets_is_not_blamed_on_the_data(theirs, tmp_path):
+    source = shutil.copytree(theirs, tmp_path / "data [2024]/tree")
+    result = behaviorbench.release(source, source.with_name("staged"))
+    assert result["check"]["ok"] and any("takes the [" in warning for warning in result["warnings"])
