@@ -1,7 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Loading scripts run only on datasets 3.6, so that way of loading is tested in an environment of its own.
-OLD := .venv-datasets36
+# The oldest datasets and huggingface_hub that pyproject.toml allows, with the project.
+OLDEST := .venv-oldest
+# datasets 3.6 alone: it is the last version that runs loading scripts, and ours must need nothing else.
+SCRIPT := .venv-script
+HUB_TESTS := tests/test_hub_stand_in.py tests/repo/test_hub_loading.py tests/release/push \
+	tests/release/test_any_dataset.py::test_a_repo_is_released_in_place_from_python
 # Without this, `datasets` reports each load of a local folder to the Hub.
 export HF_UPDATE_DOWNLOAD_COUNTS := 0
 
@@ -17,8 +21,12 @@ demo: .venv/installed
 	$(BIN)/behaviorbench run belief-direct --data build/demo/tree --model baseline:frequency --out build/demo/frequency.jsonl
 	$(BIN)/behaviorbench score belief-direct build/demo/frequency.jsonl --data build/demo/tree
 
-test: lint $(OLD)/installed
-	BEHAVIORBENCH_DATASETS36_PYTHON=$(CURDIR)/$(OLD)/bin/python $(BIN)/pytest -q -n auto --dist worksteal
+test:
+	$(MAKE) -j2 .venv/installed-dev $(OLDEST)/installed $(SCRIPT)/installed
+	$(MAKE) lint
+	BEHAVIORBENCH_OLDEST_PYTHON=$(CURDIR)/$(OLDEST)/bin/python BEHAVIORBENCH_SCRIPT_PYTHON=$(CURDIR)/$(SCRIPT)/bin/python \
+		$(BIN)/pytest -q -n auto --dist worksteal
+	$(OLDEST)/bin/pytest -q -n auto --dist worksteal $(HUB_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -42,7 +50,12 @@ $(BIN)/pip:
 	$(BIN)/pip install -q -e '.[dev]'
 	touch $@ .venv/installed
 
-$(OLD)/installed: pyproject.toml
-	$(PYTHON) -m venv $(OLD)
-	$(OLD)/bin/pip install -q --no-compile -e . 'datasets==3.6.*'
+$(OLDEST)/installed: pyproject.toml
+	$(PYTHON) -m venv $(OLDEST)
+	$(OLDEST)/bin/pip install -q --no-compile -e . pytest pytest-xdist 'datasets==3.6.*' 'huggingface_hub==1.5.0'
+	touch $@
+
+$(SCRIPT)/installed:
+	$(PYTHON) -m venv $(SCRIPT)
+	$(SCRIPT)/bin/pip install -q --no-compile 'datasets==3.6.*'
 	touch $@

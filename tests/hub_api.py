@@ -117,7 +117,9 @@ class Api:
         if self.user(request) != USERS[WRITER]:
             raise refusal(403, "You don't have the rights to create a dataset under this namespace")
         taken = repo_id.lower() in self.repos
-        self.repos.setdefault(repo_id.lower(), Repo(repo_id, asked.get("visibility") == "private"))
+        self.repos.setdefault(
+            repo_id.lower(), Repo(repo_id, asked.get("visibility") == "private" or asked.get("private") is True)
+        )
         return Reply({"url": f"{self.url}/datasets/{repo_id}"}, 409 if taken else 200)
 
     def validate_yaml(self, request):
@@ -195,7 +197,9 @@ class Api:
         for one in objects:
             if one["oid"] not in repo.blobs:
                 one["actions"] = {"upload": {"href": f"{self.storage}/{repo.id}/{one['oid']}?signature={SIGNATURE}"}}
-        return {"transfer": "basic", "objects": objects}
+        # Older clients ask which transfer to use, and the Hub takes Xet if it is on offer.
+        offered = json.loads(request.body).get("transfers", ())
+        return {"transfer": "xet" if "xet" in offered else "basic", "objects": objects}
 
     def upload(self, request):
         if sha256(request.body) != request.oid:

@@ -12,6 +12,7 @@ from behaviorkit.base.progress import Progress, silent
 from behaviorkit.base.results import CheckResult, DatasetSummary, DescribeResult, ReleaseResult
 from behaviorkit.metadata import describe as describing
 from behaviorkit.metadata.publication import Publication
+from behaviorkit.repo import hub
 from behaviorkit.repo.survey import Survey
 from behaviorkit.repo.tree import HubTree, Source, Tree, open_tree
 
@@ -77,8 +78,6 @@ def release(
     `confirm` sees the result with its `plan` before anything is sent, and cancels the push by returning False.
     If a check fails, the error that is raised has the findings in its `report`.
     """
-    from huggingface_hub.utils import disable_progress_bars
-
     from behaviorkit.release import gate, target
     from behaviorkit.release import push as pushing
 
@@ -99,7 +98,7 @@ def release(
     user = pushing.require_access(repo, write=not create_pr) if push and repo else ""
 
     folder = Path("dist", benchmark.name or tree.title) if out is None else Path(out)
-    with disable_progress_bars():
+    with hub.without_progress_bars():
         staged = gate.stage_checked(tree, folder, publication, catalog.checks(benchmark), url, progress)
         result = _release_result(staged, repo, refusal)
         if not (push and repo):

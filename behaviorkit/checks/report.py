@@ -13,7 +13,6 @@ from behaviorkit.repo import names, settings
 from behaviorkit.repo.settings import Waiver
 from behaviorkit.repo.survey import Survey
 
-WAIVER_UNUSED = "waiver-unused"
 _NO_REASON = "WHY THIS IS ACCEPTABLE"
 
 
@@ -61,6 +60,14 @@ def make_report(survey: Survey, outcomes: Iterable[Finding | Skipped]) -> Report
     standing += list(
         _unused([one for one in waivers if not any(_covers(one, finding) for finding, _ in waived)], standing)
     )
+    if any(waiver.reason == _NO_REASON for waiver in waivers):
+        message, mend = (
+            "a waiver's reason is still the placeholder",
+            "Write the reason: it is published with the release.",
+        )
+        standing.append(
+            Finding(settings.PATH, message, severity="warning", code="waiver-reason", mend=mend, waivable=False)
+        )
     skipped = merge(replace(one, file=redact(one.file)) for one in outcomes if isinstance(one, Skipped))
     return Report(
         summarise(map(_redacted, standing)),
@@ -93,7 +100,7 @@ def _unused(waivers: Iterable[Waiver], standing: list[Finding]) -> Iterator[Find
         )
         message = f"the waiver of {waiver.code}{waiver.path and ' in '}{waiver.path} {what}"
         mend = "Correct its code and path, or remove it."
-        yield Finding(settings.PATH, message, severity="warning", code=WAIVER_UNUSED, mend=mend, waivable=False)
+        yield Finding(settings.PATH, message, severity="warning", code="waiver-unused", mend=mend, waivable=False)
 
 
 def _redacted(finding: Finding) -> Finding:

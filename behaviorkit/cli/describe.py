@@ -46,8 +46,9 @@ def describe(
 def print_summary(title: str, result: DatasetSummary) -> None:
     """What a dataset holds, and what was done with each file that is not simply in a config."""
     rows = {name: sum(splits.values()) for name, splits in result["configs"].items()}
-    kind = f"{result['origin']} rows of {result['benchmark']}" if result["benchmark"] else "rows"
-    console.say(f"{title}: {sum(rows.values()):,} {kind} in {counted(len(rows), 'config')}.")
+    whose = ", taken to be the publishers'" if result["origin"] == "published" else f", all {result['origin']}"
+    kind = f" of {result['benchmark']}{whose}" if result["benchmark"] else ""
+    console.say(f"{title}: {counted(sum(rows.values()), 'row')} in {counted(len(rows), 'config')}{kind}.")
     splits = [
         f"{name} ({', '.join(f'{split} {count:,}' for split, count in one.items())})"
         for name, one in result["configs"].items()

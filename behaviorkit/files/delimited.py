@@ -72,6 +72,7 @@ class DelimitedFile(RowFile):
         at, self.delimiter = _named_header(lines, expected) if expected else _first_full_row(lines)
         at = 0 if header else at
         self.has_title = at > 0
+        self.header_repeats = False
         self._first_line, line = head[at]
         self._skip_spaces = bool(expected) or line.count(self.delimiter) == line.count(f"{self.delimiter} ") > 0
         self._skip_rows = 0
@@ -88,7 +89,8 @@ class DelimitedFile(RowFile):
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         """Arrow lays out the rows that are plainly data. The others go through `Header` one by one."""
-        header = Header(self._names)
+        # In a table of one column, a cell may well be the column's name.
+        header = Header(self._names, may_repeat=len(self.columns) > 1 or not self._verbatim)
         for lines, rows in self._batches_of_cells() if self.columns else ():
             cells = pa.array(rows, pa.list_(pa.string()))
             keep, broken, changed = np.ones(len(rows), bool), [], False
@@ -102,6 +104,7 @@ class DelimitedFile(RowFile):
                         broken.append(record)
                     keep[at], changed = isinstance(record, tuple), True
                     rows[at] = [record[1].get(name, "") for name in self._names] if isinstance(record, tuple) else []
+            self.header_repeats = header.repeated
             if changed:
                 cells = pa.array(rows, cells.type).filter(keep)
             table = {name: pc.list_element(cells, self._names.index(name)) for name in columns}

@@ -126,9 +126,10 @@ def column_names(file: File, line: int, cells: Sequence[str], expected: Collecti
 class Header:
     """Puts rows of cells under a header's names, passing over empty rows and the header's repeats."""
 
-    def __init__(self, names: list[str]) -> None:
+    def __init__(self, names: list[str], may_repeat: bool = True) -> None:
         self.names = names
-        self._folded = {fold(name): name for name in names if name}
+        self.repeated = False
+        self._folded = {fold(name): name for name in names if name and may_repeat}
         self._current = names
 
     @property
@@ -141,6 +142,7 @@ class Header:
         if first is None:
             return None
         if len(first) < 200 and fold(first) in self._folded and set(map(fold, cells)) >= self._folded.keys():
+            self.repeated = True
             self._current = [self._folded.get(fold(cell), "") for cell in cells]
             return None
         names = self._current

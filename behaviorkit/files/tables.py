@@ -112,6 +112,8 @@ class TableFile:
             for name, column in columns.items():
                 column.add(cells[name])
         kinds = {name: column.arrow() for name, column in columns.items()}
+        if reader.header_repeats:
+            self.file.note(self.file, "repeats its header among its rows, and the repeats were not read.")
         if reader.has_title:
             self.file.note(self.file, f"has lines above its header ({first_few(reader.columns)}), which were not read.")
         numbers = [name for name, kind in kinds.items() if values.is_number(kind)]
@@ -168,8 +170,11 @@ class TableFile:
         self._require_gzip()
         found = jsonfile.values(self.file, nan_as_null=True)
         first = list(itertools.islice(found, 2))
-        if self.format == "json" and first and not isinstance(first[0], Broken):
-            line, value = first[0]
+        head = first[0] if first else None
+        if isinstance(head, Broken):
+            self.file.kind()  # which names a web page, an archive or a code fence
+        elif head and self.format == "json":
+            line, value = head
             if not isinstance(value, dict) or (len(first) == 1 and self.file.start().startswith("{")):
                 first = [(line, row) for row in self._rows_inside(value)]
         for one in itertools.chain(first, found):

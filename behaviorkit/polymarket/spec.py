@@ -104,7 +104,7 @@ TRADES = Table(
         Column("transaction_hash", "string", "The transaction's hash, in lower case.", distinct=True),
     ),
     key=("trade_id",),
-    required=("wallet", "market_id", "side"),
+    required=("wallet", "market_id", "side|direction"),
 )
 
 PRICE_MATCHED = Table(
@@ -134,7 +134,6 @@ SEMANTIC = Table(
         Column("holding_after", "float64", "Shares held after the trade; under 0.01 reads as 0.", minimum=0),
     ),
     key=("trade_id",),
-    required=("direction",),
 )
 
 

@@ -129,6 +129,20 @@ def stream(listing: Listing, path: str) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
+def without_progress_bars() -> Iterator[None]:
+    """The client would show a bar of its own for each file."""
+    from huggingface_hub import utils
+
+    were_shown = not utils.are_progress_bars_disabled()
+    utils.disable_progress_bars()
+    try:
+        yield
+    finally:
+        if were_shown:
+            utils.enable_progress_bars()
+
+
+@contextmanager
 def reading(repo_id: str, revision: str | None = None) -> Iterator[None]:
     """Translate what goes wrong while a repo is read. The client's own text is dropped: it can hold signed URLs."""
     from huggingface_hub import errors

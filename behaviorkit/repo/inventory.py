@@ -41,7 +41,7 @@ class Inventory:
                 return True
             if not config.folder and (found := self.table(config.name)):
                 columns = layout.columns_of(self.tree, found.paths[0])
-                if columns is None or columns & set(config.table.required):
+                if columns is None or any(config.table.required_in(columns)):
                     return True
         return False
 

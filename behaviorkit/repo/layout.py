@@ -145,7 +145,8 @@ def recognise(tree: Tree, configs: Sequence[Config], paths: Sequence[str]) -> li
     """Share out the files of one folder among the configs that a benchmark declares there."""
     groups = groups_in(configs[0].folder, (path for path in paths if _is_candidate(tree, configs, path)))
     one_family = len({names.split_word(name)[1] for name in groups}) == 1
-    wanted = [(config, split) for config in configs for split in config.stems]
+    # Tables that go by name choose first, so that semantic_trades is not taken for the trades.
+    wanted = [(one, split) for one in sorted(configs, key=lambda one: bool(one.table.required)) for split in one.stems]
     taken: dict[tuple[str, str], list[str]] = {}
     for clue in _CLUES:
         for config, split in (one for one in wanted if (one[0].name, one[1]) not in taken):
@@ -189,13 +190,11 @@ def _fit(tree: Tree, config: Config, path: str, clue: Clue) -> int:
     if stored is None:
         return int(clue != "none")
     rename = tree.settings.of(config.name).rename
-    have, required = {rename.get(name, name) for name in stored}, set(config.table.required)
-    if not required:
-        fits = bool(have) and clue != "none"
-    elif clue == "same":
-        fits = bool(have & required)
+    have = {rename.get(name, name) for name in stored}
+    if present := config.table.required_in(have):
+        fits = any(present) if clue == "same" else all(present)
     else:
-        fits = have >= required
+        fits = bool(have) and clue != "none"
     return 1 + len(have & set(config.table.schema.names)) if fits else 0
 
 

@@ -1,6 +1,6 @@
 """What a benchmark is: columns, tables, and the configs that place them in a tree."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -52,7 +52,10 @@ class Table:
     columns: tuple[Column, ...]
     key: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
-    """The columns by which a file of any name is recognised as this table. With none, it is recognised by name."""
+    """The columns by which a file of any name is recognised as this table, where `a|b` stands for either.
+
+    A table with none is recognised by its name alone.
+    """
 
     @property
     def distinct(self) -> list[str]:
@@ -61,6 +64,10 @@ class Table:
     @property
     def schema(self) -> pa.Schema:
         return arrow_schema(self.columns)
+
+    def required_in(self, columns: Collection[str]) -> list[bool]:
+        """Whether each of the required columns is among these."""
+        return [any(name in columns for name in either.split("|")) for either in self.required]
 
     def column(self, name: str) -> Column | None:
         return next((column for column in self.columns if column.name == name), None)

@@ -141,5 +141,10 @@ def test_a_folder_without_data_is_refused(tree, cli):
 def test_the_docs_list_every_code_with_its_severity():
     rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning)", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
     assert sorted(rows) == sorted(
-        [(runner.FAILED, "error"), ("waiver-unused", "warning"), *((code, one.severity) for code, one in ALL.items())]
+        [
+            (runner.FAILED, "error"),
+            ("waiver-unused", "warning"),
+            ("waiver-reason", "warning"),
+            *((code, one.severity) for code, one in ALL.items()),
+        ]
     )

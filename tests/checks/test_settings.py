@@ -27,6 +27,8 @@ def test_the_printed_lines_waive_a_finding_and_the_release_lists_it(tmp_path, cl
     arguments = ("release", "--source", source, "--out", tmp_path / "out")
     ran = cli(*arguments)
     assert ran.code == 1 and "error [confidence-formula]" in ran.out
+    put(source, {SETTINGS: pasted(ran.out)})
+    assert ("waiver-reason", SETTINGS) in found(behaviorbench.check(source))
     put(source, {SETTINGS: pasted(ran.out).replace("WHY THIS IS ACCEPTABLE", "Rounded, upstream.")})
     ran = cli(*arguments)
     assert ran.code == 0 and "waived [confidence-formula]" in ran.out and "Rounded, upstream." in ran.out

@@ -79,6 +79,12 @@ def test_spreadsheets_habits(tmp_path):
         read(tmp_path, {"b.csv": "5.1,setosa\n4.9,setosa\n"})
 
 
+def test_a_repeat_of_the_header_is_reported_and_a_word_list_keeps_every_word(tmp_path):
+    with pytest.warns(BehaviorBenchWarning, match="repeats its header"):
+        assert read(tmp_path, {"a.csv": "a,b\n1,2\na,b\n3,4\n"})["a"].to_pylist() == [1, 3]
+    assert read(tmp_path, {"b.csv": "word\nWord\nword\n"})["word"].to_pylist() == ["Word", "word"]
+
+
 def test_a_row_of_json_lines_is_never_taken_for_an_envelope(tmp_path):
     row = {"data": [{"a": 1}]}
     assert read(tmp_path, {"a.jsonl": lines(row)}).to_pylist() == [row]
@@ -100,6 +106,7 @@ def test_deep_nesting_is_kept_as_text_and_past_the_limit_refused(tmp_path):
         ("a.csv", "a,b\n1,2\n3\n", "line 3: the header has 2 cells, but this row has 1"),
         ("a.tsv", 'a\tb\n1\t"Hi\n2\t"Bye\n', "line 2: a quote opens here.*`unquoted`"),
         ("a.csv", 'a,b\n1,"Hi\n', "line 2: a quote opens here"),
+        ("a.jsonl", '```json\n{"a": 1}\n```', "a code fence"),
         ("a.csv.gz", "a,b\n", "not a whole gzip file"),
         ("a.json", '[\n{"a": 1},\n7]', "line 3: not a JSON object"),
     ],

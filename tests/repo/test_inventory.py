@@ -77,7 +77,7 @@ SIDE = {"day": ["x"], "n": [1]}
         {
             "dataset/Trade/source/fills.parquet": (TRADES, "trade-source train"),
             "dataset/Trade/source/top_trades.parquet": (SIDE, "trade-source-top-trades train"),
-            "dataset/Trade/source/polymarket_price_matched.parquet": (TRADES, "trade-price-matched train"),
+            "dataset/Trade/source/price_matched_trades.parquet": (TRADES, "trade-price-matched train"),
         },
         {
             "dataset/Belief/source/markets.parquet": (
