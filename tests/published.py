@@ -5,7 +5,6 @@ that its "publishers" say, are made up for the tests.
 """
 
 import gzip
-import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -156,9 +155,3 @@ def write_rows(path: Path, rows: pa.Table) -> None:
     else:
         lines = "".join(json.dumps(row) + "\n" for row in rows.to_pylist())
         path.write_bytes(gzip.compress(lines.encode(), 1, mtime=0))
-
-
-def hashes(folder: Path) -> dict[str, str]:
-    """Every file's hash, hidden ones too: to show that a folder has not changed."""
-    files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return {path.relative_to(folder).as_posix(): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}

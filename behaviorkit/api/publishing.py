@@ -21,19 +21,19 @@ if TYPE_CHECKING:
 
 
 def describe(
-    source: Source, out: Source | None = None, *, encoding: str | None = None, progress: Progress = silent
+    dir: Source, out: Source | None = None, *, encoding: str | None = None, progress: Progress = silent
 ) -> DescribeResult:
     """Write a folder's card, croissant.json, metadata/ and generated docs. Its data files are not changed.
 
     With `out`, a copy of the folder or Hub repo is made and described there, with Parquet for every config.
     """
-    folder = Path(source).expanduser()
+    folder = Path(dir).expanduser()
     if out is None and not folder.exists():
-        raise InputError(f"{source}: no such folder. To describe a Hub repo, add --out DIR for a copy of it.")
+        raise InputError(f"{dir}: no such folder. To describe a Hub repo, add --out DIR for a copy of it.")
     if out is None and folder.is_dir():
         with output.writing(folder):
             output.settle(folder)
-    tree, publication = open_whole(source, encoding)
+    tree, publication = open_whole(dir, encoding)
     if out is None:
         description = describing.describe(tree, publication, progress)
         summary = _summary(description.contents.survey, description, folder, [], [])

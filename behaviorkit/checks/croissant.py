@@ -12,9 +12,9 @@ from behaviorkit.checks.findings import Check, Finding, Severity, Skipped, of_me
 from behaviorkit.checks.kinds import kinds
 from behaviorkit.checks.manifest import departures
 from behaviorkit.files.documents import as_list, objects_in
-from behaviorkit.files.tables import is_parquet
 from behaviorkit.metadata import gaps
 from behaviorkit.metadata.croissant import PATH, is_ours
+from behaviorkit.metadata.recordsets import gets_record_set
 from behaviorkit.repo.names import is_table
 from behaviorkit.repo.survey import FileFacts
 
@@ -49,10 +49,8 @@ def croissant_invalid(context: CheckContext) -> Iterator[Finding]:
         return
     document, severity = context.once(_read)
     for key in ("@context", "distribution", "recordSet"):
-        # Only Parquet files get a RecordSet.
-        if not document.get(key) and (
-            key != "recordSet" or not is_ours(document) or any(map(is_parquet, context.files))
-        ):
+        is_due = key != "recordSet" or not is_ours(document) or any(map(gets_record_set, context.data()))
+        if is_due and not document.get(key):
             yield Finding(PATH, f"has no {key}", severity=severity)
     everything = list(objects_in([document.get("distribution"), document.get("recordSet")]))
     seen = set()
@@ -131,7 +129,7 @@ def croissant_fields(context: CheckContext) -> Iterator[Finding | Skipped]:
                 yield Finding(PATH, f"{name} is {stated} here and {kind} in {file.path}", place, severity=severity)
     if severity == "error":
         for file in context.data():
-            if file.rows and is_parquet(file.path) and file.path not in read:
+            if gets_record_set(file) and file.path not in read:
                 yield Finding(
                     PATH, "no RecordSet reads a Parquet file", file.path, severity=context.if_unlisted(file.path)
                 )

@@ -12,12 +12,10 @@ from behaviorkit.checks.context import CheckContext, parquet_source, quoted
 from behaviorkit.checks.findings import PLACES, CannotCheck, Finding, Severity, Skipped, config_check
 from behaviorkit.checks.kinds import declared, kinds
 from behaviorkit.checks.secrets import shown
-from behaviorkit.repo.layout import Found
+from behaviorkit.repo.layout import Found, Paths
 
 HASHES_AT_ONCE = 1 << 25
 """A longer table is read again for each further share of its hashes, to bound memory."""
-
-Paths = tuple[str, ...]
 
 
 def located(

@@ -36,7 +36,7 @@ def _records(source: files.File, expected: Collection[str]) -> Iterator[tuple[in
 
 def run_header(file: files.File) -> dict[str, Any] | None:
     """What `run` recorded; None for a plain predictions file."""
-    _, first = next(_records(file, ()), (0, {}))
+    _, first = (0, {}) if file.kind() == "text" else next(_records(file, ()), (0, {}))
     if log.HEADER not in first:
         return None
     header = log.check_header(first[log.HEADER], file.path)

@@ -32,7 +32,7 @@ def with_passage(text: str, name: str) -> str:
 def update(
     current: str | None, template: str, contents: Contents, facts: Collection[str], where: str
 ) -> tuple[str, list[str]]:
-    """The card, and a warning for each edited passage whose template has changed since.
+    """The card, and a warning for each config that it lost and each edited passage whose template has changed.
 
     The template's keys fill gaps, but those in `facts` are always taken.
     """
@@ -42,7 +42,12 @@ def update(
     generated = {key: rows for key, rows in _listings(contents, present).items() if rows or key in present}
     front, prose = split(text)
     fresh = {passage["name"]: passage["body"] for passage in _PASSAGE.finditer(template)}
-    warnings = []
+    listed = entries(generated)
+    warnings = [
+        f"README.md: the config {name} was taken out of the card, since it names no table that ships."
+        for name, entry in entries(present).items()
+        if name not in listed and not content_hash(entry)
+    ]
 
     def refresh(passage: re.Match[str]) -> str:
         name, body = passage["name"], passage["body"]

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from behaviorkit.files import tables, values
 from behaviorkit.files.writing import shard_name
-from behaviorkit.metadata.columns import Shape
+from behaviorkit.metadata.columns import Shape, shapes
 from behaviorkit.metadata.contents import Contents, Described
 from behaviorkit.repo.survey import FileFacts
 
@@ -45,9 +45,19 @@ def files_and_records(contents: Contents, base_url: str | None) -> Node:
     records = [
         graph.records(file, files[path]["@id"], one)
         for path, one in places.items()
-        if tables.is_parquet(path) and (file := contents.survey.files[path]).rows
+        if gets_record_set(file := contents.survey.files[path])
     ]
     return {"distribution": list(files.values()), "recordSet": [*records, *graph.enumerations.values()]}
+
+
+def gets_record_set(file: FileFacts) -> bool:
+    """Whether the file is Parquet with rows, and with a column that mlcroissant can read."""
+    return tables.is_parquet(file.path) and bool(file.rows and _readable(shapes(file.schema, {}, {}, False), file))
+
+
+def _readable(columns: tuple[Shape, ...], file: FileFacts) -> list[Shape]:
+    index = tables.hidden_by_pandas(file.schema)
+    return [shape for shape in columns if any(_leaves(shape)) and shape.name not in index]
 
 
 class _Graph:
@@ -75,10 +85,10 @@ class _Graph:
     def records(self, file: FileFacts, source: str, one: Described) -> Node:
         shards = [shard.path for shard in one.files[file.split]]
         name = shard_name(f"{one.name}_{file.split}", shards.index(file.path), len(shards))
-        shapes, index = one.shapes(file.schema), tables.hidden_by_pandas(file.schema)
-        readable = [shape for shape in shapes if any(_leaves(shape)) and shape.name not in index]
+        columns = one.shapes(file.schema)
+        readable = _readable(columns, file)
         description = f"{one.description} Split {file.split}: {file.rows:,} rows in {file.path}."
-        description += _unread([shape for shape in shapes if shape not in readable])
+        description += _unread([shape for shape in columns if shape not in readable])
         records = self._node("cr:RecordSet", name, name, description.strip())
         fields = {shape.name: self._field(shape, records["@id"], source) for shape in readable}
         key = one.key
@@ -142,7 +152,9 @@ def _typed(kind: pa.DataType, lists: int) -> Node:
 
 
 def _leaves(shape: Shape, lists: int = 0) -> Iterator[tuple[Shape, ...]]:
-    """The paths to the values that mlcroissant can reach: those behind one list of structs at most."""
+    """The paths to the values that mlcroissant can reach: those with names, behind one list of structs at most."""
+    if not shape.name:
+        return
     if not shape.fields:
         if _data_type(shape.item):
             yield (shape,)
@@ -158,14 +170,14 @@ def _unreadable(shape: Shape, lists: int = 0) -> Iterator[Shape]:
             yield field
 
 
-def _unread(shapes: list[Shape]) -> str:
+def _unread(columns: list[Shape]) -> str:
     def about(shape: Shape) -> str:
         inner = f" of {{{', '.join(field.name for field in shape.fields)}}}" if shape.fields else ""
         return f"{shape.name} ({shape.type_name}{inner}{shape.description and ': '}{shape.description.rstrip('.')})"
 
-    if not shapes:
+    if not columns:
         return ""
-    return f" The file also holds what mlcroissant cannot read, and Arrow can: {'; '.join(map(about, shapes))}."
+    return f" The file also holds what mlcroissant cannot read, and Arrow can: {'; '.join(map(about, columns))}."
 
 
 def _transforms(path: tuple[Shape, ...]) -> list[Node]:

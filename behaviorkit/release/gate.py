@@ -98,7 +98,12 @@ def _load_configs(copy: stage.Copy, progress: Progress) -> tuple[list[str], list
                 if readback.load_config(folder, one):
                     streamed.append(one.name)
             except InputError as error:
-                findings.append(replace(failure, message=str(error)))
+                paths = [file.path for files in one.files.values() for file in files]
+                misnamed = [path for path in paths if "::" in path or not path.endswith(".parquet")]
+                for path in misnamed:
+                    message = "load_dataset cannot read a file with :: in its name, or an ending in capitals"
+                    findings.append(replace(failure, file=path, message=message, mend="Rename the source's file."))
+                findings += [] if misnamed else [replace(failure, message=str(error))]
             progress("Loading configs", done, len(configs))
     return streamed, findings
 

@@ -20,7 +20,7 @@ from behaviorkit.base.progress import Progress, silent
 from behaviorkit.base.results import Origin
 from behaviorkit.files import tables
 from behaviorkit.repo.inventory import Inventory
-from behaviorkit.repo.layout import Found, undeclared
+from behaviorkit.repo.layout import Found, Paths, undeclared
 from behaviorkit.repo.spec import Benchmark, Config
 from behaviorkit.repo.tree import BUILD_RECORD, Tree
 
@@ -153,8 +153,7 @@ def take_survey(
             unread.append(file)
     in_threads(lambda file: _scan(tree, file, bool(scratch)), unread, "Reading tables", progress)
     texts = [file for file in unread if not (file.fault or file.parquet) and len(file.schema)]
-    for file in texts:
-        file.schema = _typed_like_its_config(file, files)
+    _share_types(texts, files)
     if scratch:
         in_threads(lambda file: _convert(tree, file, scratch), texts, "Converting text tables", progress)
     return Survey(inventory, files, *_origin(tree, benchmark, files))
@@ -213,12 +212,15 @@ def _scan(tree: Tree, file: FileFacts, thorough: bool) -> None:
             file.rows = tree.table(file.path).count()
 
 
-def _typed_like_its_config(file: FileFacts, files: Mapping[str, FileFacts]) -> pa.Schema:
-    """A file that its split is read from shares its types with the other splits. A further copy stands alone."""
-    assert file.found
-    together = file.found.read_paths if file.path in file.found.read_paths else [file.path]
-    common = file.found.schema([path for path in together if not files[path].fault])
-    return pa.schema(map(common.field, file.schema.names))
+def _share_types(texts: Sequence[FileFacts], files: Mapping[str, FileFacts]) -> None:
+    """A file that its split is read from takes its types from the whole config. A further copy stands alone."""
+    common: dict[Paths, pa.Schema] = {}
+    for file in texts:
+        assert file.found
+        together = tuple(file.found.read_paths) if file.path in file.found.files(file.split) else (file.path,)
+        if together not in common:
+            common[together] = file.found.schema([path for path in together if not files[path].fault])
+        file.schema = pa.schema(map(common[together].field, file.schema.names))
 
 
 def _convert(tree: Tree, file: FileFacts, scratch: Path) -> None:

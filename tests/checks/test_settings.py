@@ -1,10 +1,12 @@
 """metadata/dataset.yaml, the way forward from a finding."""
 
 import json
+from pathlib import Path
 
 import pytest
 
 import behaviorbench
+from behaviorkit.repo import settings
 from tests.faults import DIRECT, POINTER, STANCES, TOKEN, TWIN
 from tests.trees import put
 
@@ -91,7 +93,7 @@ def test_the_printed_lines_name_a_split_that_was_not_recognised(theirs):
 
 
 def test_configs_headers_and_plain_quotes(tmp_path):
-    settings = """
+    text = """
 configs:
   no:
     data_files: {train: [a.tsv, b.tsv], hard: c.csv}
@@ -99,7 +101,7 @@ header: {"*.tsv": [id, text], c.csv: [id, text]}
 unquoted: "*.tsv"
 encoding: cp1250
 """
-    files = {"a.tsv": '1\t"Hi\n', "b.tsv": '2\t"Bye" now\n', "c.csv": "3,Łódź\n".encode("cp1250"), SETTINGS: settings}
+    files = {"a.tsv": '1\t"Hi\n', "b.tsv": '2\t"Bye" now\n', "c.csv": "3,Łódź\n".encode("cp1250"), SETTINGS: text}
     loaded = behaviorbench.load("no", source=put(tmp_path, files))
     assert {split: rows["text"][:] for split, rows in loaded.items()} == {
         "train": ['"Hi', '"Bye" now'],
@@ -126,6 +128,12 @@ encoding: cp1250
 def test_a_faulty_file_is_named_with_the_place(tmp_path, cli, text, words):
     ran = cli("check", put(tmp_path, {"a.csv": "a\n1\n", SETTINGS: text}))
     assert ran.code == 1 and words in ran.err and SETTINGS in ran.err
+
+
+def test_the_example_in_the_docs_uses_every_key():
+    page = (Path(__file__).parents[2] / "docs/datasets.md").read_text()
+    stated = settings.parse(page.partition("```yaml\n")[2].partition("```")[0], "the example")
+    assert [name for name, value in vars(stated).items() if not value] == ["ignored"]
 
 
 def test_settings_without_effect_are_warnings(tmp_path):

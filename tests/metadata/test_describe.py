@@ -22,8 +22,7 @@ from behaviorkit.repo import card
 from behaviorkit.repo.survey import take_survey
 from behaviorkit.repo.tree import BUILD_RECORD, Tree
 from tests import published
-from tests.published import hashes
-from tests.trees import describe
+from tests.trees import describe, hashes
 
 TEST = "benchmark/Belief/direct/test.parquet"
 RAI, RELEASE = "metadata/rai.yaml", "metadata/release.yaml"

@@ -78,6 +78,19 @@ def test_a_layout_releases_and_loads_with_the_same_values(tmp_path, layout):
     assert hashes(tmp_path / "again") == hashes(tmp_path / "out")
 
 
+def test_columns_that_mlcroissant_cannot_read_do_not_stop_a_release(tmp_path):
+    deep, nameless = {"x": [{"y": [{"z": 1}]}]}, {"": 1, "m": {"": 2, "k": 3}}
+    result = behaviorbench.release(
+        put(tmp_path / "source", {"a.jsonl": lines(deep), "b.jsonl": lines(nameless)}), tmp_path / "out"
+    )
+    assert load_all(result) == {("a", "train"): [deep], ("b", "train"): [nameless]} and result["record_sets"] == 1
+
+
+def test_a_name_that_datasets_cannot_read_is_named(tmp_path):
+    with pytest.raises(behaviorbench.BehaviorBenchError, match=r"a\.Parquet: .* capitals .* Rename"):
+        behaviorbench.release(put(tmp_path / "source", {"a.Parquet": {"n": [1]}}), tmp_path / "out")
+
+
 def test_gsm8k_and_the_penguins_lose_no_row(real_data, tmp_path):
     gsm8k, penguins = real_data / "other/gsm8k", real_data / "other/penguins"
     names = {("default", "train"): "train", ("default", "test"): "test", ("socratic", "test"): "test_socratic"}

@@ -18,7 +18,7 @@ from behaviorkit.release.target import repo_url
 from behaviorkit.repo import card
 from behaviorkit.repo.survey import take_survey
 from behaviorkit.repo.tree import Tree
-from tests.published import hashes
+from tests.trees import hashes
 
 SUPPORT = "dataset/Belief/support_set/data.parquet"
 

@@ -17,8 +17,7 @@ from behaviorkit.release import readback
 from behaviorkit.release.gate import GateError
 from behaviorkit.release.stage import stage
 from behaviorkit.repo.tree import Tree
-from tests.published import hashes
-from tests.trees import describe, inventory
+from tests.trees import describe, hashes, inventory
 
 TEST = "benchmark/Belief/direct/test.parquet"
 POINTER = b"version https://git-lfs.github.com/spec/v1\r\noid sha256:00\r\nsize 1\r\n"
