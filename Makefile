@@ -22,8 +22,7 @@ demo: .venv/installed
 	$(BIN)/behaviorbench score belief-direct build/demo/frequency.jsonl --data build/demo/tree
 
 test:
-	$(MAKE) -j2 .venv/installed-dev $(OLDEST)/installed $(SCRIPT)/installed
-	$(MAKE) lint
+	$(MAKE) -j3 lint $(OLDEST)/installed $(SCRIPT)/installed
 	BEHAVIORBENCH_OLDEST_PYTHON=$(CURDIR)/$(OLDEST)/bin/python BEHAVIORBENCH_SCRIPT_PYTHON=$(CURDIR)/$(SCRIPT)/bin/python \
 		$(BIN)/pytest -q -n auto --dist worksteal
 	$(OLDEST)/bin/pytest -q -n auto --dist worksteal $(HUB_TESTS)
@@ -47,7 +46,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e '.[dev]'
+	$(BIN)/pip install -q --no-compile -e '.[dev]'
 	touch $@ .venv/installed
 
 $(OLDEST)/installed: pyproject.toml

@@ -58,9 +58,12 @@ class DelimitedFile(RowFile):
 
     Without, the file is a table in its own right: every column is read, and no cell is changed.
     `header` names the columns of a file that has none. Unless `quoted`, a quote is a character like any other.
+    `tabs` says that the file's name promises tabs.
     """
 
-    def __init__(self, file: File, expected: Collection[str], header: Sequence[str] = (), quoted: bool = True) -> None:
+    def __init__(
+        self, file: File, expected: Collection[str], header: Sequence[str] = (), quoted: bool = True, tabs: bool = False
+    ) -> None:
         super().__init__(file)
         self._verbatim = not expected
         self._quoted = quoted
@@ -69,7 +72,7 @@ class DelimitedFile(RowFile):
             filled = (one for one in numbered if not re.fullmatch(r'[,;|\s]*|\s*"?sep=."?\s*', one[1]))
             head = list(itertools.islice(filled, HEADER_SEARCH)) or [(1, "")]
         lines = [line if quoted else line.replace('"', "") for _, line in head]
-        at, self.delimiter = _named_header(lines, expected) if expected else _first_full_row(lines)
+        at, self.delimiter = _named_header(lines, expected) if expected else _first_full_row(lines, tabs)
         at = 0 if header else at
         self.has_title = at > 0
         self.header_repeats = False
@@ -176,17 +179,20 @@ def _named_header(lines: Sequence[str], expected: Collection[str]) -> tuple[int,
     return at, _delimiter_of(lines[at])
 
 
-def _first_full_row(lines: Sequence[str]) -> tuple[int, str]:
+def _first_full_row(lines: Sequence[str], tabs: bool) -> tuple[int, str]:
     """The place of the first row that reaches as far right as most rows do, and the delimiter. Titles are above it."""
-    delimiter = _delimiter_of("".join(lines))
+    tabs = tabs and ("\t" in lines[0] or not re.search(_BETWEEN_CELLS, lines[0]))
+    delimiter = "\t" if tabs else _delimiter_of("".join(lines))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     reaches, start = {}, 0
     for row in reader:
-        reaches[start] = max((at for at, cell in enumerate(row, 1) if cell.strip()), default=0)
+        reach = max((at for at, cell in enumerate(row, 1) if cell.strip()), default=0)
+        # R writes a header that is one name short. It is to be refused as such, and not passed over as a title.
+        reaches[start] = reach + (start == 0 and reach > 2 and all(row))
         start = reader.line_num
     usual = statistics.median_low(reaches.values())
     at = next(at for at, reach in reaches.items() if reach >= usual)
-    return at, delimiter if delimiter in lines[at] else _delimiter_of(lines[at])
+    return at, delimiter if tabs or delimiter in lines[at] else _delimiter_of(lines[at])
 
 
 def _all_named(cells: Sequence[str]) -> list[str]:

@@ -190,7 +190,7 @@ class _Stream(io.BufferedIOBase):
 
 def _is_wide(block: bytes) -> bool:
     """Whether the text starts as UTF-16 without a byte order mark does. Any short text could pass for that."""
-    return block[:4].count(0) > 1
+    return block[:32].count(0) > len(block[:32]) // 4
 
 
 def _may_end_inside_a_character(block: bytes) -> bool:

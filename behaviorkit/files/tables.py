@@ -157,7 +157,7 @@ class TableFile:
         self._require_gzip()
         if self.file.kind() in ("parquet", "workbook"):
             raise FileError(self.file, "is not text, as its name says", "Give it the ending of its format.")
-        return DelimitedFile(self.file, (), self.header, self.quoted)
+        return DelimitedFile(self.file, (), self.header, self.quoted, tabs=self.format == "tsv")
 
     def _batches_of_cells(self, reader: DelimitedFile) -> Iterator[pa.Table]:
         for batch in reader.batches(reader.columns):

@@ -44,7 +44,7 @@ def update(
     fresh = {passage["name"]: passage["body"] for passage in _PASSAGE.finditer(template)}
     listed = entries(generated)
     warnings = [
-        f"README.md: the config {name} was taken out of the card, since it names no table that ships."
+        f"README.md: the config {name} was taken out of the card, since its files are gone or are in another config."
         for name, entry in entries(present).items()
         if name not in listed and not content_hash(entry)
     ]

@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from behaviorkit.base.errors import FileError
 from behaviorkit.base.progress import Progress
 from behaviorkit.files import tables
 from behaviorkit.files.opening import File
 from behaviorkit.files.writing import write_shards
-from behaviorkit.repo import names
+from behaviorkit.repo import names, settings
 from behaviorkit.repo.layout import Found
 from behaviorkit.repo.survey import FileFacts, Survey
 
@@ -47,10 +48,21 @@ def add_copies(survey: Survey, root: Path, progress: Progress) -> list[str]:
         wide = without_index(survey.schema(found))
         schema = _like_the_parquet(survey, found, wide)
         for file in files:
-            stem = file.path if (root / f"{names.stem(file.path)}.parquet").exists() else names.stem(file.path)
+            stem = _free_stem(survey, root, file.path)
             batches = (batch.cast(schema) for batch in _batches(file, wide))
             written += write_shards(root, stem, schema, batches, found.config.table.distinct)
     return written
+
+
+def _free_stem(survey: Survey, root: Path, path: str) -> str:
+    """The copy of a.csv is a.parquet or, if that is another table or is excluded, a.csv.parquet."""
+    for stem in (names.stem(path), path):
+        if not (root / f"{stem}.parquet").exists() and not settings.covers(
+            survey.tree.settings.exclude, f"{stem}.parquet"
+        ):
+            return stem
+    reason = f"it would also exclude the Parquet copy of {path}"
+    raise FileError(survey.tree.where(settings.PATH), reason, "Name the files to exclude one by one.", "exclude")
 
 
 def _files(survey: Survey, found: Found) -> list[FileFacts]:

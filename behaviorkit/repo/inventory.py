@@ -31,6 +31,8 @@ class Inventory:
         self.tree = tree
         self.benchmark = benchmark
         self._recognised: dict[str, list[Found]] = {}
+        self._reserved = {name for one in benchmark.configs for name in (one.name, *one.aliases, naming.DEFAULT)}
+        """The names that no table but the benchmark's own may have."""
 
     def holds_benchmark(self) -> bool:
         """Whether the tree has tables in the benchmark's folders or, for one that has none, its columns."""
@@ -88,18 +90,20 @@ class Inventory:
         found = self.declared | {name: one for name, one in self._listed.items() if not one.is_declared}
         spare = [path for path in self._usable(self.shipment.paths) if path not in self._not_rows]
         if self.benchmark.is_known:
-            used = {name.lower() for name in (*found, *(one.name for one in self.benchmark.configs))}
+            used = {name.lower() for name in (*found, *self._reserved)}
             for folder in dict.fromkeys(config.folder for config in self.benchmark.configs if config.folder):
                 inside = [path for path in _besides(spare, found.values()) if path.startswith(f"{folder}/")]
                 for one in layout.leftovers(self.tree, folder, inside):
                     name = naming.unique(one.name, used, f"{one.name}-other")
                     found[name] = replace(one, config=replace(one.config, name=name))
         found |= {name: one for name, one in self._from_card(_besides(spare, found.values())) if name not in found}
-        taken = [*found, *(name for one in self.benchmark.configs for name in (one.name, *one.aliases))]
+        taken = [*found, *self._reserved]
         rest = naming.configs_by_name(self.tree, _besides(spare, found.values()), taken, self.benchmark.is_known)
         found |= {one.name: one for one in rest}
-        defaults = [name for name, entry in self.card_entries.items() if entry.get("default") is True and name in found]
-        return {name: found[name] for name in ([] if self.benchmark.is_known else defaults[:1])} | found
+        # `datasets` takes a config that is called default for the default, and refuses a second one.
+        marked = [name for name, entry in self.card_entries.items() if entry.get("default") is True]
+        defaults = [name for name in (naming.DEFAULT, *marked) if name in found and not self.benchmark.is_known]
+        return {name: found[name] for name in defaults[:1]} | found
 
     @cached_property
     def not_tables(self) -> dict[str, str]:
@@ -194,7 +198,7 @@ class Inventory:
         """The card's configs. One that `describe` listed also takes up the files that were added to it since."""
         listed = {}
         for name, entry in self.card_entries.items():
-            if not any(name in (one.name, *one.aliases) for one in self.benchmark.configs):
+            if name not in self._reserved:
                 patterns = settings.split_patterns(entry.get("data_files"), entry.get("data_dir"))
                 if not patterns and entry.get("data_dir"):
                     patterns = _by_split(settings.matching(f"{entry['data_dir']}/**".replace("//", "/"), paths))

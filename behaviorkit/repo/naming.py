@@ -79,9 +79,11 @@ def configs_by_name(tree: Tree, paths: Iterable[str], taken: Sequence[str], keep
     for group, own in zip(groups, parts, strict=True):
         name = names.words("-".join(own)) if keep_path else _as_name("-".join(own))
         first = _as_name(names.stem(group.first.rpartition("/")[2]))
-        name = unique(name or DEFAULT, used, f"{name}-{first}".lstrip("-") if first != name else "")
+        name = unique(
+            name or ("other" if taken else DEFAULT), used, f"{name}-{first}".lstrip("-") if first != name else ""
+        )
         found.append(Found.of(tree, undeclared(name), group.splits()))
-    return sorted(found, key=lambda one: one.name != DEFAULT)
+    return found
 
 
 def _common_length(lists: Sequence[Sequence[str]]) -> int:

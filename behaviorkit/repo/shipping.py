@@ -25,7 +25,9 @@ _ROOT_DOCUMENT = re.compile(
     r"([-_]\w+)?|croissant\.json|eval\.yaml",
     re.IGNORECASE,
 )
-_ESSENTIAL = re.compile(r"README\.md|croissant\.json|metadata/((build|manifest|sample)\.json|\w+\.yaml)")
+_ESSENTIAL = re.compile(
+    r"README\.md|croissant\.json|metadata/((build|manifest|sample)\.json|(dataset|rai|release)\.yaml)"
+)
 _CODE = (".py", ".pyi", ".ipynb", ".sh", ".j2", "pyproject.toml", "setup.cfg", "Makefile", "Dockerfile")
 LINKED = "a symbolic link to a folder"
 _IGNORED = "git-ignored"

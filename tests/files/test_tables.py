@@ -83,6 +83,7 @@ def test_a_repeat_of_the_header_is_reported_and_a_word_list_keeps_every_word(tmp
     with pytest.warns(BehaviorBenchWarning, match="repeats its header"):
         assert read(tmp_path, {"a.csv": "a,b\n1,2\na,b\n3,4\n"})["a"].to_pylist() == [1, 3]
     assert read(tmp_path, {"b.csv": "word\nWord\nword\n"})["word"].to_pylist() == ["Word", "word"]
+    assert read(tmp_path, {"c.tsv": "text\na, b\nc, d\n"})["text"].to_pylist() == ["a, b", "c, d"]
 
 
 def test_a_row_of_json_lines_is_never_taken_for_an_envelope(tmp_path):
@@ -107,6 +108,7 @@ def test_deep_nesting_is_kept_as_text_and_past_the_limit_refused(tmp_path):
         ("a.tsv", 'a\tb\n1\t"Hi\n2\t"Bye\n', "line 2: a quote opens here.*`unquoted`"),
         ("a.csv", 'a,b\n1,"Hi\n', "line 2: a quote opens here"),
         ("a.jsonl", '```json\n{"a": 1}\n```', "a code fence"),
+        ("a.csv", "a,b,c\n1,x,y,z\n2,x,y,z\n", "line 2: the header has 3 cells, but this row has 4"),
         ("a.csv.gz", "a,b\n", "not a whole gzip file"),
         ("a.json", '[\n{"a": 1},\n7]', "line 3: not a JSON object"),
     ],

@@ -86,6 +86,16 @@ def test_columns_that_mlcroissant_cannot_read_do_not_stop_a_release(tmp_path):
     assert load_all(result) == {("a", "train"): [deep], ("b", "train"): [nameless]} and result["record_sets"] == 1
 
 
+def test_a_stale_copy_can_be_excluded_and_an_unlisted_table_is_no_second_default(tmp_path):
+    files = {"a.csv": "n\n1\n2\n", "a.parquet": {"n": [1]}, "test.csv": "m\n3\n"}
+    source = put(tmp_path / "source", files)
+    with pytest.raises(behaviorbench.BehaviorBenchError, match="twins-differ"):
+        behaviorbench.release(source, tmp_path / "out")
+    put(source, {"metadata/dataset.yaml": "exclude: a.parquet\nconfigs: {main: {data_files: a.csv}}"})
+    loaded = load_all(behaviorbench.release(source, tmp_path / "out"))
+    assert loaded == {("main", "train"): [{"n": 1}, {"n": 2}], ("other", "test"): [{"m": 3}]}
+
+
 def test_a_name_that_datasets_cannot_read_is_named(tmp_path):
     with pytest.raises(behaviorbench.BehaviorBenchError, match=r"a\.Parquet: .* capitals .* Rename"):
         behaviorbench.release(put(tmp_path / "source", {"a.Parquet": {"n": [1]}}), tmp_path / "out")

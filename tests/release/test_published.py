@@ -139,6 +139,14 @@ def test_an_index_is_dropped_only_after_the_sources_manifest_is_compared(theirs,
         behaviorbench.release(theirs, tmp_path / "out")
 
 
+def test_a_side_table_that_their_card_calls_default_does_not_displace_ours(theirs, tmp_path):
+    card = "---\nlicense: apache-2.0\nconfigs: [{config_name: default, data_files: metadata/markets.parquet}]\n---\n"
+    put(theirs, {"README.md": card, "metadata/markets.parquet": {"outcome": ["yes"]}})
+    result = behaviorbench.release(theirs, tmp_path / "out")
+    assert list(result["configs"]) == ["belief-direct", "trade-direct", "markets"]
+    assert "config default was taken out" in result["warnings"][0]
+
+
 def test_a_path_with_brackets_is_not_blamed_on_the_data(theirs, tmp_path):
     source = shutil.copytree(theirs, tmp_path / "data [2024]/tree")
     result = behaviorbench.release(source, source.with_name("staged"))

@@ -14,6 +14,7 @@ from behaviorkit.release.target import origin_refusal
 from behaviorkit.repo import names, settings, shipping
 from behaviorkit.repo.spec import Benchmark
 from behaviorkit.repo.survey import Survey
+from behaviorkit.repo.tree import Tree
 
 _MIRRORED = tuple(f"{folder}/" for folder in shipping.FOLDERS)
 
@@ -57,10 +58,13 @@ class Release:
 
     @classmethod
     def of(cls, survey: Survey, folder: Path, repo_id: str, tag: str) -> "Release":
-        """`survey` is of the files that are now in `folder`. Only the record has been written since."""
-        files = {path: LocalFile(folder / path, file.bytes, str(file.sha256)) for path, file in survey.files.items()}
-        if (record := folder / shipping.STAGED_RECORD).exists():
-            files[shipping.STAGED_RECORD] = LocalFile(record, record.stat().st_size, hashing.sha256(record))
+        """`survey` is of the files that are now in `folder`, and spares hashing them again. The record is newer."""
+        known = {path: file.sha256 for path, file in survey.files.items() if path != shipping.STAGED_RECORD}
+        tree = Tree(folder)
+        files = {
+            path: LocalFile(tree.local(path), tree.size(path), known.get(path) or tree.sha256(path))
+            for path in tree.paths()
+        }
         return cls(folder, survey.benchmark, repo_id, tag, files, survey.origin, survey.tree.settings.exclude)
 
     def differing(self, remote: Snapshot) -> list[str]:
