@@ -100,7 +100,7 @@ class Tree:
             with suppress(FileError):
                 if ".gitignore" in files:
                     text = documents.read_text(File(Path(parent, ".gitignore"), encoding="latin-1"))
-                    rules[here] = GitIgnoreSpec.from_lines(text.split("\n"))
+                    rules[here] = GitIgnoreSpec.from_lines(filter(_is_ignore_rule, text.split("\n")))
             for path in (here + name for name in sorted(files) if name[0] != "."):
                 (listing.ignored if is_ignored(path) else listing.files).append(path)
             seen = [name for name in sorted(folders) if not _is_passed_over(Path(parent, name))]
@@ -214,6 +214,15 @@ class Tree:
 
     def batches(self, paths: Sequence[str], schema: pa.Schema, rows: int = 4096) -> Iterator[pa.RecordBatch]:
         return (batch for path in paths for batch in self.table(path).batches(schema, rows))
+
+
+def _is_ignore_rule(line: str) -> bool:
+    """Git lets a malformed line match nothing, whereas pathspec refuses the whole file for it."""
+    try:
+        GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True
 
 
 def _is_passed_over(folder: Path) -> bool:

@@ -125,6 +125,14 @@ def test_what_a_benchmark_ships(tmp_path):
     assert all(shipment.left_out.get(path, "git-ignored").startswith(why) for path, why in left_out.items())
 
 
+@pytest.mark.parametrize("malformed", ["!", "build\\", "[z-a]", "[a"])
+def test_a_malformed_line_of_gitignore_matches_nothing_and_the_others_hold(tmp_path, malformed):
+    files = {".gitignore": f"{malformed}\r\nscratch.jsonl\r\n", "train.jsonl": PROMPTS, "scratch.jsonl": PROMPTS}
+    shipment = inventory(put(tmp_path, files)).shipment
+    assert shipment.paths == ["train.jsonl"]
+    assert shipment.left_out["scratch.jsonl"].startswith("git-ignored")
+
+
 @pytest.mark.parametrize(
     ("paths", "faulty"),
     [
