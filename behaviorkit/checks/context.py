@@ -14,6 +14,7 @@ from behaviorkit.checks.findings import CannotCheck, Finding, Severity, Skipped
 from behaviorkit.checks.kinds import SQL_TYPES, declared, kinds
 from behaviorkit.files.documents import parse_json
 from behaviorkit.files.opening import with_line_feeds
+from behaviorkit.repo.names import is_benchmark_format
 from behaviorkit.repo.survey import THREADS, FileFacts, Survey
 
 T = TypeVar("T")
@@ -71,8 +72,14 @@ class CheckContext:
         """
         if (file := self.files.get(path)) is None:
             return "warning" if self.tree.has(path) else "error"
-        is_core = file.found and file.found.is_declared and path.endswith((".parquet", ".jsonl", ".jsonl.gz"))
+        is_core = file.found and file.found.is_declared and is_benchmark_format(path)
         return "error" if is_core or not self.benchmark.is_known else "warning"
+
+    def is_extract(self, path: str) -> bool:
+        """Whether this is a CSV or JSON table beside a benchmark's, from which none of its splits is read."""
+        found = self.files[path].found if path in self.files else None
+        is_read = bool(found and found.is_declared and path in found.read_paths)
+        return bool(found) and self.benchmark.is_known and not is_benchmark_format(path) and not is_read
 
     def broken(self, paths: Iterable[str]) -> list[Skipped]:
         return [Skipped(path, "the file cannot be read") for path in paths if self.files[path].fault]

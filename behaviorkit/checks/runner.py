@@ -36,7 +36,13 @@ def run(survey: Survey, checks: Sequence[Check], scratch: Path, progress: Progre
         results = _check_rows(context, row_checks, progress) if row_checks or _reads_pages(checks) else []
         for some in in_threads(lambda call: call(), list(_calls(context, checks)), "Checking the tree", progress):
             results += some
-    return results
+    of_rows = {check.code for check in checks if check.scope != "tree" and check.waivable}
+    return [
+        replace(one, severity="warning")
+        if isinstance(one, Finding) and one.code in of_rows and context.is_extract(one.file)
+        else one
+        for one in results
+    ]
 
 
 def _reads_pages(checks: Sequence[Check]) -> bool:

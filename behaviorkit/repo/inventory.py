@@ -137,9 +137,11 @@ class Inventory:
     def _not_rows(self) -> dict[str, str]:
         """The files that are named like tables and are none. Beside a benchmark's tables, any text may be such."""
         claimed, reasons = _paths_of([*self._listed.values(), *self.declared.values()]), {}
-        doubtful = ("json", "csv", "tsv") if self.benchmark.is_known else ("json",)
         for path in self._usable(self.shipment.paths):
-            if path not in claimed and tables.format_of(path) in doubtful:
+            is_doubtful = (
+                not names.is_benchmark_format(path) if self.benchmark.is_known else tables.format_of(path) == "json"
+            )
+            if is_doubtful and path not in claimed:
                 try:
                     if not self.tree.columns(path):
                         reasons[path] = "has no rows"

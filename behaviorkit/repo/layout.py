@@ -167,11 +167,11 @@ def recognise(tree: Tree, configs: Sequence[Config], paths: Sequence[str]) -> li
 
 
 def _is_candidate(tree: Tree, configs: Sequence[Config], path: str) -> bool:
-    """A repo's root may hold anything, and CSV or JSON beside a table is more often statistics than rows."""
+    """A repo's root may hold anything, so a file there needs a table's name. CSV or JSON needs its columns."""
     stems = [stem for config in configs for stem in config.stems.values()]
     if not configs[0].folder and all(_clue(names.table_name(path), stem) == "none" for stem in stems):
         return False
-    if tables.format_of(path) in ("parquet", "jsonl"):
+    if names.is_benchmark_format(path):
         return True
     return bool(columns_of(tree, path)) and any(_fit(tree, config, path, "mention") for config in configs)
 

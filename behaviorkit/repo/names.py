@@ -27,6 +27,11 @@ def is_table(path: str) -> bool:
     return kind is not None and not (kind == "json" and re.fullmatch(_METADATA, path))
 
 
+def is_benchmark_format(path: str) -> bool:
+    """Benchmarks keep their rows in Parquet and JSON Lines. CSV or JSON beside them is more often an extract."""
+    return tables.format_of(path) in ("parquet", "jsonl")
+
+
 def stem(path: str) -> str:
     return tables.ENDING.sub("", path)
 

@@ -174,5 +174,15 @@ def test_lost_rows_are_named_even_after_describe(tree):
     tree.names("recorded-count", STANCES, f"has {rows - 1:,} rows", f"says {rows:,}")
 
 
+def test_extracts_and_stray_text_beside_a_benchmarks_tables_are_no_error(tree):
+    first = tree.rows(STANCES)[0]
+    tree.write(STANCES.replace(".parquet", ".csv"), f"wallet,market_id,confidence\n{first['wallet']},1,7\n")
+    tree.write("dataset/notes.ndjson", "not JSON")
+    tree.write("docs/example.csv", "a,b\n1\n")
+    tree.describe()
+    report = tree.check()
+    assert not report.errors and {"twins-differ", "value-range"} <= {one.code for one in report.findings}
+
+
 def test_counts_other_than_the_publishers_are_a_warning(theirs):
     theirs.names("published-count", DIRECT, "22,204", severity="warning")
