@@ -8,6 +8,9 @@ HUB_TESTS := tests/test_hub_stand_in.py tests/repo/test_hub_loading.py tests/rel
 	tests/release/test_any_dataset.py::test_a_repo_is_released_in_place_from_python
 # Without this, `datasets` reports each load of a local folder to the Hub.
 export HF_UPDATE_DOWNLOAD_COUNTS := 0
+# Modules are compiled at their first import, which is quicker than compiling all at install, if the result is kept.
+unexport PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX := $(CURDIR)/.venv/pycache
 
 .PHONY: demo test lint sample
 
