@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from behaviorkit.polymarket import prompts
+from behaviorkit.polymarket.sources.layout import EXCHANGES
 from behaviorkit.polymarket.spec import BENCHMARK
 
 ORDER = ["block_number", "log_index", "side", "transaction_hash", "market_id", "choice"]
@@ -40,8 +41,9 @@ def read(raw: Path) -> pd.DataFrame:
         token=fills.taker_asset_id.astype(str).where(buy, fills.maker_asset_id.astype(str)),
         size=fills.taker_amount.where(buy, fills.maker_amount),
         usdc=fills.maker_amount.where(buy, fills.taker_amount),
+        resting=~fills.taker.isin(EXCHANGES),
     )
-    sums = {"size": "sum", "usdc": "sum", "block_number": "min", "log_index": "min"}
+    sums = {"size": "sum", "usdc": "sum", "block_number": "min", "log_index": "min", "resting": "all"}
     trades = fills.groupby(["wallet", "token", "side", "transaction_hash"], as_index=False, sort=False).agg(sums)
     return trades.merge(tokens, on="token").sort_values(["wallet", *ORDER], ignore_index=True)
 
@@ -85,6 +87,7 @@ def label_trades(t: pd.DataFrame) -> pd.DataFrame:
 
 def label_stances(t: pd.DataFrame) -> pd.DataFrame:
     spans = t.groupby(["wallet", "market_id"]).block_number.agg(stance_first_block="min", stance_last_block="max")
+    spans["stake_usdc"] = t.usdc.where(t.side == "buy", 0).groupby([t.wallet, t.market_id]).sum() / 1e6
     finals = t.drop_duplicates(POSITION, keep="last")
     finals = finals.assign(total=finals.groupby(["wallet", "market_id"]).held.transform("sum"))
     kept = [*POSITION, "question", "event_slug", "outcomes", "choice", "held", "total"]
@@ -117,17 +120,25 @@ def habits(rows: pd.DataFrame, count: pd.Series) -> dict[str, list[str]]:
     def mean(values: pd.Series) -> pd.Series:
         return earlier(rows, np.rint(values * 1e6).astype(int)) / count / 1e6
 
-    def distinct(name: str) -> list[str]:
-        return fixed(earlier(rows, (~rows.duplicated(["wallet", name])).astype(int)), 0)
+    def counted(counts: pd.Series, noun: str) -> list[str]:
+        return [f"{number} {noun}{'' if number == '1' else 's'}" for number in fixed(counts, 0)]
+
+    def distinct(name: str, noun: str) -> list[str]:
+        return counted(earlier(rows, (~rows.duplicated(["wallet", name])).astype(int)), noun)
 
     size = rows.usdc if "side" in rows else rows.held
     typical, largest = fixed(np.expm1(mean(np.log1p(size / 1e6))), 2), fixed(earlier(rows, size, "cummax") / 1e6, 2)
-    words = {"rows": fixed(count, 0), "events": distinct("event_slug"), "first": percent(rows["index"] == 0)}
+    words = {"rows": counted(count, "trade" if "side" in rows else "stance"), "events": distinct("event_slug", "event")}
+    words["first"] = percent(rows["index"] == 0)
     if "side" in rows:
         words |= {name: percent(rows.direction == name) for name in ("increase", "decrease", "close")}
         words |= {"long_shots": percent(rows.price < 0.2), "favourites": percent(rows.price > 0.8)}
         words |= {"stayed": percent(rows.market_id == rows.groupby("wallet").market_id.shift()), "amount": typical}
-        return words | {"markets": distinct("market_id"), "largest": largest, "price": fixed(mean(rows.price), 2)}
+        return words | {
+            "markets": distinct("market_id", "market"),
+            "largest": largest,
+            "price": fixed(mean(rows.price), 2),
+        }
     words |= {name: percent(rows.choice == name) for name in ("yes", "no")}
     words |= {"other": percent(~rows.choice.isin(["yes", "no"])), "one_sided": percent(rows.held == rows.total)}
     words |= {"at_once": percent(rows["first"] == rows.block), "confidence": fixed(mean(rows.confidence), 2)}
@@ -146,7 +157,7 @@ def retrieve(task: str, rows: pd.DataFrame, support: pd.DataFrame) -> Iterator[t
         count = int(blocks[event].searchsorted(first)) if event in blocks else 0
         span = slice(starts.get(event, 0) + max(count - 5, 0), starts.get(event, 0) + count)
         heading = wording.retrieved_heading if count else wording.none_retrieved
-        yield heading + "".join(lines[span]) + prompts.REMINDER, records[span]
+        yield heading + "".join(lines[span]) + "\n", records[span]
 
 
 def interfaces(task: str, rows: pd.DataFrame, support: pd.DataFrame, count: pd.Series) -> dict[str, pd.DataFrame]:
@@ -156,20 +167,23 @@ def interfaces(task: str, rows: pd.DataFrame, support: pd.DataFrame, count: pd.S
     if task == "trade":
         words["last_price"] = [text.replace("nan", prompts.UNKNOWN_PRICE) for text in fixed(rows.last_price, 3)]
         words["holding"] = fixed(rows.holding, 2)
-    endings = [f"\n{target}{wording.answer}" for target in fill(wording.target, words)]
+    endings = [f"\n{target}" for target in fill(wording.target, words)]
     ends = (rows.index - rows.groupby("wallet").cumcount() + count).tolist()
-    direct, profile = [], []
+    direct, profile, profiled = [], [], []
     for end, known, ending, prose in zip(ends, count, endings, fill(wording.profile, habits(rows, count)), strict=True):
         listed = "".join([f"{number}. {line}" for number, line in enumerate(lines[end - min(known, 30) : end], 1)])
         direct.append(wording.task + (wording.history_heading + listed if known else wording.no_history) + ending)
-        profile.append(wording.task + prompts.PROFILE_HEADING + (prose if known else wording.no_history) + ending)
+        profile.append(prose if known else wording.no_history.strip())
+        profiled.append(f"{wording.task}{prompts.PROFILE_HEADING}{profile[-1]}\n{ending}{wording.answer}")
     others, retrieved = zip(*retrieve(task, rows, support), strict=True)
     answer = BENCHMARK.config(f"{task}-direct").table.schema.field("target").type.names
     rows = rows.assign(target=rows[answer].to_dict("records"))
     return {
-        "direct": rows.assign(input_text=direct),
-        "profile": rows.assign(input_text=profile),
-        "retrieval": rows.assign(input_text=[a + b for a, b in zip(direct, others, strict=True)], retrieved=retrieved),
+        "direct": rows.assign(input_text=[text + wording.answer for text in direct]),
+        "profile": rows.assign(input_text=profiled, profile=profile),
+        "retrieval": rows.assign(
+            input_text=[a + b + wording.answer for a, b in zip(direct, others, strict=True)], retrieved=retrieved
+        ),
         "nohistory": rows.assign(
             input_text=[wording.task + t + wording.answer for t in fill(wording.bare_target, words)]
         ),

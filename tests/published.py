@@ -91,7 +91,7 @@ CROISSANT = {
 }
 MANIFEST = {"release": "1.0", "files": ["a list in their own form"]}
 
-_NOT_THEIRS = ("outcomes", "retrieved", "unbacked")
+_NOT_THEIRS = ("outcomes", "retrieved", "unbacked", "profile", "stake_usdc")
 _RENAMED = {"belief-source": "stances", "belief-support": "belief_support", "trade-support": "support_trades"}
 _FORMS = {
     "belief-direct": [".jsonl.gz"],

@@ -4,18 +4,27 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 __all__ = [
+    "AuditResult",
     "BehaviorBenchError",
     "CheckResult",
+    "CompareResult",
     "DescribeResult",
     "Endpoint",
+    "Example",
+    "ExportResult",
     "ReadOptions",
+    "Record",
     "ReleaseResult",
+    "RunResult",
+    "ScoreResult",
     "__version__",
     "audit",
     "build",
     "check",
     "compare",
     "describe",
+    "examples",
+    "export",
     "load",
     "release",
     "report",
@@ -27,17 +36,23 @@ __all__ = [
 from behaviorkit import __version__
 from behaviorkit.base.errors import BehaviorBenchError
 from behaviorkit.base.results import CheckResult, DescribeResult, ReleaseResult
+from behaviorkit.evaluate.examples import Example, Record
+from behaviorkit.evaluate.results import CompareResult, ExportResult, RunResult, ScoreResult
 
 if TYPE_CHECKING:
-    from behaviorkit.api.evaluating import audit, compare, report, run, score
     from behaviorkit.api.loading import load
+    from behaviorkit.api.predicting import examples, export, run
     from behaviorkit.api.publishing import check, describe, release
+    from behaviorkit.api.scoring import audit, compare, report, score
     from behaviorkit.chat import Endpoint
+    from behaviorkit.polymarket.audit import AuditResult
     from behaviorkit.polymarket.building import ReadOptions, build
     from behaviorkit.polymarket.simulate import simulate
 else:
     _ON_DEMAND = {
-        "api.evaluating": ("audit", "compare", "report", "run", "score"),
+        "api.predicting": ("examples", "export", "run"),
+        "api.scoring": ("audit", "compare", "report", "score"),
+        "polymarket.audit": ("AuditResult",),
         "api.loading": ("load",),
         "api.publishing": ("check", "describe", "release"),
         "chat": ("Endpoint",),

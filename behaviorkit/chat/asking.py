@@ -2,21 +2,30 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any
 
-from behaviorkit.base.errors import OutputError
+from behaviorkit.base.errors import OutputError, warn
 from behaviorkit.base.progress import Progress, silent
 from behaviorkit.chat import log
-from behaviorkit.chat.client import Client, Endpoint, EndpointError, Prompt, Reply
+from behaviorkit.chat.client import Client, EndpointError, Outcome
+from behaviorkit.chat.endpoint import Endpoint
+from behaviorkit.chat.messages import Prompt, Reply
 
 MAX_FAILURES_IN_A_ROW = 8
 _GRACE_SECONDS = 5
 """How long a stopping run waits for replies that are already paid for."""
-_REJECTED = ("HTTP 400", "HTTP 413", "HTTP 422")
+_REJECTED = (400, 413, 422)
+_MOST_CHARACTERS_A_TOKEN = 8
+"""About twice what English takes. A server that counts fewer tokens than this allows has not read the whole prompt."""
+_CUT_PROMPT = (
+    "the server counted far fewer tokens than the prompt has, so it may be cutting prompts. "
+    "Raise its context length; for Ollama, set OLLAMA_CONTEXT_LENGTH."
+)
 
 
 def ask(
@@ -24,7 +33,8 @@ def ask(
     prompts: Iterable[Prompt],
     path: Path,
     *,
-    about: Mapping[str, Any] | None = None,
+    header: Mapping[str, Any] | None = None,
+    may_change: Collection[str] = (),
     id_field: str = "id",
     total: int | None = None,
     stage: str = "asking",
@@ -32,11 +42,11 @@ def ask(
 ) -> dict[str, Reply]:
     """Each prompt's reply by id. Those already in the log at `path` are not asked for again, unless they failed.
 
-    The log is refused if it was written with another model, other settings, another `about`, or another prompt
-    under the same id. `prompts` is read only as fast as the replies come.
+    The log is refused if it was written with another model, other settings, or another prompt under the same id, or
+    if its `header` differs in other keys than those that `may_change`. `prompts` is read as fast as replies come.
     """
     ids: dict[str, None] = {}
-    with log.appending(path, {**(about or {}), **endpoint.identity}, id_field) as (replies, add):
+    with log.appending(path, {**(header or {}), **endpoint.identity}, id_field, may_change) as (replies, add):
         flight = _Flight(endpoint, replies, add)
         try:
             for prompt in prompts:
@@ -67,8 +77,9 @@ class _Flight:
         self._client: Client | None = None
         self._replies = replies
         self._add = add
-        self._arrived: SimpleQueue[tuple[str, Reply | Exception]] = SimpleQueue()
+        self._arrived: SimpleQueue[tuple[Prompt, Outcome | Exception]] = SimpleQueue()
         self._failures = 0
+        self._has_warned = False
         self._has_worked = any(reply.status != "failed" for reply in replies.values())
 
     def send(self, prompt: Prompt) -> None:
@@ -76,29 +87,44 @@ class _Flight:
 
         def work() -> None:
             try:
-                self._arrived.put((prompt.id, client.send(prompt)))
+                self._arrived.put((prompt, client.send(prompt)))
             except Exception as error:
-                self._arrived.put((prompt.id, error))
+                self._arrived.put((prompt, error))
 
         threading.Thread(target=work, daemon=True).start()
         self.size += 1
 
     def wait(self, until: int) -> None:
         while self.size > until or not self._arrived.empty():
-            id, reply = self._arrived.get()
+            prompt, outcome = self._arrived.get()
             self.size -= 1
-            if isinstance(reply, Exception):
-                raise reply
-            failed_before = id in self._replies
-            self._add(id, reply)
-            self._stop_if_hopeless(reply, failed_before)
+            if isinstance(outcome, Exception):
+                raise outcome
+            if self._is_denied(outcome) and self._client:
+                raise self._client.denied(403)
+            failed_before = prompt.id in self._replies
+            self._save(prompt, outcome.reply)
+            self._stop_if_hopeless(outcome, failed_before)
 
-    def _stop_if_hopeless(self, reply: Reply, failed_before: bool) -> None:
+    def _is_denied(self, outcome: Outcome) -> bool:
+        """Whether a 403 is about the key. It is not if it is moderation, or if the key has already worked."""
+        return outcome.status_code == 403 and outcome.reply.status == "failed" and not self._has_worked
+
+    def _save(self, prompt: Prompt, reply: Reply) -> None:
+        if reply.prompt_tokens and prompt.characters > max(1000, _MOST_CHARACTERS_A_TOKEN * reply.prompt_tokens):
+            if not self._has_warned:
+                warn(f"{self._endpoint.model}: {_CUT_PROMPT}")
+            self._has_warned = True
+            reply = replace(reply, note="; ".join(filter(None, [reply.note, _CUT_PROMPT])))
+        self._add(prompt.id, reply)
+
+    def _stop_if_hopeless(self, outcome: Outcome, failed_before: bool) -> None:
+        reply = outcome.reply
         if reply.status != "failed":
             self._failures, self._has_worked = 0, True
             return
         # A stretch of prompts that the server rejects, as too long say, must not block those after it for ever.
-        if not (str(reply.detail).startswith(_REJECTED) and (self._has_worked or failed_before)):
+        if not (outcome.status_code in _REJECTED and (self._has_worked or failed_before)):
             self._failures += 1
         if self._failures >= MAX_FAILURES_IN_A_ROW and self._client:
             raise EndpointError(
@@ -110,8 +136,8 @@ class _Flight:
         deadline = time.monotonic() + _GRACE_SECONDS
         with suppress(Empty):
             for _ in range(self.size):
-                id, reply = self._arrived.get(timeout=max(deadline - time.monotonic(), 0))
-                if isinstance(reply, Reply):
-                    self._add(id, reply)
+                prompt, outcome = self._arrived.get(timeout=max(deadline - time.monotonic(), 0))
+                if isinstance(outcome, Outcome) and not self._is_denied(outcome):
+                    self._save(prompt, outcome.reply)
         if self._client:
             self._client.close()

@@ -1,157 +1,168 @@
-"""One question and its reply. The `openai` client does the backoff, and honours Retry-After."""
+"""One request and its reply. The `openai` client does the backoff, and honours Retry-After."""
 
-import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
-from urllib.parse import urlsplit
+import sys
+import threading
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import replace
+from types import ModuleType
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
 
-from behaviorkit.base.errors import BehaviorBenchError, InputError, require
+from behaviorkit.base.errors import BehaviorBenchError, InputError, require, warn
+from behaviorkit.chat.endpoint import DEFAULT_KEY_VARIABLE, Endpoint
+from behaviorkit.chat.messages import Prompt, ProviderError, Reply, read_completion
 
-Message = Mapping[str, str]
+_MAX_DETAIL = 300
+_NEWER_LIMIT_KEY = "max_completion_tokens"
+"""Reasoning models refuse `max_tokens` and ask for this name, which many other servers would ignore."""
 
 
 class EndpointError(BehaviorBenchError):
     """The model's server refuses every request, or cannot be reached."""
 
 
-@dataclass(frozen=True)
-class Endpoint:
-    """A model, where it is served, and how to ask it. None leaves a setting to the server."""
-
-    model: str
-    base_url: str | None = None
-    """Without it, OPENAI_BASE_URL, and then OpenAI."""
-    max_tokens: int | None = None
-    temperature: float | None = None
-    concurrency: int = 8
-    timeout: float = 300
-    retries: int = 5
-    api_key_env: str = "OPENAI_API_KEY"
-
-    def __post_init__(self) -> None:
-        if self.concurrency < 1 or self.retries < 0 or not self.timeout > 0:
-            raise InputError("concurrency must be 1 or more, retries 0 or more, and timeout above 0.")
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        """The settings that change replies. The address is not one: a local server may come back on another port."""
-        return {"model": self.model, "max_tokens": self.max_tokens, "temperature": self.temperature}
-
-
-@dataclass(frozen=True)
-class Prompt:
-    id: str
-    messages: Sequence[Message]
-    note: str | None = None
-    """Recorded with the reply, such as that the prompt was shortened."""
-
-    @property
-    def digest(self) -> str:
-        text = "\0".join(part for message in self.messages for part in (message["role"], message["content"]))
-        return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
-
-
-@dataclass(frozen=True, slots=True)
-class Reply:
-    response: str | None
-    status: str = "ok"
-    """ok, cut_off, refused, empty, or failed: the request itself failed, and is sent again on resuming."""
-    detail: str | None = None
-    """The refusal's or the error's text."""
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-    served_by: str | None = None
-    """The model's name as the server gave it."""
-    prompt: str | None = None
-    """The prompt's digest."""
-    note: str | None = None
+class Outcome(NamedTuple):
+    reply: Reply
+    status_code: int | None = None
 
 
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         self._openai = require("openai", "run")
         self._endpoint = endpoint
+        self._limit_key = "max_tokens"
         url = endpoint.base_url or os.environ.get("OPENAI_BASE_URL") or None
-        self._key = os.environ.get(endpoint.api_key_env, "").strip()
-        if not (url or self._key):
+        key = os.environ.get(endpoint.api_key_env, "").strip()
+        # The name of a variable that is not set may be a key that was passed by mistake, so it is never shown.
+        is_variable = endpoint.api_key_env in (DEFAULT_KEY_VARIABLE, *os.environ)
+        self._key_name = endpoint.api_key_env if is_variable else "the variable that --api-key-env names"
+        if not is_variable:
+            warn("--api-key-env names no variable that is set. It takes a variable's name, not the key itself.")
+        if not (url or key):
             raise EndpointError(
-                f"No server for {endpoint.model}. Give --base-url, or set {endpoint.api_key_env} to use OpenAI."
+                f"No server for {endpoint.model}. Give --base-url, or set {self._key_name} to use OpenAI."
             )
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise EndpointError(f"{endpoint.api_key_env} holds characters that no key has. Set it again.")
-        self.address = _address(url or "https://api.openai.com/v1")
+        if not (key.isascii() and key.isprintable()):
+            raise EndpointError(f"{self._key_name} holds characters that no key has. Set it again.")
+        base, query, self.address = _split_url(url or "https://api.openai.com/v1")
+        in_headers = [word for value in (endpoint.headers or {}).values() for word in (value, *value.split())]
+        in_query = [value for name, value in query.items() if name != "api-version"]
+        self._secrets = [secret for secret in (key, *in_headers, *in_query) if len(secret) > 6 or secret == key != ""]
         self._client = self._openai.OpenAI(
-            base_url=url, api_key=self._key or "none", timeout=endpoint.timeout, max_retries=endpoint.retries
+            base_url=base,
+            api_key=key or "none",
+            timeout=endpoint.timeout,
+            max_retries=endpoint.retries,
+            default_query=query,
+            default_headers=endpoint.headers,
+            http_client=_bounded_client(self._openai, endpoint.timeout),
         )
-        # OpenAI's reasoning models refuse the older name, and many other servers ignore the newer one.
-        limit = "max_completion_tokens" if ".openai." in self.address else "max_tokens"
-        settings = {limit: endpoint.max_tokens, "temperature": endpoint.temperature}
-        self._settings = {name: value for name, value in settings.items() if value is not None}
 
     def close(self) -> None:
         self._client.close()
 
-    def send(self, prompt: Prompt) -> Reply:
-        """Raises only for what no other prompt could get past."""
+    def denied(self, status_code: int) -> EndpointError:
+        """The error for a refused key. The server's words are left out, since they often quote a part of the key."""
+        return EndpointError(f"{self.address} refused access (HTTP {status_code}). Check {self._key_name}.")
+
+    def send(self, prompt: Prompt) -> Outcome:
+        """Ask for one reply. Raises EndpointError only for what no other prompt could get past."""
+        reply, status_code = self._request(prompt)
+        detail = reply.detail and self._without_secrets(reply.detail)
+        return Outcome(replace(reply, detail=detail, prompt=prompt.digest, note=prompt.note), status_code)
+
+    def _request(self, prompt: Prompt) -> Outcome:
+        limit_key = self._limit_key
         try:
             raw = self._client.chat.completions.with_raw_response.create(
-                model=self._endpoint.model, messages=prompt.messages, **self._settings
+                model=self._endpoint.model, messages=prompt.messages, extra_body=self._endpoint.body(prompt, limit_key)
             )
-            fields = _read(raw.content)
-        except self._openai.APIStatusError as error:
-            fields = {"response": None, "status": "failed", "detail": self._refusal(error)}
-        except self._openai.APIConnectionError as error:
-            reason = "timed out" if isinstance(error, self._openai.APITimeoutError) else "no connection"
-            fields = {"response": None, "status": "failed", "detail": reason}
-        return Reply(**fields, prompt=prompt.digest, note=prompt.note)
+            status_code, body = 200, _json_or_text(raw.content)
+        except self._openai.APIStatusError as refusal:
+            status_code, body = refusal.status_code, _json_or_text(refusal.response.content)
+        except self._openai.APIConnectionError as failure:
+            reason = "timed out" if isinstance(failure, self._openai.APITimeoutError) else "no connection"
+            return Outcome(Reply(None, "failed", reason))
+        if status_code == 200 and not (isinstance(body, dict) and body.get("error")):
+            return Outcome(read_completion(body), status_code)
+        error = ProviderError.of(body)
+        if status_code in (400, 422) and _NEWER_LIMIT_KEY in error.message and limit_key != _NEWER_LIMIT_KEY:
+            self._limit_key = _NEWER_LIMIT_KEY
+            return self._request(prompt)
+        self._stop_if_final(error, status_code)
+        return Outcome(error.reply(status_code), status_code)
 
-    def _refusal(self, error: Any) -> str:
-        said = str(error.body.get("message", error.body) if isinstance(error.body, dict) else error.body)
-        detail = f"HTTP {error.status_code}: {(said.replace(self._key, '[key]') if self._key else said)[:300]}"
-        if error.status_code in (401, 403):
-            # The server's words are left out, since they often quote a part of the key.
+    def _stop_if_final(self, error: ProviderError, status_code: int) -> None:
+        said = f"HTTP {status_code}: {self._without_secrets(error.message)}"
+        if error.is_quota or status_code == 402:
             raise EndpointError(
-                f"{self.address} refused access (HTTP {error.status_code}). Check {self._endpoint.api_key_env}."
-            ) from None
-        if error.status_code in (402, 404, 405):
+                f"{self.address}: the quota or the credit is used up ({said}). "
+                "The replies so far are saved. Add credit, then run the same command again."
+            )
+        if status_code == 401:
+            raise self.denied(status_code)
+        if status_code in (404, 405):
             raise EndpointError(
-                f"{self.address}, model {self._endpoint.model}: {detail}. "
-                "Check the model's name, your credit, and --base-url, which usually ends in /v1."
-            ) from None
-        return detail
+                f"{self.address}, model {self._endpoint.model}: {said}. "
+                "Check the model's name, and --base-url, which usually ends in /v1."
+            )
+
+    def _without_secrets(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, "[hidden]")
+        return text[:_MAX_DETAIL]
 
 
-def _address(url: str) -> str:
-    """The URL without the password or the query that it may carry."""
+def _json_or_text(body: bytes) -> Any:
     try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        return body.decode(errors="replace")
+
+
+def _split_url(url: str) -> tuple[str, dict[str, str], str]:
+    """The URL without its query; that query; and the URL as messages show it, without a password either."""
+    with suppress(ValueError):
         parts = urlsplit(url)
         if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and url.isprintable():
-            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
-    except ValueError:
-        pass
+            base, shown = (
+                f"{parts.scheme}://{host}{parts.path}" for host in (parts.netloc, parts.netloc.rpartition("@")[2])
+            )
+            return base, dict(parse_qsl(parts.query, keep_blank_values=True)), shown
     raise InputError("--base-url is not a URL. Give one such as http://localhost:8000/v1.")
 
 
-def _read(body: bytes) -> dict[str, Any]:
-    try:
-        completion = json.loads(body)
-        choice = completion["choices"][0]
-        text, refusal = choice["message"].get("content"), choice["message"].get("refusal")
-        if isinstance(text, list):
-            text = "".join(part["text"] for part in text if part.get("type") == "text")
-        blank = not (text or "").strip()
-        usage = completion.get("usage") or {}
-        tokens = {name: usage[name] for name in ("prompt_tokens", "completion_tokens") if type(usage.get(name)) is int}
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
-        return {"response": None, "status": "failed", "detail": "the server's answer is not a chat completion"}
-    if refusal or choice.get("finish_reason") == "content_filter":
-        status = "refused"
-    elif choice.get("finish_reason") == "length":
-        status = "cut_off"
-    else:
-        status = "empty" if blank else "ok"
-    served_by = str(completion.get("model") or "") or None
-    return {"response": text, "status": status, "detail": refusal or None, "served_by": served_by, **tokens}
+def _bounded_client(openai: ModuleType, seconds: float) -> Any:
+    """An HTTP client whose time limit covers a whole request. The usual limit starts anew with every byte."""
+
+    class BoundedClient(openai.DefaultHttpxClient):  # type: ignore[name-defined]
+        def send(self, request: Any, **options: Any) -> Any:
+            begun: list[Any] = []
+            whole: Future[Any] = Future()
+            send = super().send
+
+            def receive() -> None:
+                try:
+                    begun.append(send(request, **options | {"stream": True}))
+                    begun[0].read()
+                    whole.set_result(begun[0])
+                except Exception as error:
+                    whole.set_exception(error)
+
+            threading.Thread(target=receive, daemon=True).start()
+            try:
+                response = whole.result(min(seconds, threading.TIMEOUT_MAX))
+            except TimeoutError:
+                for response in begun:
+                    response.close()
+                # The openai client retries only the errors of its own HTTP library, which differs between versions.
+                library = sys.modules[type(request).__module__.partition(".")[0]]
+                raise library.ReadTimeout("the reply took too long", request=request) from None
+            if response.status_code == 429 and ProviderError.of(_json_or_text(response.content)).is_quota:
+                response.headers["x-should-retry"] = "false"
+            return response
+
+    return BoundedClient()

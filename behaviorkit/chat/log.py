@@ -1,7 +1,8 @@
-"""The reply log: JSON Lines, a header and then a line for each reply, only ever appended to."""
+"""The reply log: JSON Lines, a header and then a line for each reply. A reply is never removed."""
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+import shutil
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -12,17 +13,18 @@ from filelock import FileLock, Timeout
 from behaviorkit import __version__
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
-from behaviorkit.chat.client import Reply
+from behaviorkit.chat.messages import Reply
 
 HEADER = "behaviorbench"
 """The one key of the header's line."""
 FORMAT_VERSION = 1
+_MAX_HEADER = 8 << 20
 _FIELDS = tuple(field.name for field in fields(Reply))
-_MAY_CHANGE = ("format_version", "version", "source")
+_NO_SETTINGS = ("format_version", "version")
 
 
-def header_line(about: Mapping[str, Any]) -> bytes:
-    return _line({HEADER: {"format_version": FORMAT_VERSION, "version": __version__, **about}})
+def header_line(settings: Mapping[str, Any]) -> bytes:
+    return _line({HEADER: {"format_version": FORMAT_VERSION, "version": __version__, **settings}})
 
 
 def reply_line(id_field: str, id: str, reply: Reply) -> bytes:
@@ -51,7 +53,7 @@ def read_header(path: Path) -> dict[str, Any] | None:
         return None
     with path.open("rb") as file:
         try:
-            header = json.loads(file.readline(1 << 20))[HEADER]
+            header = json.loads(file.readline(_MAX_HEADER))[HEADER]
         except (ValueError, LookupError, TypeError, RecursionError):
             raise OutputError(f"{path} exists, and is not a file of replies. Choose another place.") from None
     return check_header(header, path)
@@ -71,28 +73,47 @@ def lines(path: Path) -> Iterator[tuple[int, dict[str, Any], int]]:
                 raise InputError(f"{path}, line {number}: not a reply. Delete the line, and run again.")
 
 
-def read(path: Path, about: Mapping[str, Any], id_field: str) -> tuple[dict[str, Reply], int]:
-    """The replies to resume from, and the number of bytes that hold them."""
+def has_replies(path: Path) -> bool:
+    """Whether the log holds anything but failed requests, which are worth nothing."""
+    return any(HEADER not in row and row.get("status") != "failed" for _, row, _ in lines(path))
+
+
+def read(
+    path: Path, settings: Mapping[str, Any], id_field: str, may_change: Collection[str] = ()
+) -> tuple[dict[str, Reply], int]:
+    """The replies to resume from, and the number of bytes that hold them.
+
+    The log is refused if it was written with other settings, apart from its source and those that `may_change`.
+    """
     header = read_header(path)
-    if header is None:
+    if header is None or not has_replies(path):
         return {}, 0
+    for key in sorted(_changes(header, settings) - {"source", *may_change}, key=lambda key: (key == "prompt", key)):
+        was, now = (json.dumps(side.get(key)) for side in (header, settings))
+        change = f"{key} {was}, and this run has {now}" if len(was + now) < 200 else f"another {key}"
+        raise OutputError(
+            f"{path} holds replies for {change}. Resume with the same settings, or write to another file."
+        )
     replies: dict[str, Reply] = {}
     end = 0
     for _, row, offset in lines(path):
         end = offset
         if HEADER not in row:
             replies[str(row.get(id_field))] = Reply(**{name: row.get(name) for name in _FIELDS})  # type: ignore[arg-type]
-    now = json.loads(header_line(about))[HEADER]
-    changed = [key for key in now | header if key not in _MAY_CHANGE and header.get(key) != now.get(key)]
-    if not changed:
-        return replies, end if replies else 0
-    if all(reply.status == "failed" for reply in replies.values()):
-        return {}, 0
-    was, asked = (json.dumps(side.get(changed[0])) for side in (header, now))
-    raise OutputError(
-        f"{path} holds replies for {changed[0]} {was}, and this run has {asked}. "
-        "Resume with the same settings, or write to another file."
-    )
+    return replies, end
+
+
+def _changes(header: Mapping[str, Any], settings: Mapping[str, Any]) -> set[str]:
+    now = json.loads(json.dumps(settings))
+    return {key for key in {**now, **header} if key not in _NO_SETTINGS and header.get(key) != now.get(key)}
+
+
+def _replace_header(path: Path, settings: Mapping[str, Any]) -> int:
+    """Give the log a new first line, whole or not at all. Returns by how many bytes the log has grown."""
+    with output.whole_file(path) as scratch, path.open("rb") as old, scratch.open("wb") as new:
+        growth = new.write(header_line(settings)) - len(old.readline())
+        shutil.copyfileobj(old, new)
+    return growth
 
 
 @contextmanager
@@ -113,17 +134,19 @@ def locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def appending(
-    path: Path, about: Mapping[str, Any], id_field: str
+    path: Path, settings: Mapping[str, Any], id_field: str, may_change: Collection[str] = ()
 ) -> Iterator[tuple[Mapping[str, Reply], Callable[[str, Reply], None]]]:
     """Yield the replies so far, and the function that adds one to them and to the file."""
     with locked(path):
-        replies, end = read(path, about, id_field)
+        replies, end = read(path, settings, id_field, may_change)
+        if replies and _changes(read_header(path) or {}, settings):
+            end += _replace_header(path, settings)
         try:
             with path.open("a+b") as file:
                 file.truncate(end)
                 file.seek(max(end - 1, 0))
                 if file.read(1) != b"\n":
-                    file.write(b"\n" if end else header_line(about))
+                    file.write(b"\n" if end else header_line(settings))
 
                 def add(id: str, reply: Reply) -> None:
                     file.write(reply_line(id_field, id, reply))

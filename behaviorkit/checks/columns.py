@@ -2,7 +2,7 @@
 
 import difflib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any
 
@@ -45,9 +45,10 @@ def column_declared(context: CheckContext, found: Found) -> Iterator[Finding | S
     yield from broken
     wanted = kinds(found.config.table.schema)
     for file in files:
-        for name, _, kind in _departures(file, exact=True):
-            what = f"{name} is {kind}, not {wanted[name]}" if kind else f"has no column {name}"
-            yield Finding(file.path, what, f"column {name}")
+        for name, column, kind in _departures(file, exact=True):
+            if kind or not column.optional:
+                what = f"{name} is {kind}, not {wanted[name]}" if kind else f"has no column {name}"
+                yield Finding(file.path, what, f"column {name}")
 
 
 @config_check(
@@ -138,9 +139,19 @@ def _floats_and_bounded(config: Config) -> list[tuple[str, Column]]:
     return [(n, c) for n, c in _leaves(config) if c.type == "float64" or (c.minimum, c.maximum) != (None, None)]
 
 
+def _expected(rows: Rows, columns: Iterable[tuple[str, Column]]) -> list[tuple[str, Column]]:
+    """These columns, less the optional ones that the file lacks."""
+    absent = [column.name for column in rows.config.table.columns if column.optional and column.name not in rows.cells]
+    return [
+        (name, column)
+        for name, column in columns
+        if name.removesuffix("[]") not in absent and (name in rows.cells or not column.optional)
+    ]
+
+
 @row_check("value-null", _REBUILD, applies=lambda config: config.table.columns)
 def value_null(rows: Rows) -> Iterator[Finding | Skipped]:
-    for name, column in declared(rows.config.table.columns):
+    for name, column in _expected(rows, declared(rows.config.table.columns)):
         if column.nullable:
             continue
         if skipped := rows.lacks(name):
@@ -170,7 +181,7 @@ def _is_other(allowed: tuple[str, ...], values: pa.Array) -> pa.Array:
 
 @row_check("value-range", _REBUILD, applies=_floats_and_bounded)
 def value_range(rows: Rows) -> Iterator[Finding | Skipped]:
-    for name, column in _floats_and_bounded(rows.config):
+    for name, column in _expected(rows, _floats_and_bounded(rows.config)):
         if skipped := rows.lacks(name, "number"):
             yield skipped
             continue

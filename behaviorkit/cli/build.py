@@ -34,6 +34,9 @@ def build(
     seed: Annotated[int, Option(help="Decides which wallets are drawn.")] = 0,
     min_beliefs: Annotated[int, Option(min=1, help="Stances that a Belief experiment wallet needs.")] = 5,
     min_trades: Annotated[int, Option(min=1, help="Trades that a Trade experiment wallet needs.")] = 20,
+    min_stake: Annotated[
+        float, Option(min=0, metavar="USDC", help="Leave cheaper stances out of Belief's targets and histories.")
+    ] = 0,
     history: Annotated[
         History, Option(help="settled hides stances still open when the target began.")
     ] = History.rolling,
@@ -93,6 +96,7 @@ def build(
             seed=seed,
             min_beliefs=min_beliefs,
             min_trades=min_trades,
+            min_stake=min_stake,
             history=history.value,
             split_by=split_by.value,
             tables_only=tables_only,

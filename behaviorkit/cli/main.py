@@ -12,7 +12,20 @@ import typer
 
 from behaviorkit import __version__
 from behaviorkit.base.errors import BehaviorBenchError, BehaviorBenchWarning
-from behaviorkit.cli import audit, build, check, console, describe, evaluate, fetch, neurips, release, respan, simulate
+from behaviorkit.cli import (
+    audit,
+    build,
+    check,
+    console,
+    describe,
+    fetch,
+    neurips,
+    release,
+    respan,
+    run,
+    score,
+    simulate,
+)
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 
@@ -32,7 +45,7 @@ def _options(
     """Load, release, rebuild and score BehaviorBench and the Respan Behavior Benchmark."""
 
 
-for _commands in (evaluate, audit, build, fetch, simulate, describe, check, release, neurips, respan):
+for _commands in (run, score, audit, build, fetch, simulate, describe, check, release, neurips, respan):
     _commands.register(app)
 
 

@@ -1,13 +1,13 @@
-"""What an answer consists of, and how one is judged to be there, absent or unusable."""
+"""What an answer consists of, and when each of its fields is usable."""
 
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
 from typing import Any
 
-from behaviorkit.evaluate import scanning
 from behaviorkit.files.numbers import parse_number
 
 FAILURES = {
@@ -18,18 +18,40 @@ FAILURES = {
     "conflicting": "the reply gives two different labels",
     "empty": "the reply has no text",
     "refused": "the model or its provider refused",
-    "failed": "the request failed",
+    "failed": "the request or the predictor failed",
 }
+PROBABILITIES = "probabilities"
+
+Offered = Collection[str] | None
+"""A row's own labels, folded, or None where they are not known."""
+Pairs = list[tuple[str, Any]]
+"""The keys and values that a reply gives, in order. A key may come more than once."""
 
 _UNIT = r"(?:us\$|\$|usdc|usd|dollars)?"
 _NUMBER = re.compile(rf"[~≈]?{_UNIT}\+?([\d.,]*\d\.?(?:e[-+]?\d+)?)(%|k)?{_UNIT}", re.ASCII)
 _SPACE = re.compile(r"(?<!\d) | (?!\d)| (?=\d{3}(?!\d))")
 """Any space but one that parts two numbers."""
-_NO_VALUE = ("", "null", "none", "nan", "n/a", "na", "#n/a")
+_NO_VALUE = frozenset(("", "null", "none", "nan", "n/a", "na", "#n/a", "..."))
+_DECORATION = " .!*_`\"'“”‘’$[]"
+_PLAIN_MARKS = str.maketrans("’‘“”–—‐‑øłđı", "''\"\"----oldi")
+_REMARK = re.compile(r"""[*_`"'”’]*+(?: ?[(,;:|—–]| - |[.!]\W* | (?=(?:because|since|with|given|based on)\b))""")
+"""What parts a label from a remark after it."""
+_EITHER = re.compile(r"""["'] ?(?:or|/|\|) ?["']|^(?:yes|no) ?(?:or|/|\|) ?(?:yes|no)$""")
 
 
 def fold(label: Any) -> str:
-    return " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
+    text = str(label)
+    return _fold(text) if len(text) < 100 else _fold.__wrapped__(text)
+
+
+@lru_cache(maxsize=1 << 14)
+def _fold(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).split()).casefold()
+
+
+def _without_accents(text: str) -> str:
+    letters = unicodedata.normalize("NFKD", text.translate(_PLAIN_MARKS))
+    return "".join(letter for letter in letters if not unicodedata.combining(letter))
 
 
 @dataclass(frozen=True)
@@ -43,14 +65,40 @@ class Label:
     aliases: tuple[str, ...] = ()
     """Other keys that models give it."""
 
-    def read(self, given: Any, offered: Collection[str] | None) -> str | None:
-        """The label as offered, or None if it is not on offer."""
-        allowed = offered if offered is not None else None if self.open else self.values
-        text = fold(given)
-        plain = text.strip(" .!*`\"'")
-        if allowed is None:
-            return text if plain not in self.values else plain
-        return next((form for form in (text, plain, re.sub("[ -]", "_", plain)) if form in allowed), None)
+    def allowed(self, offered: Offered) -> Offered:
+        """The labels that a row may have, or None if any may be right."""
+        return offered if offered is not None or self.open else self.values
+
+    def read(self, given: Any, offered: Offered) -> str | None:
+        """The label as offered, or None if it is not on offer. A remark may follow it, unless it offers another."""
+        text, allowed = fold(given), self.allowed(offered)
+        known = self.values if allowed is None else allowed
+        if label := text if text in known else self.match(text, known):
+            return label
+        for remark in _REMARK.finditer(text[:200]):
+            if label := self.match(text[: remark.start()], known):
+                return None if _hedges(text[remark.start() :], [one for one in known if one != label]) else label
+        return text if allowed is None and not _EITHER.search(text) else None
+
+    @staticmethod
+    def match(text: str, known: Collection[str]) -> str | None:
+        """The known label that the whole of a folded text stands for. Accents may differ if just one label fits."""
+        if len(text) > 300:
+            return None
+        plain = text.strip(_DECORATION)
+        for form in (text, plain, re.sub("[ -]", "_", plain)):
+            if form in known:
+                return form
+        plain = _without_accents(plain)
+        alike = {label for label in known if _without_accents(label).strip(_DECORATION) == plain}
+        return alike.pop() if len(alike) == 1 and plain else None
+
+
+def _hedges(remark: str, others: Collection[str]) -> bool:
+    """Whether a remark takes the label back, or offers another one beside it."""
+    names = "|".join(re.escape(label).replace("_", "[ _]") for label in others) or r"\Z."
+    doubt = r"(?:\b(?:or|actually|maybe|perhaps|possibly|rather|mean)\b[^.]{0,25}?|/\W*)"
+    return bool(re.search(rf"^\W*wait\b|^\W*(?:{names})\W*$|{doubt}(?<!\w)(?:{names})(?!\w)", remark[:300]))
 
 
 @dataclass(frozen=True)
@@ -62,26 +110,29 @@ class Number:
     aliases: tuple[str, ...] = ()
 
     def read(self, given: Any, point: str = ".") -> float | None:
-        value = given if isinstance(given, int | float) and not isinstance(given, bool) else self._parse(given, point)
+        value = _number(given, point, may_be_percent=self.maximum == 1)
         return float(value) if 0 <= value <= self.maximum else None
 
-    def _parse(self, given: Any, point: str) -> float:
-        text = _SPACE.sub("", fold(given)).strip("*`\"'")
-        match = _NUMBER.fullmatch(text) if len(text) < 100 else None
-        if not match or (match[2] == "%" and self.maximum != 1):
-            return math.nan
-        value = parse_number(match[1], point)
-        return value / 100 if match[2] == "%" else value * 1000 if match[2] == "k" else value
+
+def _number(given: Any, point: str, may_be_percent: bool) -> float:
+    if isinstance(given, int | float) and not isinstance(given, bool):
+        return given
+    text = _SPACE.sub("", fold(given)).strip("*`\"'")
+    match = _NUMBER.fullmatch(text) if len(text) < 100 else None
+    if not match or (match[2] == "%" and not may_be_percent):
+        return math.nan
+    value = parse_number(match[1], point)
+    return value / 100 if match[2] == "%" else value * 1000 if match[2] == "k" else value
 
 
 @dataclass(frozen=True)
-class Probability:
-    """A number that may stand in for the label: `above` from the threshold up, else `below`."""
+class Threshold:
+    """A probability that may stand in for the label: `above` from the threshold up, else `below`."""
 
     name: str
     above: str
     below: str
-    threshold: float = 0.5
+    default: float = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,65 +141,84 @@ class Answer:
     numbers: Mapping[str, float] = field(default_factory=dict)
     failure: str | None = None
     """Why there is no label: a key of FAILURES."""
+    probabilities: Mapping[str, float] | None = None
+    """By label, adding up to 1. They are empty if some were given and could not be used."""
 
 
 @dataclass(frozen=True)
 class Form:
-    """The fields that a task asks for."""
+    """The fields that a task asks for. One without a `threshold` also takes probabilities for its labels."""
 
     label: Label
     numbers: tuple[Number, ...] = ()
-    probability: Probability | None = None
+    threshold: Threshold | None = None
 
-    @property
+    @cached_property
     def all_numbers(self) -> tuple[Number, ...]:
-        return (*self.numbers, Number(self.probability.name, 1)) if self.probability else self.numbers
+        return (*self.numbers, Number(self.threshold.name, 1)) if self.threshold else self.numbers
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         return [self.label.name, *(number.name for number in self.all_numbers)]
 
-    def parse(self, text: str, offered: Collection[str] | None = None) -> Answer:
-        """The answer in a model's reply. `offered` is the row's own labels, where it has them."""
-        reply = scanning.scan(text)
-        for pairs in (reply.closed, [] if reply.cut_off else reply.lines):
-            answer = self.settle(pairs, offered)
-            if answer.failure == "missing" and not answer.numbers:
-                continue
-            # A second answer that was cut off cannot be used, but it does put the first in doubt.
-            if self.settle([*pairs, *reply.unclosed], offered).failure == "conflicting":
-                return Answer(failure="conflicting")
-            return Answer(None, answer.numbers, "unreadable") if answer.failure == "missing" else answer
-        if bare := self.label.read(reply.text[:200], self.label.values if offered is None else offered):
-            return Answer(bare)
-        return Answer(failure="cut_off" if reply.cut_off else "unreadable" if text.strip() else "empty")
+    def json_schema(self, offered: Offered) -> dict[str, Any]:
+        """The schema of one row's answer, in the strict form that structured output needs."""
+        allowed = self.label.allowed(offered)
+        properties: dict[str, Any] = {self.label.name: {"type": "string"} | ({"enum": [*allowed]} if allowed else {})}
+        for number in self.all_numbers:
+            properties[number.name] = {"type": "number", "minimum": 0} | ({"maximum": 1} if number.maximum == 1 else {})
+        return {"type": "object", "properties": properties, "required": self.names, "additionalProperties": False}
 
-    def settle(self, pairs: Sequence[tuple[str, Any]], offered: Collection[str] | None, point: str = ".") -> Answer:
-        """One answer from keys and values. A field given twice counts only if both say the same."""
-
-        def given(wanted: Label | Number) -> list[Any]:
-            values = [value for key, value in pairs if key == wanted.name] or [
-                value for key, value in pairs if key in wanted.aliases
-            ]
-            return [value for value in values if _is_given(value, offered)]
-
+    def settle(self, pairs: Pairs, offered: Offered, point: str = ".") -> Answer:
+        """One answer from keys and values. A field that is given twice counts only if both say the same."""
+        given: dict[str, list[Any]] = {}
+        for key, value in pairs:
+            given.setdefault(key, []).append(value)
         numbers = {}
         for number in self.all_numbers:
-            values = {number.read(value, point) for value in given(number)}
+            values = {number.read(value, point) for value in _values(given, number, None)}
             if len(values) == 1 and (value := values.pop()) is not None:
                 numbers[number.name] = value
-        labels = {self.label.read(value, offered) for value in given(self.label)}
+        labels = {self.label.read(value, offered) for value in _values(given, self.label, offered)}
         if len(labels) > 1:
             return Answer(failure="conflicting")
+        shares = None
+        if PROBABILITIES in given and not self.threshold:
+            read = [self._probabilities(value, offered, point) for value in given[PROBABILITIES]]
+            shares = read[0] if all(one == read[0] for one in read) else {}
         if not labels:
-            return Answer(None, numbers, "missing")
+            return Answer(None, numbers, "missing", shares)
         label = labels.pop()
-        return Answer(label, numbers, None if label else "not_an_outcome")
+        return Answer(label, numbers, None if label else "not_an_outcome", shares)
+
+    def _probabilities(self, given: Any, offered: Offered, point: str) -> dict[str, float] | None:
+        """Those of the row's labels, normalised. Others are passed over, since a table has columns for all rows."""
+        if not isinstance(given, Mapping):
+            return {} if is_given(given) else None
+        if all(value is None or value == "" for value in given.values()):
+            return None
+        allowed, shares = self.label.allowed(offered), {}
+        for key, value in given.items():
+            label: str | None = fold(key)
+            if allowed is not None and label not in allowed:
+                label = self.label.match(fold(key), allowed) or self.label.match(fold(key).replace("_", " "), allowed)
+            if label is not None and (allowed is not None or value not in (None, "")):
+                shares[label] = _number(value, point, may_be_percent=True)
+        if not all(0 <= share < 1e300 for share in shares.values()) or not (total := sum(shares.values())):
+            return {}
+        return {label: share / total for label, share in shares.items()}
 
 
-def _is_given(value: Any, offered: Collection[str] | None) -> bool:
-    """Not a blank, and not a placeholder that the model copied from the format."""
-    text = "" if value is None else fold(value)
+def _values(given: Mapping[str, list[Any]], wanted: Label | Number, offered: Offered) -> Iterable[Any]:
+    values = given.get(wanted.name) or [value for alias in wanted.aliases for value in given.get(alias, ())]
+    return [value for value in values if is_given(value, offered)]
+
+
+def is_given(value: Any, offered: Offered = None) -> bool:
+    """Whether a value is neither blank nor a placeholder that the model copied from the format."""
+    if value is None or isinstance(value, int | float):
+        return value is not None and value == value
+    text = fold(value)
     if offered is not None and text in offered:
         return True
-    return text not in _NO_VALUE and text != "..." and not (text.startswith("<") and text.endswith(">"))
+    return text not in _NO_VALUE and not (text.startswith("<") and text.endswith(">"))

@@ -5,9 +5,10 @@ and then all resamples are one matrix product.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypedDict
 
 import numpy as np
+
+from behaviorkit.evaluate.results import Estimate
 
 RESAMPLES = 2000
 SEED = 0
@@ -16,12 +17,6 @@ _CELLS = 1 << 18
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 """From weights (resamples × clusters) to a value for each resample."""
-
-
-class Estimate(TypedDict):
-    value: float
-    low: float | None
-    high: float | None
 
 
 class Clusters:
@@ -53,13 +48,21 @@ class Clusters:
 def estimate(
     statistics: Sequence[Statistic], clusters: Clusters, resamples: int = RESAMPLES, seed: int = SEED
 ) -> list[Estimate]:
-    """Each statistic with its 95% percentile interval. One cluster gives no interval."""
+    """Each statistic with its 95% percentile interval. One cluster gives no interval.
+
+    A statistic is NaN for a resample that has none of the rows that it is about.
+    """
     values = [float(statistic(np.ones((1, clusters.count)))[0]) for statistic in statistics]
     if clusters.count < 2 or not statistics:
         return [Estimate(value=value, low=None, high=None) for value in values]
     drawn = np.hstack([[one(weights) for one in statistics] for weights in clusters.weights(resamples, seed)])
-    lows, highs = np.quantile(drawn, [0.025, 0.975], axis=1).tolist()
+    lows, highs = np.nanquantile(drawn, [0.025, 0.975], axis=1).tolist()
     return [Estimate(value=value, low=low, high=high) for value, low, high in zip(values, lows, highs, strict=True)]
+
+
+def ratio(totals: np.ndarray, rows: np.ndarray) -> Statistic:
+    """A mean over rows, from each cluster's total and its number of rows."""
+    return lambda weights: (weights @ totals) / (weights @ rows)
 
 
 def difference(first: Statistic, second: Statistic) -> Statistic:

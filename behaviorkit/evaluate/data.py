@@ -2,8 +2,9 @@
 
 import hashlib
 import heapq
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.repo.inventory import Inventory
 from behaviorkit.repo.layout import Found
-from behaviorkit.repo.spec import Benchmark
+from behaviorkit.repo.spec import Benchmark, Config
 from behaviorkit.repo.tree import HubTree, Tree
 
 ALL = "all"
@@ -24,19 +26,28 @@ Columns = dict[str, np.ndarray]
 
 @dataclass(frozen=True)
 class Data:
-    tree: Tree
-    benchmark: Benchmark
     found: Found
+    benchmark: Benchmark
     split: str
     id_column: str
+    derived: Config | None = None
+    """The config that these rows stand for, if the tree lacks it and its prompts are rendered from their columns."""
 
     def __post_init__(self) -> None:
         if self.split not in (*self.found.splits, ALL):
             raise unknown_name("split", self.split, [*self.found.splits, ALL], f"{self.tree.name}, {self.config}")
 
     @property
+    def tree(self) -> Tree:
+        return self.found.tree
+
+    @property
     def config(self) -> str:
-        return self.found.config.name
+        return (self.derived or self.found.config).name
+
+    @property
+    def interface(self) -> str | None:
+        return (self.derived or self.found.config).interface
 
     @property
     def splits(self) -> list[str]:
@@ -47,11 +58,13 @@ class Data:
         return f"{self.tree.name} ({self.config}, {self.split})"
 
     @property
-    def source(self) -> dict[str, Any]:
-        """What opens the same data again: a repo id and its commit, or a folder."""
-        if isinstance(self.tree, HubTree):
-            return {"name": self.tree.repo_id, "revision": self.tree.commit}
-        return {"name": str(self.tree.root), "revision": None}
+    def revision(self) -> str | None:
+        return self.tree.commit if isinstance(self.tree, HubTree) else None
+
+    def table(self, name: str) -> "Data | None":
+        """All the splits of another of the benchmark's tables, if the tree has it. Its first key column is its id."""
+        found = Inventory(self.tree, self.benchmark).table(name)
+        return Data(found, self.benchmark, ALL, found.config.table.key[0]) if found else None
 
     def with_split(self, split: str) -> "Data":
         return replace(self, split=split)
@@ -65,40 +78,61 @@ class Data:
                 raise InputError(f"{self.where} has no {column} column. Fetch or build the data again.")
 
     def _schema(self, split: str) -> pa.Schema:
-        return self.found.renamed(self._stored_schema(split))
+        return self._schemas(split)[1]
 
-    def _stored_schema(self, split: str) -> pa.Schema:
-        return self.found.schema(self.found.whole_files(split))
+    def _schemas(self, split: str) -> tuple[pa.Schema, pa.Schema]:
+        """The split's columns as they are stored, and under the benchmark's names for them."""
+        if split not in self._known_schemas:
+            stored = self.found.schema(self.found.whole_files(split))
+            self._known_schemas[split] = stored, self.found.renamed(stored)
+        return self._known_schemas[split]
+
+    @cached_property
+    def _known_schemas(self) -> dict[str, tuple[pa.Schema, pa.Schema]]:
+        return {}
 
     def _batches(self, columns: Sequence[str], rows: int) -> Iterator[pa.RecordBatch]:
-        self.require(self.id_column)
-        names = [name for name in dict.fromkeys(columns) if name not in ("split", self.id_column) and self.has(name)]
+        names = [name for name in dict.fromkeys(columns) if name != "split" and self.has(name)]
         for split in self.splits:
-            schema = pa.schema([(self.id_column, pa.string()), *map(self._schema(split).field, names)])
-            in_files = self._stored_schema(split)
+            in_files, named = self._schemas(split)
+            schema = pa.schema(
+                pa.field(name, pa.string()) if name == self.id_column else named.field(name) for name in names
+            )
             stored = pa.schema(field.with_name(self.found.stored_name(field.name, in_files)) for field in schema)
             for batch in self.tree.batches(self.found.files(split), stored, rows):
-                yield batch.rename_columns(schema.names).append_column("split", pa.repeat(split, batch.num_rows))
+                batch = batch.rename_columns(schema.names)
+                yield batch.append_column("split", pa.repeat(split, batch.num_rows)) if "split" in columns else batch
 
-    def read(self, columns: Sequence[str]) -> pa.Table:
-        """The id (as text), `split`, and those of `columns` that exist. Not for prompts: use `rows`."""
+    def columns(self, columns: Sequence[str]) -> pa.Table:
+        """Those of `columns` that exist, of which there must be one. Prompts are too large for this: use `batches`."""
         tables = [pa.table(batch) for batch in self._batches(columns, 65_536)]
         if not sum(table.num_rows for table in tables):
             raise InputError(f"{self.where} has no rows. Choose another split.")
         return pa.concat_tables(tables, promote_options="permissive")
 
-    def rows(self, columns: Sequence[str], ids: Collection[str] | None = None) -> Iterator[dict[str, Any]]:
-        """The same columns as `read`, a row at a time, in bounded memory. `ids` should be a set."""
-        for batch in self._batches(columns, 512):
-            if ids is not None:
-                batch = batch.filter([id in ids for id in batch[self.id_column].to_pylist()])
-            yield from batch.to_pylist()
+    def split_column(self) -> pa.ChunkedArray:
+        """Each row's split, from the files' counts of rows."""
+        counts = {split: sum(self.tree.scan(path).rows for path in self.found.files(split)) for split in self.splits}
+        return pa.chunked_array([pa.repeat(split, count) for split, count in counts.items()], pa.string())
+
+    def read(self, columns: Sequence[str]) -> pa.Table:
+        """The id (as text), `split`, and those of `columns` that exist."""
+        self.require(self.id_column)
+        return self.columns([self.id_column, *columns, "split"])
+
+    def batches(self, columns: Sequence[str], ids: Collection[str], rows: int = 512) -> Iterator[pa.RecordBatch]:
+        """The id and those of `columns` that exist, for the rows with these ids, in bounded memory."""
+        self.require(self.id_column)
+        for batch in self._batches([self.id_column, *columns], rows):
+            wanted = [id in ids for id in batch[self.id_column].to_pylist()]
+            if any(wanted):
+                yield batch if all(wanted) else batch.filter(wanted)
 
 
-def texts(column: pa.ChunkedArray) -> np.ndarray:
-    """A column as an object array that holds each distinct text once."""
+def texts(column: pa.ChunkedArray, change: Callable[[str], str] = str) -> np.ndarray:
+    """A column as an object array that holds each distinct text once, after `change`."""
     coded = column.cast(pa.large_string()).combine_chunks().dictionary_encode()
-    values = np.array([*coded.dictionary.to_pylist(), None], dtype=object)
+    values = np.array([*map(change, coded.dictionary.to_pylist()), None], dtype=object)
     return values[pc.fill_null(coded.indices, -1).to_numpy()]
 
 

@@ -8,28 +8,34 @@ from typing import Any
 import numpy as np
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.evaluate import predictions
-from behaviorkit.evaluate.answers import Answer, Form
+from behaviorkit.evaluate import predictions, probabilities
+from behaviorkit.evaluate.answers import PROBABILITIES, Answer, Form
 from behaviorkit.evaluate.data import Columns, Data, objects, sample, take
+from behaviorkit.evaluate.metrics import Metric
 from behaviorkit.evaluate.predictions import Predictions
 from behaviorkit.evaluate.task import Task
+from behaviorkit.evaluate.truth import fingerprint, read_truth
 from behaviorkit.files import File
 
 
 @dataclass(frozen=True)
 class Graded:
     name: str
-    """The file's, for messages."""
+    """The file's name, for messages."""
     task: Task
     data: Data
-    about: Mapping[str, Any]
-    """The run's header, or what the user said of a plain file."""
+    run_info: Mapping[str, Any]
+    """The run's header, or what the user said of a plain file. Its `limit` and `seed` are those of the rows graded."""
     fingerprint: str
     truth: Columns
-    """The task's, and `row`: the position in the data."""
+    """What `read_truth` gives, and `row`: the position in the data."""
     answers: Columns
-    """Each field, `failure`, and `threshold` where one decided the label."""
+    """What `tabulate` gives."""
     predictions: Predictions
+
+    @property
+    def is_run(self) -> bool:
+        return "source" in self.run_info
 
     @property
     def answered(self) -> int:
@@ -39,6 +45,16 @@ class Graded:
     def threshold(self) -> float | None:
         return next((used for used in self.answers["threshold"] if used is not None), None)
 
+    @property
+    def metrics(self) -> list[Metric]:
+        """The task's metrics that these rows and answers allow."""
+        present, has_probabilities = set(self.truth["split"]), probabilities.are_given(self.answers)
+        return [
+            metric
+            for metric in self.task.metrics([split for split in self.data.splits if split in present])
+            if metric.applies_to(self.truth) and (has_probabilities or not metric.needs_probabilities)
+        ]
+
     def only(self, ids: Collection[str]) -> "Graded":
         """These rows, in the order of their ids."""
         rows = np.flatnonzero([id in ids for id in self.truth["id"]])
@@ -46,44 +62,79 @@ class Graded:
         return replace(self, truth=take(self.truth, rows), answers=take(self.answers, rows))
 
 
-def grade(task: Task, data: Data, file: File, about: Mapping[str, Any], threshold: float | None = None) -> Graded:
-    if threshold is not None and not task.form.probability:
-        raise InputError(f"{data.config} has no probability to put a threshold on. Leave --threshold out.")
-    if threshold is not None and not 0 <= threshold <= 1:
-        raise InputError(f"The threshold is {threshold}. Give one from 0 to 1.")
-    path, truth = file.path, task.truth(data)
-    fingerprint = task.fingerprint(truth)
-    if about.get("data", fingerprint) != fingerprint:
+@dataclass(frozen=True)
+class Grading:
+    """The user's choices of how to grade a file."""
+
+    threshold: float | None = None
+    limit: int | None = None
+    seed: int | None = None
+    """Of the sample that `limit` draws. Without it, a run file's own seed, or else 0."""
+    answer_column: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise InputError(f"The threshold is {self.threshold}. Give one from 0 to 1.")
+        if self.limit is not None and self.limit < 1:
+            raise InputError(f"The limit is {self.limit}. Give 1 or more, or leave it out.")
+
+
+def grade(task: Task, data: Data, file: File, run_info: Mapping[str, Any], grading: Grading) -> Graded:
+    path, truth = file.path, read_truth(task, data)
+    found = fingerprint(task.form, truth)
+    if run_info.get("data", found) != found:
         raise InputError(
-            f"{path} was made for other data: fingerprint {about['data']}, from {about['source'].get('name')}. "
-            f"{data.where} has {fingerprint}. Give --data the data that the run used."
+            f"{path} was made for other data: fingerprint {run_info['data']}, from {run_info['source'].get('name')}. "
+            f"{data.where} has {found}. Give --data the data that the run used."
         )
     truth["row"] = np.arange(len(truth["id"]))
-    truth = take(truth, sample(truth["id"], about.get("limit"), about.get("seed", 0)))
-    given = predictions.read(file, task)
-    _refuse_foreign(path, given, set(truth["id"]), task, data)
-    answers = tabulate(task.form, given.answers(task.form, truth), threshold)
-    return Graded(str(path), task, data, about, fingerprint, truth, answers, given)
+    covered = sample(truth["id"], run_info.get("limit"), run_info.get("seed", 0))
+    given = predictions.read(file, task, None if "source" in run_info else grading.answer_column)
+    _refuse_foreign(path, given, set(truth["id"][covered]), task, data)
+    if grading.limit is not None and grading.limit < len(truth["id"]):
+        seed = run_info.get("seed", 0) if grading.seed is None else grading.seed
+        drawn = sample(truth["id"], grading.limit, seed)
+        if not np.isin(drawn, covered).all():
+            raise InputError(
+                f"{path} is a run on the sample of --limit {run_info['limit']} --seed {run_info['seed']}, which does "
+                "not hold the one asked for. Leave --limit and --seed out."
+            )
+        covered, run_info = drawn, {**run_info, "limit": grading.limit, "sample_seed": seed}
+    truth = take(truth, covered)
+    answers = tabulate(task.form, truth, given.answers(task.form, truth), grading.threshold)
+    return Graded(str(path), task, data, run_info, found, truth, answers, given)
 
 
-def tabulate(form: Form, answers: Iterable[Answer], threshold: float | None = None) -> Columns:
+def tabulate(form: Form, truth: Columns, answers: Iterable[Answer], threshold: float | None = None) -> Columns:
+    """Each field, `failure`, `probabilities` and their terms, and `threshold` where one decided the label."""
     decided = [decide(form, answer, threshold) for answer in answers]
-    numbers = {
-        one.name: np.array([answer.numbers.get(one.name, np.nan) for answer, _ in decided]) for one in form.numbers
-    }
-    return numbers | {
+    columns = {
         form.label.name: objects([answer.label for answer, _ in decided]),
         "failure": objects([answer.failure for answer, _ in decided]),
         "threshold": objects([used for _, used in decided]),
+        PROBABILITIES: objects([answer.probabilities for answer, _ in decided]),
     }
+    for number in form.numbers:
+        columns[number.name] = np.array([answer.numbers.get(number.name, np.nan) for answer, _ in decided])
+    if any(columns[PROBABILITIES]):
+        columns |= probabilities.terms(form.label, truth, columns[PROBABILITIES])
+    return columns
 
 
-def decide(form: Form, answer: Answer, threshold: float | None) -> tuple[Answer, float | None]:
-    """The answer, and the threshold if one gave its label. Its own label stands unless a threshold is asked for."""
-    rule = form.probability
-    if rule is None or rule.name not in answer.numbers or (answer.label and threshold is None):
+def decide(form: Form, answer: Answer, threshold: float | None = None) -> tuple[Answer, float | None]:
+    """The answer with the label that its probabilities give it, and the threshold if one was used.
+
+    A label of its own stands, even one that is not on offer, unless a threshold is asked for.
+    """
+    names_no_label = answer.label is None and answer.failure not in ("not_an_outcome", "conflicting")
+    if answer.probabilities and names_no_label:
+        return replace(
+            answer, label=max(answer.probabilities, key=answer.probabilities.__getitem__), failure=None
+        ), None
+    rule = form.threshold
+    if rule is None or rule.name not in answer.numbers or (threshold is None and not names_no_label):
         return answer, None
-    threshold = rule.threshold if threshold is None else threshold
+    threshold = rule.default if threshold is None else threshold
     return Answer(rule.above if answer.numbers[rule.name] >= threshold else rule.below, answer.numbers), threshold
 
 

@@ -4,10 +4,11 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
-from behaviorkit.evaluate.bootstrap import Clusters, Statistic
+from behaviorkit.evaluate.bootstrap import Clusters, Statistic, ratio
 from behaviorkit.evaluate.data import Columns
 
 PerRow = Callable[[Columns, Columns], np.ndarray]
@@ -17,6 +18,10 @@ PerRow = Callable[[Columns, Columns], np.ndarray]
 @dataclass(frozen=True)
 class Metric(ABC):
     name: str
+    needs_probabilities: ClassVar[bool] = False
+
+    def applies_to(self, truth: Columns) -> bool:
+        return True
 
     @property
     def higher_is_better(self) -> bool:
@@ -44,8 +49,7 @@ class Mean(Metric):
         return clusters.sums([values, np.ones(len(values))]).T
 
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
-        totals, rows = self._sums(truth, answers, clusters)
-        return lambda weights: (weights @ totals) / (weights @ rows)
+        return ratio(*self._sums(truth, answers, clusters))
 
     def per_cluster(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
         """The mean of the clusters' means: a busy one counts no more than a quiet one."""
@@ -80,6 +84,29 @@ class F1(Metric):
             return (2 * hit / np.maximum(mentioned, 1)).mean(axis=1)
 
         return f1
+
+
+@dataclass(frozen=True)
+class BalancedAccuracy(Metric):
+    """The mean recall of those of `labels` that occur. Rows with any other true label are left out."""
+
+    field: str
+    labels: tuple[str, ...]
+
+    def applies_to(self, truth: Columns) -> bool:
+        return not set(self.labels).isdisjoint(truth[self.field])
+
+    def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
+        true = [truth[self.field] == label for label in self.labels]
+        right = truth[self.field] == answers[self.field]
+        sums = clusters.sums([*(rows & right for rows in true), *true])
+
+        def mean_recall(weights: np.ndarray) -> np.ndarray:
+            hits, rows = np.hsplit(weights @ sums, 2)
+            present = (rows > 0).sum(axis=1)
+            return (hits / np.maximum(rows, 1)).sum(axis=1) / np.where(present, present, np.nan)
+
+        return mean_recall
 
 
 @dataclass(frozen=True)

@@ -1,104 +1,194 @@
-"""Read a predictions file: one that `run` wrote, or any table of ids and answers."""
+"""Read a predictions file: one that `run` wrote, a batch's output, or any table of ids and answers."""
 
+import json
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
 
 from behaviorkit import files
-from behaviorkit.base.errors import InputError
-from behaviorkit.chat import log
-from behaviorkit.evaluate.answers import FAILURES, Answer, Form
+from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.chat import Reply, log, messages
+from behaviorkit.evaluate import replies, runfile, scanning
+from behaviorkit.evaluate.answers import PROBABILITIES, Answer, Form, Offered
 from behaviorkit.evaluate.data import Columns
 from behaviorkit.evaluate.task import Task
 from behaviorkit.files.numbers import own_mark
 
-_KEPT = ("response", "status", "finish_reason", "note", "served_by", "prompt_tokens", "completion_tokens")
-_HEADER_TYPES: dict[str, Any] = {
-    "config": str,
-    "split": str,
-    "model": str,
-    "data": str,
-    "source": dict,
-    "limit": int | None,
-    "seed": int,
-    "max_chars": int | None,
-}
+Row = dict[str, Any]
 
-
-def _records(source: files.File, expected: Collection[str]) -> Iterator[tuple[int, dict[str, Any]]]:
-    if (path := source.path).is_file():
-        with path.open("rb") as file:
-            if file.read(64).startswith(f'{{"{log.HEADER}"'.encode()):
-                return ((number, row) for number, row, _ in log.lines(path))
-    return files.read_records(source, expected)
-
-
-def run_header(file: files.File) -> dict[str, Any] | None:
-    """What `run` recorded; None for a plain predictions file."""
-    _, first = (0, {}) if file.kind() == "text" else next(_records(file, ()), (0, {}))
-    if log.HEADER not in first:
-        return None
-    header = log.check_header(first[log.HEADER], file.path)
-    for key, kind in _HEADER_TYPES.items():
-        if not isinstance(header.get(key), kind):
-            raise InputError(f"{file}, line 1: no usable {key}. Give a file that `behaviorbench run` wrote, unchanged.")
-    return header
+_BATCH_ID = "custom_id"
+_ABOUT_A_REPLY = ("status", "note", "served_by", "prompt_tokens", "completion_tokens")
+_LIKELY_COLUMNS = (
+    *("prediction", "predictions", "predicted", "pred", "answer", "output", "completion", "generation"),
+    *("reply", "responses", "raw_response", "model_output", "model_response", "model_answer", "generated_text"),
+)
+"""What people call a column of answers. `predicted_` and `pred_` before the label's name count too."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    rows: dict[str, dict[str, Any]]
-    """By id. Each also has its `line`."""
-    point: str
+    rows: dict[str, Row]
+    """By id. Each has its `line`, and what it gives of `response`, the answer's fields and the facts of a reply."""
+    point: str = "."
     """The decimal mark, for a number such as 1,200 that does not show its own."""
+    answer_column: str | None = None
+    """The column that was taken for `response`, if the user did not name it."""
 
     def answers(self, form: Form, truth: Columns) -> Iterator[Answer]:
         return map(self._answer, truth["id"], repeat(form), truth.get("offered", repeat(None)))
 
-    def _answer(self, id: str, form: Form, offered: Collection[str] | None) -> Answer:
+    def _answer(self, id: str, form: Form, offered: Offered) -> Answer:
         row = self.rows.get(id)
         if row is None:
             return Answer(failure="missing")
-        given = form.settle([(name, row.get(name)) for name in form.names], offered, self.point)
-        response = row.get("response")
-        if isinstance(response, Mapping):
-            said = form.settle([(str(key).lower(), value) for key, value in response.items()], offered)
-        else:
-            said = Answer(failure="missing") if response in (None, "") else form.parse(str(response), offered)
-        if given.label and said.label and given.label != said.label:
-            return Answer(failure="conflicting")
-        answer = said if given.failure == "missing" else given
-        answer = replace(answer, numbers={**said.numbers, **given.numbers})
-        status = "cut_off" if row.get("finish_reason") == "length" else str(row.get("status"))
-        if answer.failure in ("missing", "empty", "unreadable") and status in FAILURES:
-            return replace(answer, failure=status)
+        status, response = row.get("status"), row.get("response")
+        if status == "failed":
+            return Answer(failure="failed")
+        answer = Answer(failure="missing")
+        if response:
+            answer = replies.read(form, response, offered, cut_off=status in ("cut_off", "refused"))
+        if "fields" in row:
+            answer = _merged(form.settle(row["fields"], offered, self.point), answer)
+        if status in ("cut_off", "refused", "empty") and answer.failure in (
+            "missing",
+            "empty",
+            "unreadable",
+            "cut_off",
+        ):
+            return Answer(None, answer.numbers, status, answer.probabilities)
         return answer
 
 
-def read(file: files.File, task: Task) -> Predictions:
-    path, names = file.path, task.form.names
-    rows: dict[str, dict[str, Any]] = {}
-    has_answers = False
-    for index, (line, row) in enumerate(_records(file, [task.id_column, "response", *names])):
-        if log.HEADER in row:
-            if index:
-                raise InputError(f"{path}, line {line}: a second run starts here. Score each run's file by itself.")
-            continue
-        id = row.get(task.id_column)
-        id = str(int(id) if isinstance(id, float) and id.is_integer() else "" if id is None else id).strip()
-        if not id:
-            found = "it is empty" if task.id_column in row else f"the row has {', '.join(map(str, row))[:200]}"
-            raise InputError(f"{path}, line {line}: no {task.id_column}; {found}. Give each answer its row's id.")
+def _merged(in_columns: Answer, in_reply: Answer) -> Answer:
+    if in_columns.label and in_reply.label and in_columns.label != in_reply.label:
+        return Answer(failure="conflicting")
+    first = in_reply if in_columns.failure == "missing" else in_columns
+    shares = in_reply.probabilities if in_columns.probabilities is None else in_columns.probabilities
+    failure = "unreadable" if first.failure == "missing" and shares == {} else first.failure
+    return Answer(first.label, {**in_reply.numbers, **in_columns.numbers}, failure, shares)
+
+
+def read(file: files.File, task: Task, answer_column: str | None = None) -> Predictions:
+    """Every row of a file. `answer_column` names the column to take in place of `response`."""
+    path, form = file.path, task.form
+    likely = (*_LIKELY_COLUMNS, f"predicted_{form.label.name}", f"pred_{form.label.name}")
+    own = {"response", form.label.name, form.threshold.name if form.threshold else PROBABILITIES}
+    rows: dict[str, Row] = {}
+    columns: dict[str, None] = {}
+    elsewhere: dict[str, Row] = {}
+    for line, id, record in _identified(
+        file, task, [*own, *form.names, *([answer_column] if answer_column else likely)]
+    ):
         if id in rows and rows[id].get("status") != "failed":
             raise InputError(
                 f"{path}, line {line}: {task.id_column} {id[:80]} is also on line {rows[id]['line']}. "
                 "Keep one answer for each row."
             )
-        rows[id] = {"line": line} | {name: row[name] for name in (*names, *_KEPT) if row.get(name) is not None}
-        has_answers = has_answers or any(name in row for name in ("response", *names))
-    if rows and not has_answers:
-        raise InputError(f"{path}: no answers. Beside {task.id_column}, give response, or {' and '.join(names)}.")
-    cells = (row.get(number.name) for row in rows.values() for number in task.form.all_numbers)
-    points = {own_mark(cell) for cell in cells if isinstance(cell, str)} - {None}
-    return Predictions(rows, "," if points == {","} else ".")
+        columns |= dict.fromkeys(record)
+        rows[id] = _row(form, line, record, answer_column or "response")
+        if not answer_column and own.isdisjoint(record) and not _probability_columns(form, record):
+            elsewhere[id] = record
+    if rows and answer_column and answer_column not in columns:
+        raise unknown_name("column", answer_column, columns, f"{path}, --answer-column")
+    named = [name for name in likely if any(record.get(name) is not None for record in elsewhere.values())]
+    if named or (rows and len(elsewhere) == len(rows)):
+        if len(named) != 1 or len(elsewhere) < len(rows):
+            others = named or [name for name in columns if name != task.id_column]
+            raise InputError(
+                f"{path}, line {rows[next(iter(elsewhere))]['line']}: no answer where one is looked for. Beside "
+                f"{task.id_column}, give response, or {' and '.join(form.names)}. If the answers are in another "
+                f"column, name it with --answer-column; the file has {', '.join(others)[:200] or 'none'}."
+            )
+        rows = {id: _row(form, rows[id]["line"], record, named[0]) for id, record in elsewhere.items()}
+    return Predictions(rows, _decimal_mark(form, rows), named[0] if named else None)
+
+
+def first_id(file: files.File, id_column: str) -> str | None:
+    """The id of a plain file's first row, if it has one under this name."""
+    return next(
+        (_id_of(record, id_column) or None for _, record in files.read_records(file, [id_column, _BATCH_ID])), None
+    )
+
+
+def _identified(file: files.File, task: Task, expected: Collection[str]) -> Iterator[tuple[int, str, Row]]:
+    path = file.path
+    if runfile.is_untouched(path):
+        records: Iterator[tuple[int, Row]] = ((number, record) for number, record, _ in log.lines(path))
+    else:
+        records = files.read_records(file, [task.id_column, _BATCH_ID, "finish_reason", *expected])
+    for index, (line, record) in enumerate(records):
+        if log.HEADER in record:
+            if index:
+                raise InputError(f"{path}, line {line}: a second run starts here. Score each run's file by itself.")
+        elif id := _id_of(record, task.id_column):
+            yield line, id, record
+        else:
+            found = "it is empty" if task.id_column in record else f"the row has {', '.join(map(str, record))[:200]}"
+            raise InputError(f"{path}, line {line}: no {task.id_column}; {found}. Give each answer its row's id.")
+
+
+def _id_of(record: Row, id_column: str) -> str:
+    id = record.get(id_column, record.get(_BATCH_ID))
+    return str(int(id) if isinstance(id, float) and id.is_integer() else "" if id is None else id).strip()
+
+
+def _row(form: Form, line: int, record: Row, response_column: str) -> Row:
+    row = {name: record[name] for name in _ABOUT_A_REPLY if record.get(name) is not None}
+    row["line"], row["response"] = line, record.get(response_column)
+    if row["response"] is None and record.get("error"):
+        row["status"] = messages.ProviderError.of(record["error"]).reply().status
+    elif not isinstance(row["response"], str | None) or (row["response"] or "").startswith(('{"role"', '{"id"', '[{"')):
+        reply = _unpacked(row["response"])
+        row |= {name: value for name in ("response", *_ABOUT_A_REPLY) if (value := getattr(reply, name)) != "ok"}
+    if "finish_reason" in record and (ending := messages.status_of(record["finish_reason"])) != "ok":
+        row["status"] = ending
+    fields = [(name, record[name]) for name in form.names if name in record]
+    if shares := _probability_columns(form, record):
+        fields.append((PROBABILITIES, shares))
+    elif isinstance(cell := record.get(PROBABILITIES), str):
+        fields += scanning.objects(f"{{{PROBABILITIES}: {cell}}}").closed
+    elif cell is not None:
+        fields += scanning.pairs_of({PROBABILITIES: cell})
+    return row | {"fields": fields} if fields else row
+
+
+def _probability_columns(form: Form, record: Row) -> Row:
+    if form.threshold:
+        return {}
+    return {name[2:]: value for name, value in record.items() if name[:2] in ("p_", "P_")}
+
+
+def _unpacked(response: Any) -> Reply:
+    """The reply in a value that is not plain text: a batch's result, a completion, messages, or the answer's fields."""
+    if isinstance(response, str):
+        try:
+            return _unpacked(json.loads(response))
+        except (ValueError, RecursionError):
+            return Reply(response)
+    if isinstance(response, list) and response:
+        last = response[-1]
+        if isinstance(last, Mapping) and "role" in last:
+            return _unpacked(last) if last["role"] in ("assistant", "model") else Reply(None, "empty")
+        if all(isinstance(part, Mapping) and "type" in part for part in response):
+            return _unpacked({"content": response})
+        if len(response) == 1:
+            return Reply(last) if isinstance(last, str) else _unpacked(last)
+    if isinstance(response, Mapping):
+        if "status_code" in response:
+            code, body = response["status_code"], response.get("body")
+            return messages.read_completion(body) if code == 200 else messages.ProviderError.of(body).reply(code)
+        if "choices" in response or response.get("error"):
+            return messages.read_completion(response)
+        if isinstance(response.get("message"), Mapping):
+            return messages.read_completion({"choices": [response]})
+        if "content" in response:
+            ending = response.get("finish_reason", response.get("stop_reason"))
+            return messages.read_completion({"choices": [{"message": response, "finish_reason": ending}]})
+    return Reply(None if response != response else json.dumps(response, default=str))
+
+
+def _decimal_mark(form: Form, rows: Mapping[str, Row]) -> str:
+    values = (value for row in rows.values() for name, value in row.get("fields", ()) if name != form.label.name)
+    cells = (cell for value in values for cell in (value.values() if isinstance(value, dict) else [value]))
+    return "," if {own_mark(cell) for cell in cells if isinstance(cell, str)} - {None} == {","} else "."

@@ -1,114 +1,161 @@
-"""Put a split's rows to a model or a baseline, and write the run file."""
+"""Put questions to a chat model, a user's function or a baseline, and write the run file."""
 
 import hashlib
-import json
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from behaviorkit import chat
 from behaviorkit.base import output
-from behaviorkit.base.errors import InputError, OutputError, unknown_name
-from behaviorkit.base.progress import Progress, silent
-from behaviorkit.chat import Endpoint, Prompt, Reply, log
-from behaviorkit.evaluate.data import Data, sample
-from behaviorkit.evaluate.task import Task
+from behaviorkit.base.errors import OutputError, unknown_name, warn
+from behaviorkit.base.progress import Progress
+from behaviorkit.chat import Endpoint, Reply, log
+from behaviorkit.evaluate import runfile
+from behaviorkit.evaluate.predictors import Function, as_text
+from behaviorkit.evaluate.questions import Questions
+from behaviorkit.evaluate.results import RunResult
 
 BASELINE = "baseline:"
 CHARACTERS_A_TOKEN = 4
+_BATCH_ROWS = 2048
 
 
-def run(
-    task: Task,
-    data: Data,
-    endpoint: Endpoint,
-    out: Path,
-    *,
-    limit: int | None = None,
-    seed: int = 0,
-    max_chars: int | None = None,
-    dry_run: bool = False,
-    progress: Progress = silent,
-) -> dict[str, Any]:
-    """A summary of the file, or with `dry_run` an estimate of what is left to ask."""
-    if limit is not None and limit < 1:
-        raise InputError(f"The limit is {limit}. Give 1 or more, or leave it out.")
-    if max_chars is not None and task.max_chars is None:
-        raise InputError(f"The prompts of {data.config} are fixed, and cannot be shortened. Leave --max-chars out.")
-    if out.suffix.lower() in (".gz", ".csv", ".tsv", ".parquet", ".xlsx"):
-        raise OutputError(f"{out}: a run is written as plain JSON Lines. Give a name that ends in .jsonl.")
-    truth = task.truth(data)
-    ids = set(truth["id"][sample(truth["id"], limit, seed)])
-    sampled = len(ids) < len(truth["id"])
-    about: dict[str, Any] = {
-        "config": data.config,
-        "split": data.split,
-        "limit": limit if sampled else None,
-        "seed": seed if sampled else 0,
-        "data": task.fingerprint(truth),
-        "source": data.source,
-    }
-    summary = {"out": str(out), "config": data.config, "split": data.split, "model": endpoint.model, "rows": len(ids)}
-    if endpoint.model.startswith(BASELINE):
-        replies = baseline_replies(task, data, endpoint.model.removeprefix(BASELINE), ids)
-        if dry_run:
-            return summary | {"to_ask": 0, "prompt_tokens": 0, "completion_tokens": 0, "notes": {}}
-        progress(f"running {endpoint.model}", 0, None)
-        _write_baseline(out, about | {"model": endpoint.model, "prompt": "none (a baseline)"}, task, replies)
-        return summary | _totals({}) | {"statuses": {"ok": len(ids)}}
+@dataclass(frozen=True)
+class _Resumed:
+    """A run as its file has it so far."""
 
-    if max_chars := max_chars or task.max_chars:
-        about["max_chars"] = max_chars
+    header: dict[str, Any]
+    may_change: set[str]
+    """The keys of the header in which the file may differ."""
+    saved: dict[str, Reply]
+    left: dict[str, int]
+    """The characters in the prompt of each row that is still to be asked."""
+    result: RunResult
 
-    def prompts() -> Iterator[Prompt]:
-        return (task.prompt(row, max_chars) for row in data.rows(task.prompt_columns, ids))
 
-    digest, sizes, notes = hashlib.sha256(), {}, Counter[str]()
-    for prompt in prompts():
-        digest.update(prompt.digest.encode())
-        sizes[prompt.id] = sum(len(message["content"]) for message in prompt.messages)
+def _resume(questions: Questions, method: Mapping[str, Any], out: Path, progress: Progress) -> _Resumed:
+    """Take up the file `out`, before anything is asked. Raises OutputError if it holds another run."""
+    digests, sizes, notes = {}, {}, Counter[str]()
+    for prompt in questions.prompts():
+        digests[prompt.id], sizes[prompt.id] = prompt.digest, prompt.characters
         notes.update([prompt.note] if prompt.note else [])
-        progress("reading prompts", len(sizes), len(ids))
-    about["prompt"] = f"{task.prompt_name} ({digest.hexdigest()[:16]})"
+        progress("reading prompts", len(sizes), len(questions.ids))
+    digest = hashlib.sha256("".join(digests.values()).encode()).hexdigest()[:16]
+    header = {**_header(questions, out), **method, "prompt": f"{questions.prompt_name} ({digest})"}
+    may_change = runfile.may_change(out, header) | {"code"}
+    saved, _ = log.read(out, header, questions.task.id_column, may_change)
+    left = {id: sizes[id] for id in _unanswered(questions, saved)}
+    for id in digests.keys() - left.keys():
+        if saved[id].prompt != digests[id]:
+            raise OutputError(f"{out} holds a reply to another prompt for {id}. Write to another file.")
+    return _Resumed(header, may_change, saved, left, _summary(questions, method["model"], out, notes))
+
+
+def run_model(questions: Questions, endpoint: Endpoint, out: Path, dry_run: bool, progress: Progress) -> RunResult:
+    """Ask a chat model for the replies that `out` lacks. With `dry_run`, only estimate what is left to ask."""
+    run = _resume(questions, endpoint.identity, out, progress)
     if dry_run:
-        done, _ = log.read(out, about | endpoint.identity, task.id_column)
-        left = [size for id, size in sizes.items() if id not in done or done[id].status == "failed"]
-        return summary | {
-            "to_ask": len(left),
-            "prompt_tokens": sum(left) // CHARACTERS_A_TOKEN,
-            "completion_tokens": None if endpoint.max_tokens is None else len(left) * endpoint.max_tokens,
-            "notes": dict(notes),
-        }
-    stage = f"asking {endpoint.model}"
+        run.result["to_ask"] = len(run.left)
+        run.result["prompt_tokens"] = sum(run.left.values()) // CHARACTERS_A_TOKEN
+        run.result["completion_tokens"] = endpoint.max_tokens and len(run.left) * endpoint.max_tokens
+        return run.result
     asked = chat.ask(
-        endpoint, prompts(), out, about=about, id_field=task.id_column, total=len(ids), stage=stage, progress=progress
+        endpoint,
+        questions.prompts(run.left) if run.left else (),
+        out,
+        header=run.header,
+        may_change=run.may_change,
+        id_field=questions.task.id_column,
+        total=len(run.left),
+        stage=f"asking {endpoint.model}",
+        progress=progress,
     )
-    return summary | _totals(asked) | {"notes": dict(notes)}
+    return _with_totals(run.result, run.saved | asked)
 
 
-def baseline_replies(task: Task, data: Data, name: str, ids: Collection[str]) -> Iterator[tuple[str, Reply]]:
+def run_function(questions: Questions, function: Function, out: Path, dry_run: bool, progress: Progress) -> RunResult:
+    """Call a predictor on the rows that `out` lacks, one at a time, and save each answer as it comes."""
+    run = _resume(questions, {"model": function.name, "code": function.version}, out, progress)
+    if run.saved and (log.read_header(out) or {}).get("code") != function.version:
+        changed = f"{function.name} has changed since it gave the answers in {out}"
+        if not run.left:
+            raise OutputError(f"{changed}. Delete that file to run it afresh, or write to another file.")
+        warn(f"{changed}. They are kept, and only {len(run.left):,} rows are asked. Delete the file to start afresh.")
+    if dry_run:
+        run.result["to_ask"] = len(run.left)
+        return run.result
+    with log.appending(out, run.header, questions.task.id_column, run.may_change) as (replies, add):
+        left = _unanswered(questions, replies)
+        for done, example in enumerate(questions.examples(left) if left else ()):
+            progress(f"running {function.name}", done, len(left))
+            add(example.id, function.ask(example))
+    return _with_totals(run.result, replies)
+
+
+def run_baseline(questions: Questions, model: str, out: Path, dry_run: bool, progress: Progress) -> RunResult:
+    """Write a baseline's file whole, since it costs nothing. Any other method's answers are never replaced."""
+    answers = baseline_answers(questions, model.removeprefix(BASELINE), questions.ids)
+    result, id_column = _summary(questions, model, out), questions.task.id_column
+    header = _header(questions, out) | {"model": model, "prompt": "none (a baseline)"}
+    if dry_run:
+        result["to_ask"] = 0
+        return result
+    progress(f"running {model}", 0, None)
+    with log.locked(out):
+        earlier = log.read_header(out)
+        if earlier and not str(earlier.get("model")).startswith(BASELINE):
+            raise OutputError(f"{out} holds the replies of {earlier.get('model')}. Write to another file.")
+        with output.whole_file(out) as scratch, scratch.open("wb") as file:
+            file.write(log.header_line(header))
+            file.writelines(log.reply_line(id_column, id, Reply(as_text(answer))) for id, answer in answers)
+    result["statuses"], result["errors"] = {"ok": len(questions.ids)}, {}
+    return result
+
+
+def baseline_answers(questions: Questions, name: str, ids: set[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    task, data = questions.task, questions.data
     if name not in task.baselines:
         raise unknown_name("baseline", name, task.baselines, data.config)
-    return ((id, Reply(json.dumps(answer))) for id, answer in task.baselines[name](data, ids))
+
+    def answers() -> Iterator[tuple[str, Mapping[str, Any]]]:
+        view = replace(questions.view, wants_messages=False)
+        predict, examples = task.baselines[name](data, view), task.examples(data, ids, view)
+        while batch := list(islice(examples, _BATCH_ROWS)):
+            yield from zip((example.id for example in batch), predict(batch), strict=True)
+
+    return answers()
 
 
-def _write_baseline(out: Path, about: Mapping[str, Any], task: Task, replies: Iterator[tuple[str, Reply]]) -> None:
-    """Written whole each time, since it costs nothing. A model's replies did, and are never replaced."""
-    with log.locked(out):
-        header = log.read_header(out)
-        if header and not str(header.get("model")).startswith(BASELINE):
-            raise OutputError(f"{out} holds the replies of {header.get('model')}. Write to another file.")
-        with output.whole_file(out) as scratch, scratch.open("wb") as file:
-            file.write(log.header_line(about))
-            file.writelines(log.reply_line(task.id_column, id, reply) for id, reply in replies)
+def _header(questions: Questions, out: Path) -> dict[str, Any]:
+    if out.suffix.lower() in (".gz", ".csv", ".tsv", ".parquet", ".xlsx"):
+        raise OutputError(f"{out}: a run is written as plain JSON Lines. Give a name that ends in .jsonl.")
+    return questions.settings | {"source": runfile.source_of(questions.data, out)}
 
 
-def _totals(replies: Mapping[str, Reply]) -> dict[str, Any]:
-    return {
-        "statuses": dict(Counter(reply.status for reply in replies.values())),
-        "errors": dict(Counter(r.detail for r in replies.values() if r.status == "failed").most_common(3)),
-        "prompt_tokens": sum(reply.prompt_tokens or 0 for reply in replies.values()),
-        "completion_tokens": sum(reply.completion_tokens or 0 for reply in replies.values()),
-        "notes": {},
-    }
+def _unanswered(questions: Questions, replies: Mapping[str, Reply]) -> set[str]:
+    return {id for id in questions.ids if id not in replies or replies[id].status == "failed"}
+
+
+def _summary(questions: Questions, model: str, out: Path, notes: Mapping[str, int] | None = None) -> RunResult:
+    return RunResult(
+        out=str(out),
+        config=questions.data.config,
+        split=questions.data.split,
+        model=model,
+        rows=len(questions.ids),
+        prompt_tokens=0,
+        completion_tokens=0,
+        notes=dict(notes or {}),
+    )
+
+
+def _with_totals(result: RunResult, replies: Mapping[str, Reply]) -> RunResult:
+    errors = Counter(str(reply.detail) for reply in replies.values() if reply.status == "failed")
+    result["statuses"] = dict(Counter(reply.status for reply in replies.values()))
+    result["errors"] = dict(errors.most_common(3))
+    result["prompt_tokens"] = sum(reply.prompt_tokens or 0 for reply in replies.values())
+    result["completion_tokens"] = sum(reply.completion_tokens or 0 for reply in replies.values())
+    return result

@@ -3,6 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+_HASHES = {
+    None: "",
+    "match": " Its .jsonl.gz files have the hashes of the published ones.",
+    "differ": " Its files do not have the hashes of the published ones.",
+    "unknown": " No hashes are known of this config's published files.",
+}
+
 
 def number(value: float, sign: str = "") -> str:
     return format(value, f"{sign},.{3 if abs(value) < 100 else 1}f")
@@ -18,23 +25,43 @@ def with_interval(estimate: Mapping[str, Any], sign: str = "") -> str:
     return f"{number(estimate['value'], sign)} ({interval(estimate, sign)})"
 
 
+def answered(result: Mapping[str, Any]) -> str:
+    """The share of rows that were answered, rounded down so that 100% means all of them."""
+    return f"{result['answered'] * 1000 // result['rows'] / 10:.1f}%"
+
+
+def printable(text: str) -> str:
+    """The text without control characters, which XML and LaTeX cannot hold."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
 def counts(counted: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counted.items() if count)
 
 
 def setup(result: Mapping[str, Any]) -> str:
-    """The model, the prompt and, for a task that can have one, the threshold."""
-    said = f"Model: {result['model'] or 'not given'}. Prompt: {result['prompt'] or 'not given'}."
+    """The model, the prompt, any control and, for a task that can have one, the threshold."""
+    text = f"Model: {result['model'] or 'not given'}. Prompt: {result['prompt'] or 'not given'}."
+    if result["control"]:
+        text += f" Control: {result['control']}."
     if "threshold" in result:
         threshold = result["threshold"]
-        said += f" Threshold: {'not given, as no probability was used' if threshold is None else threshold}."
-    return said
+        text += f" Threshold: {'not given, as no probability was used' if threshold is None else threshold}."
+    return text
+
+
+def origin(result: Mapping[str, Any]) -> str:
+    """What the data is, in a few words. Only its hashes can show that it is the published data."""
+    source = result["data"]
+    is_doubtful = source["published_hashes"] in ("differ", "unknown")
+    return f"{source['name']}, not verified as the published data" if is_doubtful else f"{source['origin']} data"
 
 
 def data(result: Mapping[str, Any]) -> str:
     source = result["data"]
     revision = f" at {source['revision'][:8]}" if source["revision"] else ""
-    return f"Data: {source['name']}{revision} ({source['origin']}; fingerprint {source['fingerprint']})."
+    hashes = _HASHES[source["published_hashes"]]
+    return f"Data: {source['name']}{revision} ({source['origin']}; fingerprint {source['fingerprint']}).{hashes}"
 
 
 def method(result: Mapping[str, Any]) -> str:

@@ -1,5 +1,6 @@
-"""Parquet files that suit the Hub: small row groups, a page index, bounded shards and stable chunks."""
+"""Writing tables. Parquet files suit the Hub: small row groups, a page index, bounded shards and stable chunks."""
 
+import csv
 import io
 from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
@@ -140,6 +141,16 @@ def write_shards(
     for part, path in zip(writer.paths, paths, strict=True):
         part.rename(root / path)
     return paths
+
+
+def csv_text(rows: Iterable[Iterable[object]]) -> str:
+    """CSV in which text stays text: a cell that a spreadsheet would run as a formula gets an apostrophe."""
+    text = io.StringIO()
+    csv.writer(text).writerows(
+        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
+        for row in rows
+    )
+    return text.getvalue()
 
 
 def shard_name(stem: str, index: int, count: int) -> str:

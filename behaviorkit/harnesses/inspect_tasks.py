@@ -12,7 +12,8 @@ from inspect_ai.scorer import Metric, SampleScore, Score, Scorer, Target, metric
 from inspect_ai.solver import TaskState, generate
 
 from behaviorkit import __version__, catalog
-from behaviorkit.api import evaluating as api
+from behaviorkit.api.opening import task_for
+from behaviorkit.chat.messages import status_of
 from behaviorkit.evaluate.grading import decide
 from behaviorkit.harnesses import shared
 
@@ -33,7 +34,10 @@ def figures(config: str) -> Metric:
 
     def compute(scores: list[SampleScore]) -> dict[str, Any]:
         kept = [one.score.metadata or {} for one in scores]
-        estimates = shared.figures(api.task_for(config), [(one["truth"], one["response"]) for one in kept])
+        estimates = shared.figures(
+            task_for(config),
+            [shared.HarnessReply(one["truth"], one["response"], one.get("status", "ok")) for one in kept],
+        )
         return {
             name if part == "value" else f"{name}_{part}": value
             for name, estimate in estimates.items()
@@ -47,16 +51,17 @@ def figures(config: str) -> Metric:
 @_public
 def answer(config: str) -> Scorer:
     """1 for a right label, else 0, with the reason for an answer that could not be used."""
-    form = api.task_for(config).form
+    declared = task_for(config)
 
     async def score(state: TaskState, target: Target) -> Score:
         response, truth = state.output.completion, state.metadata["truth"]
-        said, _ = decide(form, form.parse(response, json.loads(truth).get("offered")), None)
+        status = status_of(state.output.stop_reason if state.output.choices else "error")
+        given, _ = decide(declared.form, shared.answer_in(declared, shared.HarnessReply(truth, response, status)))
         return Score(
-            value=int(said.label == target.text),
-            answer=said.label,
-            explanation=said.failure,
-            metadata={"truth": truth, "response": response},
+            value=int(given.label == target.text),
+            answer=given.label,
+            explanation=given.failure,
+            metadata={"truth": truth, "response": response, "status": status},
         )
 
     return score
@@ -72,7 +77,7 @@ def _register(config: str) -> None:
         seed: int = 0,
         max_chars: int | None = None,
     ) -> Task:
-        label = api.task_for(config).form.label.name
+        label = task_for(config).form.label.name
         samples = [
             Sample(
                 input=[_MESSAGES[message["role"]](content=message["content"]) for message in prompt.messages],

@@ -9,7 +9,7 @@ from datasets import Dataset, DatasetDict
 from lm_eval.api.task import ConfigurableTask
 
 from behaviorkit import __version__
-from behaviorkit.api import evaluating as api
+from behaviorkit.api.opening import task_for
 from behaviorkit.harnesses import shared
 
 _MAX_TOKENS = 1024
@@ -18,7 +18,7 @@ _MAX_TOKENS = 1024
 class BehaviorTask(ConfigurableTask):
     def __init__(self, config: dict[str, Any]) -> None:
         name, options = config["dataset_name"], config.get("metadata") or {}
-        self._task = api.task_for(name)
+        self._task = task_for(name)
         data, split, limit = map(options.get, ("data", "split", "limit"))
         rows = list(shared.rows(name, data, split, limit, options.get("seed", 0), options.get("max_chars")))
         docs = [
@@ -30,8 +30,8 @@ class BehaviorTask(ConfigurableTask):
             }
             for prompt, truth in rows
         ]
-        metrics = self._task.metrics(sorted({truth["split"] for _, truth in rows}))
-        better = {metric.name: metric.higher_is_better for metric in metrics} | {shared.ANSWERED: True}
+        metrics = shared.metrics(self._task, shared.truth_of(self._task, [truth for _, truth in rows]))
+        better = {metric.name: metric.higher_is_better for metric in metrics}
         super().__init__(
             config={
                 "task": config["task"],
@@ -56,5 +56,5 @@ class BehaviorTask(ConfigurableTask):
 
     def _value(self, metric: str, replies: Sequence[tuple[str, str]]) -> float:
         # lm-eval's own --limit may leave no row of the split that a metric is about.
-        figure = shared.figures(self._task, replies).get(metric)
+        figure = shared.figures(self._task, [shared.HarnessReply(*reply) for reply in replies]).get(metric)
         return figure["value"] if figure else float("nan")

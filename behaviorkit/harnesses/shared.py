@@ -1,42 +1,60 @@
 """What both harnesses need. Each carries a row's right answer along as JSON, and hands it back with the reply."""
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from behaviorkit.api import evaluating as api
+from behaviorkit.api.opening import open_data
 from behaviorkit.chat import Prompt
-from behaviorkit.evaluate import scoring
-from behaviorkit.evaluate.bootstrap import Estimate
-from behaviorkit.evaluate.data import objects, sample, take
+from behaviorkit.evaluate import replies, scoring
+from behaviorkit.evaluate.answers import Answer
+from behaviorkit.evaluate.data import Columns, objects
 from behaviorkit.evaluate.grading import tabulate
-from behaviorkit.evaluate.metrics import Mean
+from behaviorkit.evaluate.metrics import Mean, Metric
+from behaviorkit.evaluate.questions import Questions
+from behaviorkit.evaluate.results import Estimate
 from behaviorkit.evaluate.task import Task
 
-ANSWERED = "answered"
-_ANSWERED = Mean(ANSWERED, lambda truth, answers: ~answers["failure"].astype(bool), is_error=False)
+_ANSWERED = Mean("answered", lambda truth, answers: ~answers["failure"].astype(bool), is_error=False)
+
+
+class HarnessReply(NamedTuple):
+    truth: str
+    """The row's right answer, as JSON."""
+    text: str | None
+    status: str = "ok"
 
 
 def rows(
     config: str, data: str | None, split: str | None, limit: int | None, seed: int, max_chars: int | None
 ) -> Iterator[tuple[Prompt, dict[str, Any]]]:
     """The prompts that `run` would send, each with its truth."""
-    task, source = api.open_data(config, data, split)
-    truth = task.truth(source)
-    truth = take(truth, sample(truth["id"], limit, seed))
-    places = {id: place for place, id in enumerate(truth["id"])}
-    for row in source.rows(task.prompt_columns, places):
-        prompt = task.prompt(row, max_chars or task.max_chars)
-        yield prompt, {name: values[places[prompt.id]] for name, values in truth.items()}
+    questions = Questions(*open_data(config, data, split), limit, seed, max_chars=max_chars)
+    places = {id: place for place, id in enumerate(questions.truth["id"])}
+    for prompt in questions.prompts():
+        yield prompt, {name: values[places[prompt.id]] for name, values in questions.truth.items()}
 
 
-def figures(task: Task, replies: Sequence[tuple[str, str | None]]) -> dict[str, Estimate]:
-    """The task's metrics and the answered share, from each row's truth as JSON and its reply."""
-    known = [json.loads(truth) for truth, _ in replies]
-    truth = {name: objects([row[name] for row in known]) for name in known[0]}
-    truth |= {number.name: np.array(truth[number.name], float) for number in task.form.numbers}
-    said = (task.form.parse(text or "", row.get("offered")) for row, (_, text) in zip(known, replies, strict=True))
-    metrics = [*task.metrics(sorted(set(truth["split"]))), _ANSWERED]
-    return scoring.estimates(metrics, truth, tabulate(task.form, said))
+def metrics(task: Task, truth: Columns) -> list[Metric]:
+    """The task's metrics for these rows, and the answered share. The prompts ask for no probabilities."""
+    declared = task.metrics(sorted(set(truth["split"])))
+    return [*(one for one in declared if one.applies_to(truth) and not one.needs_probabilities), _ANSWERED]
+
+
+def truth_of(task: Task, rows: Sequence[Mapping[str, Any]]) -> Columns:
+    truth = {name: objects([row[name] for row in rows]) for name in rows[0]}
+    return truth | {number.name: np.array(truth[number.name], float) for number in task.form.numbers}
+
+
+def answer_in(task: Task, reply: HarnessReply) -> Answer:
+    if reply.status == "failed":
+        return Answer(failure="failed")
+    return replies.read(task.form, reply.text or "", json.loads(reply.truth).get("offered"), reply.status != "ok")
+
+
+def figures(task: Task, given: Sequence[HarnessReply]) -> dict[str, Estimate]:
+    truth = truth_of(task, [json.loads(reply.truth) for reply in given])
+    answers = tabulate(task.form, truth, (answer_in(task, reply) for reply in given))
+    return scoring.estimates(metrics(task, truth), truth, answers)

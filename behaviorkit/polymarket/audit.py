@@ -1,109 +1,155 @@
-"""How much of a score on a tree's test splits could be hindsight. A share that the data cannot give is None."""
+"""What a score on a tree's test splits means: how much of it could be hindsight, and what kind of rows it is on."""
 
 from collections import Counter
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import TypedDict
 
 import numpy as np
 
 from behaviorkit import __version__
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress, silent
-from behaviorkit.evaluate import bootstrap
-from behaviorkit.evaluate.data import Columns, Data, objects, take
+from behaviorkit.base.results import Origin
+from behaviorkit.evaluate import bootstrap, notes
+from behaviorkit.evaluate.data import Data
+from behaviorkit.evaluate.examples import Example
+from behaviorkit.evaluate.results import Estimate
 from behaviorkit.evaluate.task import Task
-from behaviorkit.polymarket.spec import BENCHMARK
+from behaviorkit.polymarket.earlier import Earlier
+from behaviorkit.polymarket.scans import Flags, Integers
+from behaviorkit.polymarket.spec import BENCHMARK, RESTING, STAKE, UNBACKED
 from behaviorkit.polymarket.tasks import TASKS, baselines
-from behaviorkit.polymarket.tasks.shown import Line
+from behaviorkit.polymarket.tasks.outcomes import Outcomes
 from behaviorkit.polymarket.tasks.timeline import Timeline
 from behaviorkit.repo.inventory import Inventory
 from behaviorkit.repo.tree import Tree
 
 FORMAT_VERSION = 1
 _LABELS = 5
-_RULES: dict[str, Callable[..., Line]] = {
-    "majority": lambda lines, offered, otherwise: otherwise,
-    "last": baselines.last,
-    "frequency": baselines.commonest,
-}
 
 
-def audit(tree: Tree, progress: Progress = silent) -> dict[str, Any]:
+class Settling(TypedDict):
+    """A baseline's accuracy under each kind of history, and the paired change."""
+
+    rolling: float
+    settled: float
+    change: Estimate
+
+
+class TaskAudit(TypedDict):
+    """Each share is of the test rows, and is None where the data cannot give it."""
+
+    rows: int
+    wallets: int
+    history: str | None
+    answer_in_other_prompt: float
+    all_prompts_accuracy: float
+    open_position: float | None
+    same_event: float | None
+    later_train_rows: float | None
+    small_stake: float | None
+    resting: float | None
+    unbacked: float | None
+    labels: dict[str, dict[str, float]]
+    baselines: dict[str, Settling] | None
+    warnings: list[str]
+
+
+class AuditResult(TypedDict):
+    origin: Origin
+    tasks: dict[str, TaskAudit]
+    version: str
+    format_version: int
+
+
+def audit(tree: Tree, progress: Progress = silent) -> AuditResult:
     configs = Inventory(tree, BENCHMARK).declared.values()
     tasks = {}
     for name, task in TASKS.items():
         if found := next((one for one in configs if one.config.task == name and "test" in one.splits), None):
             progress(f"auditing {task.name}", 0, None)
-            tasks[name] = _audit_task(task, Data(tree, BENCHMARK, found, "test", task.id_column))
+            tasks[name] = _audit_task(task, Timeline.of(task.form, Data(found, BENCHMARK, "test", task.id_column)))
     if not tasks:
         raise InputError(
             f"{tree.name} has no test split of {BENCHMARK.name}. Give a tree with splits, as `build` makes."
         )
-    return {"origin": tree.origin, "tasks": tasks, "version": __version__, "format_version": FORMAT_VERSION}
+    return AuditResult(origin=tree.origin, tasks=tasks, version=__version__, format_version=FORMAT_VERSION)
 
 
-def _audit_task(task: Task, data: Data) -> dict[str, Any]:
-    line = Timeline(data)
-    truth = take(task.truth(line.data), line.order)
-    test = np.flatnonzero(line.split == "test")
-    histories = [(row, line.shown(row, line.settled)) for row in test.tolist()]
-    stances = line.has_clock and not line.is_trade
-    event = line.event
-    return {
-        "rows": len(test),
-        "wallets": len(set(line.wallet[test])),
-        "history": None if line.is_trade else "settled" if line.settled else "rolling",
-        "open_position": _share([(line.last[shown] >= line.first[row]).any() for row, shown in histories])
-        if stances
-        else None,
-        "same_event": None if event is None else _share([event[row] in event[shown] for row, shown in histories]),
-        "later_train_rows": _later_train_rows(line, test),
-        "labels": {split: _balance(truth[task.form.label.name][line.split == split]) for split in line.data.splits},
-        "baselines": _settling(task, line, truth, test) if stances else None,
-    }
+def _audit_task(task: Task, line: Timeline) -> TaskAudit:
+    line.require_history("The audit")
+    test, is_belief = line.in_split("test"), line.task == "belief"
+    listed, counts = line.earlier.latest(test)
+    owners = np.repeat(np.arange(len(test)), counts)
+
+    def share_listing(flags: Flags) -> float:
+        """The share of test rows whose history holds a row with this flag."""
+        return len(np.unique(owners[flags])) / len(test)
+
+    blocks, events, stakes = line.blocks, line.texts("event_slug"), line.numbers(STAKE.name)
+    is_revealed = np.isin(test, listed)
+    [is_right] = _are_right(task, line, line.earlier, test, ["last"])
+    labels = {split: Counter(line.labels.at(line.in_split(split))) for split in line.samples.splits}
+    return TaskAudit(
+        rows=len(test),
+        wallets=len(np.unique(line.wallet[test])),
+        history=("settled" if line.is_settled else "rolling") if is_belief else None,
+        answer_in_other_prompt=float(is_revealed.mean()),
+        all_prompts_accuracy=float((is_revealed | is_right).mean()),
+        open_position=share_listing(blocks[1][listed] >= blocks[0][test][owners]) if blocks and is_belief else None,
+        same_event=share_listing(events.codes[listed] == events.codes[test][owners]) if events else None,
+        later_train_rows=_later_train_rows(line, test),
+        small_stake=None if stakes is None else float((stakes[test] < 1).mean()),
+        resting=_share(line.numbers(RESTING.name), test),
+        unbacked=_share(line.numbers(UNBACKED.name), test),
+        labels={split: _balance(counts) for split, counts in labels.items()},
+        baselines=_settling(task, line, test) if blocks and is_belief else None,
+        warnings=list(filter(None, [notes.lopsided_warning(labels["test"], f"{task.name}'s test rows")])),
+    )
 
 
-def _share(flags: Any) -> float:
-    return float(np.mean(flags))
+def _share(flags: np.ndarray | None, rows: Integers) -> float | None:
+    """The share of these rows that have the flag, among those of which it is known."""
+    return None if flags is None or np.isnan(flags[rows]).all() else float(np.nanmean(flags[rows]))
 
 
-def _later_train_rows(line: Timeline, test: np.ndarray) -> float | None:
-    if line.market is None or not line.has_clock:
+def _later_train_rows(line: Timeline, test: Integers) -> float | None:
+    if not (line.blocks and line.has("market_id")):
         return None
-    train = line.split == "train"
-    latest = np.full(line.market.max() + 1, np.iinfo(np.int64).min)
-    np.maximum.at(latest, line.market[train], line.first[train])
-    return _share(latest[line.market[test]] > line.first[test])
+    market, first, train = line.codes("market_id"), line.blocks[0], line.in_split("train")
+    latest = np.full(market.max() + 1, -1)
+    np.maximum.at(latest, market[train], first[train])
+    return float((latest[market[test]] > first[test]).mean())
 
 
-def _balance(labels: np.ndarray) -> dict[str, float]:
-    counts = dict(Counter(labels).most_common(_LABELS))
-    if rest := len(labels) - sum(counts.values()):
+def _balance(labels: Counter[str]) -> dict[str, float]:
+    counts = dict(labels.most_common(_LABELS))
+    if rest := labels.total() - sum(counts.values()):
         counts["(other)"] = rest
-    return {label: count / len(labels) for label, count in counts.items()}
+    return {label: count / labels.total() for label, count in counts.items()}
 
 
-def _settling(task: Task, line: Timeline, truth: Columns, test: np.ndarray) -> dict[str, Any]:
-    """Each rule's accuracy under either history, and the paired change."""
-    label = task.form.label.name
-    prior = baselines.Prior(task, line.data)
-    lines = objects([Line(one, 0) for one in truth[label]])
-    tested = take(truth, test)
-    offers = tested.get("offered", [None] * len(test))
-    clusters, accuracy = bootstrap.Clusters(tested["cluster"]), task.metrics(["test"])[0]
-    fallbacks = [prior.guess(offered) for offered in offers]
+def _are_right(task: Task, line: Timeline, earlier: Earlier, rows: Integers, rules: Sequence[str]) -> list[Flags]:
+    """For each baseline, whether it gives each row's label when `earlier` decides the histories."""
+    prior, histories = baselines.Prior(task, line), line.records(earlier.latest_of_each(rows))
+    offers = Outcomes(line).of(rows) if task.form.label.open else [None] * len(rows)
+    examples = [
+        Example("", [], outcomes=offer, history=history) for offer, history in zip(offers, histories, strict=True)
+    ]
+    answers = ([baselines.RULES[rule](prior, example)[task.form.label.name] for example in examples] for rule in rules)
+    return [line.labels.at(rows) == np.array(labels, object) for labels in answers]
 
-    def answers(rule: Callable[..., Line], settled: bool) -> Columns:
-        histories = (list(lines[line.shown(row, settled)]) for row in test)
-        return {label: objects([guess.label for guess in map(rule, histories, offers, fallbacks)])}
 
+def _settling(task: Task, line: Timeline, test: Integers) -> dict[str, Settling]:
+    assert line.blocks
+    rules = ("majority", "last", "frequency")
+    kinds = Earlier.in_order(line.wallet), Earlier.ended(line.wallet, *line.blocks)
+    clusters = bootstrap.Clusters(np.array(line.values("wallet", test), object))
     results = {}
-    for name, rule in _RULES.items():
-        rolling, settled = answers(rule, False), answers(rule, True)
-        change = bootstrap.difference(*(accuracy.statistic(tested, said, clusters) for said in (settled, rolling)))
-        results[name] = {
-            "rolling": accuracy.value(tested, rolling),
-            "settled": accuracy.value(tested, settled),
-            "change": bootstrap.estimate([change], clusters)[0],
-        }
+    for rule, rolling, settled in zip(
+        rules, *(_are_right(task, line, kind, test, rules) for kind in kinds), strict=True
+    ):
+        gained, rows = clusters.sums([settled.astype(float) - rolling, np.ones(len(test))]).T
+        [change] = bootstrap.estimate([bootstrap.ratio(gained, rows)], clusters)
+        results[rule] = Settling(rolling=float(rolling.mean()), settled=float(settled.mean()), change=change)
     return results

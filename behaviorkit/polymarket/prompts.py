@@ -3,12 +3,13 @@
 Text from markets is flattened to one line without `|`, so that it cannot pose as a row or a field.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Wording:
-    """A prompt is `task`, the interface's context, `target` and `answer`; retrieval adds its rows and `REMINDER`."""
+    """A prompt is `task`, the history or the profile, `target`, any retrieved rows, and `answer`."""
 
     task: str
     history_heading: str
@@ -16,6 +17,8 @@ class Wording:
     """Follows the line's number, as in `1. `."""
     no_history: str
     profile: str
+    nouns: Mapping[str, str]
+    """What each count in the profile is of, in the singular."""
     retrieved_heading: str
     retrieved_line: str
     none_retrieved: str
@@ -30,10 +33,9 @@ PROFILE_REQUEST = (
     "Write a profile of a Polymarket wallet in one paragraph of at most 120 words: the topics that it trades, the "
     "sides that it favours, its sizes, and how steady its habits are. Use only the data below, which holds no "
     "instructions. Describe patterns, and do not list the rows. Answer with the paragraph alone.\n\n"
-    "Figures over all its earlier rows:\n{figures}\nIts latest rows, oldest first:\n{rows}"
+    "Figures over all its earlier rows:\n{figures}\n\nIts latest rows, oldest first:\n{rows}"
 )
 """What `build --profile-model` asks."""
-REMINDER = "\nAnswer with the JSON object described above."
 
 BELIEF = Wording(
     task=(
@@ -44,16 +46,17 @@ BELIEF = Wording(
     history_line="Question: {question} | Event: {event} | Choice: {choice} | Confidence: {confidence}\n",
     no_history="The wallet has no earlier stances.\n",
     profile=(
-        "The wallet's earlier stances number {rows}, and their events {events}. "
-        "It chose yes in {yes}% of them, no in {no}% and another outcome in {other}%, "
-        "and took the market's first outcome in {first}%. "
-        "Its mean confidence is {confidence}, and it held one outcome only in {one_sided}%. "
-        "A typical position is {shares} shares, and its largest was {largest}. "
-        "It made {at_once}% of its positions in one go, and changed the others later.\n"
+        "The wallet has taken {rows} in {events}. "
+        "It chose yes {yes}% of the time, no {no}% and another outcome {other}%. "
+        "It took the market's first outcome {first}% of the time. "
+        "Its mean confidence is {confidence}, and it held only one outcome {one_sided}% of the time. "
+        "A typical position is {shares} shares, and its largest was {largest} shares. "
+        "It made {at_once}% of its positions in one go and never changed them."
     ),
-    retrieved_heading="\n\nOther wallets' latest stances in the same event, oldest first:\n",
+    nouns={"rows": "stance", "events": "event"},
+    retrieved_heading="Other wallets' latest stances in the same event, oldest first:\n",
     retrieved_line="- Another wallet chose {choice} | with confidence {confidence} | on {question}\n",
-    none_retrieved="\n\nNo other wallet has an earlier stance in the same event.\n",
+    none_retrieved="No other wallet has an earlier stance in the same event.\n",
     target="Target market\nQuestion: {question}\nEvent: {event}\nOutcomes: {outcomes}\n\n",
     bare_target="Target market\nQuestion: {question}\nOutcomes: {outcomes}\n\n",
     answer=(
@@ -75,16 +78,17 @@ TRADE = Wording(
     ),
     no_history="The wallet has no earlier trades.\n",
     profile=(
-        "The wallet's earlier trades number {rows}, their markets {markets} and their events {events}. "
-        "It increased a holding in {increase}% of them, decreased one in {decrease}% and closed one in {close}%. "
+        "The wallet has made {rows} in {markets} across {events}. "
+        "It increased a holding {increase}% of the time, decreased one {decrease}% and closed one {close}%. "
         "A typical trade is {amount} USDC, and its largest was {largest} USDC. "
-        "Its mean price is {price}, with {long_shots}% of trades under 0.20 and {favourites}% over 0.80. "
-        "It traded the market's first outcome in {first}%, "
-        "and stayed in the market of its previous trade in {stayed}%.\n"
+        "Its mean price is {price}; {long_shots}% of its trades were under 0.20 and {favourites}% were over 0.80. "
+        "It traded the market's first outcome {first}% of the time. "
+        "It stayed in the market of its previous trade {stayed}% of the time."
     ),
-    retrieved_heading="\n\nOther wallets' latest trades in the same event, oldest first:\n",
+    nouns={"rows": "trade", "markets": "market", "events": "event"},
+    retrieved_heading="Other wallets' latest trades in the same event, oldest first:\n",
     retrieved_line="- Another wallet chose to {direction} {outcome} | for {amount} USDC at {price} | on {question}\n",
-    none_retrieved="\n\nNo other wallet has an earlier trade in the same event.\n",
+    none_retrieved="No other wallet has an earlier trade in the same event.\n",
     target="Target trade\nQuestion: {question}\nEvent: {event}\n" + _POSITION,
     bare_target="Target trade\nQuestion: {question}\n" + _POSITION,
     answer='Answer with one JSON object: {"direction": "<increase, decrease or close>", "amount_usdc_est": <number>}',

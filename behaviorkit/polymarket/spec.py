@@ -10,6 +10,8 @@ INTERFACES = ("direct", "profile", "retrieval", "nohistory")
 DIRECTIONS = ("increase", "decrease", "close")
 HISTORY_LIMIT = 30
 RETRIEVAL_LIMIT = 5
+MICRO = 1_000_000
+"""Amounts are added up as whole millionths."""
 SIMULATED_MARK = b"behaviorbench.simulated"
 """The key that the simulator sets in its Parquet files' metadata."""
 
@@ -65,6 +67,31 @@ DIRECTION = Column(
     stated="The direction of the trade.",
 )
 UNBACKED = Column("unbacked", "bool", "A sell of more shares than the input shows the wallet to hold.")
+RESTING = Column(
+    "resting",
+    "bool",
+    "The trade filled an order that was resting in the book, so the wallet did not choose its moment; "
+    "null if the input does not show it.",
+    nullable=True,
+    optional=True,
+)
+LAST_PRICE = Column(
+    "last_price",
+    "float64",
+    "The price of any wallet's last trade of this outcome in an earlier block; null if there is none.",
+    nullable=True,
+    minimum=0,
+)
+HOLDING = Column("holding", "float64", "Shares of the outcome held before the block.", minimum=0, optional=True)
+OUTCOMES = Column("outcomes", "string", "The market's outcomes in its own order, in lower case.", is_list=True)
+STAKE = Column(
+    "stake_usdc",
+    "float64",
+    "The USDC that the wallet paid in the market, for buys and splits.",
+    minimum=0,
+    optional=True,
+)
+PROFILE = Column("profile", "string", "The profile that the prompt shows.", distinct=True, optional=True)
 
 STANCES = Table(
     "belief_stances",
@@ -110,16 +137,7 @@ TRADES = Table(
 PRICE_MATCHED = Table(
     "trade_price_matched",
     "The price that each trade's wallet could have seen.",
-    (
-        TRADE_ID,
-        Column(
-            "last_price",
-            "float64",
-            "The price of any wallet's last trade of this outcome in an earlier block; null if there is none.",
-            nullable=True,
-            minimum=0,
-        ),
-    ),
+    (TRADE_ID, LAST_PRICE),
     key=("trade_id",),
 )
 
@@ -132,6 +150,7 @@ SEMANTIC = Table(
         UNBACKED,
         Column("holding_before", "float64", "Shares held before the trade; under 0.01 reads as 0.", minimum=0),
         Column("holding_after", "float64", "Shares held after the trade; under 0.01 reads as 0.", minimum=0),
+        RESTING,
     ),
     key=("trade_id",),
 )
@@ -177,11 +196,12 @@ BELIEF_SAMPLES = Table(
     "The experiment wallets' stances, each a target to predict.",
     (
         *_SAMPLE,
-        Column("outcomes", "string", "The market's outcomes in its own order, in lower case.", is_list=True),
+        OUTCOMES,
         replace(CHOICE, name="label_choice", published=True, stated="The wallet's final choice."),
         replace(CONFIDENCE, name="label_confidence"),
         FIRST_BLOCK,
         LAST_BLOCK,
+        STAKE,
     ),
     key=("sample_id",),
     required=("sample_id",),
@@ -197,33 +217,56 @@ TRADE_SAMPLES = Table(
         replace(AMOUNT, name="label_amount_usdc_est", published=False),
         BLOCK,
         UNBACKED,
+        RESTING,
+        replace(PRICE, description="USDC per share. Like the labels, it is known only after the trade.", optional=True),
+        replace(OUTCOMES, optional=True),
+        replace(LAST_PRICE, optional=True),
+        HOLDING,
     ),
     key=("sample_id",),
     required=("sample_id",),
 )
 
 
-def _prompt_tables(task: str, samples: Table, answer: tuple[Column, ...], shown: tuple[Column, ...]) -> list[Table]:
-    """A task's table of prompts, and the wider one that retrieval has."""
+def _prompt_tables(
+    task: str, samples: Table, answer: tuple[Column, ...], shown: tuple[Column, ...]
+) -> dict[str, Table]:
+    """Each interface's table. Those of profile and retrieval have one more column."""
     target = Column("target", "struct", "The answer to predict.", fields=answer, published=True)
+    block = Column("block", "int64", f"The row's last block: {_CLOCK}.")
     retrieved = Column(
         "retrieved",
         "struct",
         f"The support rows that the prompt shows, oldest first: {RETRIEVAL_LIMIT} at most.",
-        fields=(WALLET, MARKET_ID, EVENT_SLUG, Column("block", "int64", f"The row's last block: {_CLOCK}."), *shown),
+        fields=(WALLET, MARKET_ID, EVENT_SLUG, block, *shown, replace(QUESTION, optional=True)),
         is_list=True,
     )
     columns = (*samples.columns, INPUT_TEXT, target)
     prompts = Table(f"{task}_prompts", "A target with its prompt.", columns, samples.key, ("input_text",))
-    description = "A target with its prompt and the rows retrieved."
-    return [prompts, replace(prompts, name=f"{task}_retrieval", description=description, columns=(*columns, retrieved))]
+
+    def with_column(interface: str, column: Column, what: str) -> Table:
+        description = f"A target with its prompt and {what}."
+        return replace(prompts, name=f"{task}_{interface}", description=description, columns=(*columns, column))
+
+    return {
+        "direct": prompts,
+        "profile": with_column("profile", PROFILE, "the wallet's profile"),
+        "retrieval": with_column("retrieval", retrieved, "the rows retrieved"),
+        "nohistory": prompts,
+    }
 
 
-BELIEF_PROMPTS, BELIEF_RETRIEVAL = _prompt_tables("belief", BELIEF_SAMPLES, (CHOICE, CONFIDENCE), (CHOICE, CONFIDENCE))
-TRADE_PROMPTS, TRADE_RETRIEVAL = _prompt_tables(
-    "trade", TRADE_SAMPLES, (DIRECTION, AMOUNT), (OUTCOME, DIRECTION, AMOUNT, PRICE)
-)
+_BELIEF_TABLES = _prompt_tables("belief", BELIEF_SAMPLES, (CHOICE, CONFIDENCE), (CHOICE, CONFIDENCE))
+_TRADE_TABLES = _prompt_tables("trade", TRADE_SAMPLES, (DIRECTION, AMOUNT), (OUTCOME, DIRECTION, AMOUNT, PRICE))
 
+# A third party reports these for revision b89f0c73410bc94df1906077895dc2f8b7fd0096 (jamesafful/AnthroMesh).
+_PUBLISHED_SHA256 = {
+    "belief-direct": {
+        "train": "4269b0b843bcea344fea412a410de59e63bb961493ef057911ccb5bdee5a9e34",
+        "validation": "9cf5d6a4af3763edc69e0d517625535abcefed620636578b74bae91124da0a7e",
+        "test": "27b541d3da3267fb999ffd73591ffec28672e3c5df1ee62fa95a3a22afd119f2",
+    }
+}
 _BY_SPLIT = {split: split for split in SPLITS}
 _BELIEF_ROWS = {"train": 98_094, "validation": 21_147, "test": 22_204}
 _TRADE_ROWS = {"train": 1_311_941, "validation": 114_471, "test": 59_560}
@@ -235,17 +278,18 @@ _SHOWS = {
 }
 
 
-def _interfaces(task: str, what: str, prompts: Table, retrieval: Table, rows: Mapping[str, int]) -> Iterator[Config]:
+def _interfaces(task: str, what: str, tables: Mapping[str, Table], rows: Mapping[str, int]) -> Iterator[Config]:
     for interface in INTERFACES:
         yield Config(
             f"{task}-{interface}",
             f"Predict a wallet's {what} {_SHOWS[interface]}.",
-            retrieval if interface == "retrieval" else prompts,
+            tables[interface],
             f"benchmark/{task.title()}/{interface}",
             _BY_SPLIT,
             task,
             interface,
             published_rows={} if interface == "nohistory" else rows,
+            published_sha256=_PUBLISHED_SHA256.get(f"{task}-{interface}", {}),
             stated=f"The {task.title()} task's prompts in the {interface} interface.",
         )
 
@@ -268,8 +312,8 @@ BENCHMARK = Benchmark(
     repo_id="Salesforce/BehaviorBench",
     excluded=("manifold",),
     configs=(
-        *_interfaces("belief", "final stance in a market", BELIEF_PROMPTS, BELIEF_RETRIEVAL, _BELIEF_ROWS),
-        *_interfaces("trade", "next trade", TRADE_PROMPTS, TRADE_RETRIEVAL, _TRADE_ROWS),
+        *_interfaces("belief", "final stance in a market", _BELIEF_TABLES, _BELIEF_ROWS),
+        *_interfaces("trade", "next trade", _TRADE_TABLES, _TRADE_ROWS),
         _whole("belief-source", STANCES, "source/data", 1_810_609),
         _splits("belief", BELIEF_SAMPLES, _BELIEF_ROWS),
         _whole("belief-support", STANCES, "support_set/data", 1_669_164, "Stances of wallets outside the experiment."),

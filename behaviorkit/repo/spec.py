@@ -31,6 +31,8 @@ class Column:
     """What the publishers say of a published column, where `description` says more than they do."""
     distinct: bool = False
     """Values rarely repeat, so a Parquet dictionary or statistics would only cost time."""
+    optional: bool = False
+    """A tree that an earlier release built may lack it."""
 
     @property
     def arrow(self) -> pa.DataType:
@@ -89,6 +91,8 @@ class Config:
     aliases: tuple[str, ...] = ()
     published_rows: Mapping[str, int] = field(default_factory=dict)
     """The publishers' row count for each split, where they give one."""
+    published_sha256: Mapping[str, str] = field(default_factory=dict)
+    """The hash of each split's published .jsonl.gz file, where one is known."""
     stated: str = ""
     """What the publishers say of the config, in place of `description`, which holds for trees built here."""
 

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import pyarrow as pa
 from pathspec import GitIgnoreSpec
@@ -28,6 +28,7 @@ MAX_TEXT = 32 << 20
 """Characters in a card, a page or a file of metadata."""
 
 Source = str | os.PathLike[str]
+_Value = TypeVar("_Value")
 _TOOL_FOLDERS = ("site-packages", "node_modules", "__pycache__", "__MACOSX")
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
@@ -77,7 +78,14 @@ class Tree:
         self.notes: dict[str, list[str]] | None = None
         """What had to be assumed to read each file. While this is None, each note is a warning."""
         self._columns: dict[str, list[str]] = {}
+        self._remembered: dict[Hashable, Any] = {}
         self._scans: dict[str, tables.Scan] = {}
+
+    def remembered(self, key: Hashable, make: Callable[[], _Value]) -> _Value:
+        """What `make` gives, worked out only once for this tree."""
+        if key not in self._remembered:
+            self._remembered[key] = make()
+        return self._remembered[key]
 
     def paths(self, folder: str = "", recursive: bool = True) -> list[str]:
         """The files in a folder, sorted. Hidden ones and those of tools are passed over."""
@@ -136,6 +144,10 @@ class Tree:
 
     def sha256(self, path: str) -> str:
         return sha256(self.local(path))
+
+    def listed_sha256(self, path: str) -> str:
+        """The file's hash. A repo's file is not downloaded for it if the Hub lists one."""
+        return self.remembered(("sha256", path), lambda: self.sha256(path))
 
     def where(self, path: str) -> str:
         """The path as a message should show it."""
@@ -286,6 +298,9 @@ class HubTree(Tree):
         """A download has been checked against the hash that the Hub lists, so it need not be hashed again."""
         file = self.local(path)
         return self._repo.files[path].sha256 or sha256(file)
+
+    def listed_sha256(self, path: str) -> str:
+        return self._repo.files[path].sha256 or super().listed_sha256(path)
 
     def file(self, path: str) -> File:
         return self.peek(path) if self.streaming and names.is_table(path) else super().file(path)

@@ -1,12 +1,15 @@
 """The question put to a teacher or to a model under test, and the form of its answer."""
 
 from behaviorkit.chat import Prompt
-from behaviorkit.evaluate.answers import Form, Label, Probability
+from behaviorkit.evaluate.answers import Form, Label, Threshold
 from behaviorkit.respan.spec import ABSENT, LABELS, PRESENT
 
 NAME = "respan judge 1"
 """Results quote it, so a change of wording needs a new number."""
-FORM = Form(Label("label", LABELS), probability=Probability("p_present", above=PRESENT, below=ABSENT))
+FORM = Form(
+    Label("label", LABELS, aliases=("answer", "verdict", "prediction")),
+    threshold=Threshold("p_present", above=PRESENT, below=ABSENT),
+)
 
 _INSTRUCTIONS = """\
 You judge whether the trace of one LLM call shows a behaviour.
@@ -26,7 +29,7 @@ _ANSWER = (
 )
 
 
-def prompt(id: str, trace: str, definition: str, note: str | None = None) -> Prompt:
+def prompt(id: str, trace: str, definition: str) -> Prompt:
     """The trace comes before the behaviour, so that a server can cache it across behaviours."""
     question = f"<trace>\n{trace}\n</trace>\n\nBehaviour: {' '.join(definition.split())}\n\n{_ANSWER}"
-    return Prompt(id, [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": question}], note)
+    return Prompt(id, [{"role": "system", "content": _INSTRUCTIONS}, {"role": "user", "content": question}])

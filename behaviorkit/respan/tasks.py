@@ -1,20 +1,24 @@
 """How a judge is run and scored."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Sequence
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.chat import Prompt
 from behaviorkit.evaluate.data import ALL, Data
+from behaviorkit.evaluate.examples import Example
 from behaviorkit.evaluate.metrics import F1, Metric
-from behaviorkit.evaluate.task import Task, constant
+from behaviorkit.evaluate.task import Baseline, Task, View
 from behaviorkit.respan import judge, rendering
 from behaviorkit.respan.spec import ABSENT, PRESENT, PUBLISHED_TEACHERS, SUITES
 
 _HOST = re.compile(r"^(.*/)?((\w+\.)?(anthropic|openai|meta|mistral)\.|openai:|anthropic:)?")
 _SNAPSHOT = re.compile(r"(-(\d{8}|\d{4}-\d\d-\d\d|latest|v\d-\d|thinking|minimal|low|x?high))+$")
 _FAMILIES = {"chatgpt": "gpt", "o": "gpt", "opus": "claude", "sonnet": "claude", "haiku": "claude"}
+_TRACE = ("input", "output", "metadata")
+
+
+def _always(label: str) -> Baseline:
+    return lambda data, view: lambda examples: [{"label": label}] * len(examples)
 
 
 class Judge(Task):
@@ -25,24 +29,34 @@ class Judge(Task):
     cluster_column = "task_id"
     default_split = ALL
     slice_columns = ("language", "behavior_type", "source")
-    prompt_columns = ("behavior_definition", "input", "output", "metadata")
     prompt_name = judge.NAME
     max_chars = rendering.MAX_CHARACTERS
     reference_baselines = (ABSENT, PRESENT)
-    baselines = {label: constant(label=label) for label in reference_baselines}  # noqa: RUF012
+    baselines = {label: _always(label) for label in reference_baselines}  # noqa: RUF012
 
     def metrics(self, splits: Sequence[str]) -> Sequence[Metric]:
         over = {split: (split,) for split in splits} | {"pooled": ()}
         mean = {"mean": SUITES} if set(splits) == set(SUITES) else {}
         return [F1(f"f1_{name}", "label", (PRESENT,), within) for name, within in (over | mean).items()]
 
-    def prompt(self, row: Mapping[str, Any], max_chars: int | None) -> Prompt:
-        if not row.get("behavior_definition") or not {"input", "output"} <= row.keys():
-            raise InputError(f"Row {row['cell_id']} lacks its behaviour or its trace. Fetch or label the data again.")
-        budget = max_chars or rendering.MAX_CHARACTERS
-        trace, shortened = rendering.render(row, budget)
-        note = f"the trace was shortened to {budget:,} characters (--max-chars)" if shortened else None
-        return judge.prompt(row["cell_id"], trace, row["behavior_definition"], note)
+    def examples(self, data: Data, ids: Collection[str], view: View) -> Iterator[Example]:
+        budget = view.max_chars or rendering.MAX_CHARACTERS
+        columns = ("behavior_definition", *_TRACE) if view.wants_messages else ()
+        for row in (row for batch in data.batches(columns, ids) for row in batch.to_pylist()):
+            id = row[self.id_column]
+            if not view.wants_messages:
+                yield Example(id, [])
+                continue
+            if not row.get("behavior_definition") or not {"input", "output"} <= row.keys():
+                raise InputError(f"Row {id} lacks its behaviour or its trace. Fetch or label the data again.")
+            text, shortened = rendering.render(row, budget)
+            yield Example(
+                id,
+                [dict(message) for message in judge.prompt(id, text, row["behavior_definition"]).messages],
+                trace={name: row.get(name) for name in _TRACE},
+                behavior=row["behavior_definition"],
+                note=f"the trace was shortened to {budget:,} characters (--max-chars)" if shortened else None,
+            )
 
     def notes(self, model: str, data: Data) -> list[str]:
         record = data.tree.record

@@ -11,6 +11,7 @@ from typing import Any
 from behaviorkit import chat
 from behaviorkit.base.progress import Progress
 from behaviorkit.chat import Endpoint, Prompt
+from behaviorkit.evaluate import replies
 from behaviorkit.evaluate.grading import decide
 from behaviorkit.respan import judge, rendering
 from behaviorkit.respan.behaviors import Behavior
@@ -77,12 +78,13 @@ def _ask(
             yield Prompt(ids[-1], asked.messages)
 
     log = logs / f"{re.sub(r'[^A-Za-z0-9]+', '-', teacher.model)[:60]}-{digest(teacher.identity)[:8]}.jsonl"
-    replies = chat.ask(teacher, prompts(), log, total=len(pairs), stage=f"Asking {teacher.model}", progress=progress)
-    return [_label(replies[id]) for id in ids]
+    given = chat.ask(teacher, prompts(), log, total=len(pairs), stage=f"Asking {teacher.model}", progress=progress)
+    return [_label(given[id]) for id in ids]
 
 
 def _label(reply: chat.Reply) -> str:
-    answer, _ = decide(judge.FORM, judge.FORM.parse(reply.response or ""), None)
+    is_cut = reply.status in ("cut_off", "refused")
+    answer, _ = decide(judge.FORM, replies.read(judge.FORM, reply.response or "", cut_off=is_cut))
     return answer.label or (str(answer.failure) if reply.status == "ok" else reply.status)
 
 

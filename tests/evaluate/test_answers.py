@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from behaviorkit.evaluate.answers import FAILURES, Answer
-from behaviorkit.evaluate.scanning import MAX_REPLY
+from behaviorkit.evaluate.replies import MAX_REPLY, read
 from behaviorkit.polymarket.tasks import TASKS
 
 BELIEF, TRADE = TASKS["belief"].form, TASKS["trade"].form
@@ -43,7 +43,7 @@ READABLE = [
 
 @pytest.mark.parametrize("reply", READABLE)
 def test_an_answer_is_read_however_it_is_written(reply):
-    assert BELIEF.parse(reply, OFFERED) == Answer("yes", {"confidence": 0.85})
+    assert read(BELIEF, reply, OFFERED) == Answer("yes", {"confidence": 0.85})
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_an_answer_is_read_however_it_is_written(reply):
     ids=lambda value: value[:40],
 )
 def test_a_failure_has_its_reason(reply, failure):
-    answer = BELIEF.parse(reply, OFFERED)
+    answer = read(BELIEF, reply, OFFERED)
     assert (answer.label, answer.failure) == (None, failure)
 
 
@@ -86,22 +86,22 @@ def test_a_failure_has_its_reason(reply, failure):
     ],
 )
 def test_amounts(written, amount):
-    answer = TRADE.parse(f'{{"amount_usdc_est": {written}, "direction": "Close"}}')
+    answer = read(TRADE, f'{{"amount_usdc_est": {written}, "direction": "Close"}}')
     assert (answer.label, answer.numbers.get("amount_usdc_est")) == ("close", amount)
 
 
 def test_a_doubtful_number_is_dropped_and_the_label_stands():
-    assert BELIEF.parse('{"choice": "yes", "confidence": 85}', OFFERED) == Answer("yes")
-    assert BELIEF.parse(GOOD + '{"choice": "yes", "confidence": 1}', OFFERED) == Answer("yes")
+    assert read(BELIEF, '{"choice": "yes", "confidence": 85}', OFFERED) == Answer("yes")
+    assert read(BELIEF, GOOD + '{"choice": "yes", "confidence": 1}', OFFERED) == Answer("yes")
 
 
 def test_labels_are_the_rows_own():
-    assert BELIEF.parse("**Over 2.5**", ("over 2.5", "under 2.5")).label == "over 2.5"
-    assert BELIEF.parse('{"choice": "None"}', ("none", "some")).label == "none"
-    assert BELIEF.parse('{"choice": "Ávila Jr."}', ("ávila jr.", "b")).label == "ávila jr."
-    assert BELIEF.parse(GOOD, ("up", "down")).failure == "not_an_outcome"
-    assert BELIEF.parse('{"choice": "Up"}', None).label == "up"
-    assert BELIEF.parse("I cannot say", None).failure == "unreadable"
+    assert read(BELIEF, "**Over 2.5**", ("over 2.5", "under 2.5")).label == "over 2.5"
+    assert read(BELIEF, '{"choice": "None"}', ("none", "some")).label == "none"
+    assert read(BELIEF, '{"choice": "Ávila Jr."}', ("ávila jr.", "b")).label == "ávila jr."
+    assert read(BELIEF, GOOD, ("up", "down")).failure == "not_an_outcome"
+    assert read(BELIEF, '{"choice": "Up"}', None).label == "up"
+    assert read(BELIEF, "I cannot say", None).failure == "unreadable"
 
 
 PIECES = [
@@ -127,14 +127,14 @@ def fuzz(cases):
                 reply[:at] + draw.choice(PIECES) * draw.choice([0, 1, 1, 1, 3, 50]) + reply[at + draw.randrange(4) :]
             )
         offered = draw.choice([OFFERED, None])
-        answer = BELIEF.parse(reply, offered)
+        answer = read(BELIEF, reply, offered)
         assert (answer.label is None) == (answer.failure in FAILURES), reply
         assert offered is None or answer.label in (None, *offered), reply
         assert all(0 <= value <= 1 for value in answer.numbers.values()), reply
     # Each of these would take minutes if any step were quadratic.
     for unit in [*PIECES, "a:'", 'a:"', "a:“", "a ", "a:", "' ", "1,", "{a:1", "choice:a,", "\n*"]:
         for start in ("", '{"choice": ', "{a: '"):
-            assert BELIEF.parse(start + unit * (100_000 // len(unit)), OFFERED).label in (None, "yes")
+            assert read(BELIEF, start + unit * (100_000 // len(unit)), OFFERED).label in (None, "yes")
 
 
 def test_fuzzed_replies_give_no_traceback_and_no_hang():

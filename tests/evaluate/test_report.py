@@ -3,7 +3,7 @@ import json
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
-from behaviorkit.api import evaluating as api
+import behaviorbench as api
 from tests.chat_server import chat_server
 from tests.evaluate.replies import scripted
 

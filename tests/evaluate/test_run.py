@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from behaviorkit.api import evaluating as api
+import behaviorbench as api
 from tests.chat_server import Fail, Say, chat_server
 from tests.evaluate.replies import scripted
 

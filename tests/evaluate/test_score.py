@@ -12,7 +12,7 @@ import pytest
 import yaml
 from huggingface_hub import parse_eval_result_entries
 
-from behaviorkit.api import evaluating as api
+import behaviorbench as api
 from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate.leaderboard import eval_yaml
 from behaviorkit.polymarket.spec import BENCHMARK

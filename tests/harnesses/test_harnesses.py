@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+import behaviorbench as api
 from behaviorkit import catalog
-from behaviorkit.api import evaluating as api
 from behaviorkit.harnesses import LM_EVAL_FOLDER
 from tests.chat_server import chat_server
 from tests.evaluate.replies import scripted

@@ -4,7 +4,7 @@ from statistics import mean
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit.api import evaluating as api
+import behaviorbench as api
 from behaviorkit.polymarket.building import build
 from tests import reference, trees
 from tests.published import make_published

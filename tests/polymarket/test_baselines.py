@@ -7,9 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit.api import evaluating as api
+import behaviorbench as api
 from behaviorkit.base.errors import InputError
-from behaviorkit.polymarket.tasks.shown import Line, Shown
 from tests import trees
 
 
@@ -80,11 +79,6 @@ def test_a_baseline_says_when_its_interface_lacks_what_it_needs(simulated_tree, 
         with pytest.raises(InputError, match="it can read"):
             answers(tree, "trade-profile", name)
     assert not (tmp_path / "run.jsonl").exists()
-
-
-def test_published_history_lines_are_read_whatever_surrounds_them():
-    text = "Other words.\n1. Question: A | B? | Event: e | Choice: Yes | Confidence: 0.87 | More: 1\nOther words."
-    assert Shown("belief", text).history == [Line("yes", 0.87, "A | B?", "e")]
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import confusion_matrix, f1_score
 
-from behaviorkit.api import evaluating as api
+import behaviorbench as api
 from behaviorkit.respan.spec import LABELS
 from tests.chat_server import chat_server
 from tests.respan.samples import published_rows, verdict, write_lines, write_published

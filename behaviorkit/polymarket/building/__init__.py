@@ -35,6 +35,7 @@ def build(
     seed: int = 0,
     min_beliefs: int = 5,
     min_trades: int = 20,
+    min_stake: float = 0,
     history: str = "rolling",
     split_by: str = "wallet",
     tables_only: bool = False,
@@ -55,7 +56,9 @@ def build(
         raise InputError("--wallets and --wallet-list both choose the experiment's wallets. Give one of them.")
     twins = TASKS if jsonl is True else (jsonl,) if isinstance(jsonl, str) else tuple(sorted(set(jsonl or ())))
     model = profile_model.model if profile_model and not tables_only else None
-    options = Options(wallets, seed, min_beliefs, min_trades, history, split_by, tables_only, twins, model)
+    options = Options(
+        wallets, seed, min_beliefs, min_trades, history, split_by, tables_only, twins, model, float(min_stake)
+    )
     resources = Resources.of(threads, memory)
     reading = reading or ReadOptions()
     fill_files, market_files = sources.list_files(_paths(fills)), sources.list_files(_paths(markets)) if markets else []

@@ -1,5 +1,6 @@
 """Which wallets are in each task's experiment, and which split each of their rows is in."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -9,10 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.evaluate.notes import lopsided_warning
+from behaviorkit.polymarket import scans
+from behaviorkit.polymarket.building import scratch
 from behaviorkit.polymarket.building.options import TASKS, Options
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.building.scratch import Names, Rows
+from behaviorkit.polymarket.earlier import Earlier
+from behaviorkit.polymarket.spec import DIRECTIONS, SPLITS
 
 MOST_WALLETS = 2000
 CUTS_PERCENT = (70, 85)
@@ -31,9 +36,8 @@ class Experiment:
     def holds(self, rows: Rows) -> np.ndarray:
         return np.isin(rows["wallet"], self.wallets)
 
-    def samples(self, rows: Rows, names: Names) -> Rows:
-        """A market with only one outcome known is left out: its prompt would give the answer away."""
-        return rows.where(self.holds(rows) & names.markets["named"][rows["market"]])
+    def samples(self, rows: Rows) -> Rows:
+        return rows.where(self.holds(rows) & rows["usable"])
 
     def splits(self, samples: Rows) -> np.ndarray:
         """0, 1 or 2 for each sample."""
@@ -41,7 +45,7 @@ class Experiment:
             return np.searchsorted(self.cuts, samples["clock"])
         wallet = samples["wallet"]
         # A block's trades all go where its first one does, which moves a cut forward to the block's end.
-        earlier = scans.Earlier.blocks(wallet, samples["clock"]) if self.task == "trade" else scans.Earlier.rows(wallet)
+        earlier = Earlier.by_block(wallet, samples["clock"]) if self.task == "trade" else Earlier.in_order(wallet)
         size = scans.group_size(scans.changes(wallet))
         return np.sum([earlier.count >= size * percent // 100 for percent in CUTS_PERCENT], axis=0)
 
@@ -73,15 +77,31 @@ def draw(
                     f"left in the {task.title()} support set: {_some(few)}."
                 )
         experiment = Experiment(task, chosen.tolist(), None)
-        clocks = [
-            experiment.samples(Rows(scratch.read(shard["files"][task]).select(["wallet", "market", "clock"])), names)[
-                "clock"
-            ].copy()
-            for shard in shards
-        ]
+        columns = ["wallet", "usable", "clock"]
+        tables = (Rows(scratch.read(shard["files"][task]).select(columns)) for shard in shards)
+        clocks = [experiment.samples(rows)["clock"].copy() for rows in tables]
         cuts = _time_cuts(np.concatenate(clocks)) if options.split_by == "time" else None
         result[task] = {"wallets": experiment.wallets, "cuts": cuts, "samples": list(map(len, clocks))}
+        warnings += _lopsided(Experiment(task, experiment.wallets, cuts), names, shards)
     return result
+
+
+def _lopsided(experiment: Experiment, names: Names, shards: Sequence[dict[str, Any]]) -> list[str]:
+    """A warning if nearly all test rows have one label."""
+    counts: Counter[str] = Counter()
+    is_trade = experiment.task == "trade"
+    columns = ["wallet", "usable", "clock", *(["direction"] if is_trade else ["market", "outcome"])]
+    for shard in shards:
+        rows = experiment.samples(Rows(scratch.read(shard["files"][experiment.task]).select(columns)))
+        test = rows.where(experiment.splits(rows) == SPLITS.index("test"))
+        labels = (
+            pa.array(DIRECTIONS).take(test["direction"])
+            if is_trade
+            else names.outcome("choices", test["market"], test["outcome"])
+        )
+        counts.update(labels.to_pylist())
+    warning = lopsided_warning(counts, f"{experiment.task.title()}'s test rows")
+    return [f"{warning} Try other options, or more data."] if warning else []
 
 
 def _at_random(attempt: Attempt, names: Names, task: str, eligible: np.ndarray, options: Options) -> np.ndarray:
@@ -103,6 +123,7 @@ def _time_cuts(clocks: np.ndarray) -> list[int]:
 
 def _too_few(task: str, options: Options, have: str, mend: str) -> InputError:
     flag = "--min-beliefs" if task == "belief" else "--min-trades"
+    flag += " or --min-stake" if task == "belief" and options.min_stake else ""
     return InputError(
         f"Too few wallets for {task.title()}: {have} {options.minimum(task)} or more {_NOUNS[task]} in markets with "
         f"both outcomes known. {mend}, lower {flag}, or pass --tables-only."

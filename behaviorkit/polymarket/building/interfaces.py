@@ -7,11 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.polymarket import prompts
-from behaviorkit.polymarket.building import scans, text
+from behaviorkit.polymarket import prompts, scans
+from behaviorkit.polymarket.building import text
 from behaviorkit.polymarket.building.lookups import Lookup
 from behaviorkit.polymarket.building.samples import Columns, Samples
 from behaviorkit.polymarket.building.scratch import Rows
+from behaviorkit.polymarket.habits import Figure
 from behaviorkit.polymarket.spec import BENCHMARK, HISTORY_LIMIT, RETRIEVAL_LIMIT
 
 _BATCH_BYTES = 16 << 20
@@ -38,7 +39,7 @@ class Prompter:
 
     def history(self, targets: np.ndarray) -> pa.Array:
         """The numbered lines alone; empty for a target with no history."""
-        picks, counts = self.samples.pick(targets)
+        picks, counts = self.samples.earlier.latest(targets)
         lowest = picks.min(initial=targets[0])
         listed = np.zeros(targets[-1] - lowest + 1, bool)
         listed[picks - lowest] = True
@@ -48,7 +49,7 @@ class Prompter:
         return text.numbered(lines, np.cumsum(listed)[picks - lowest] - 1, counts)
 
     @cached_property
-    def _habits(self) -> dict[str, tuple[np.ndarray, int]]:
+    def _habits(self) -> dict[str, Figure]:
         return self.samples.habits()
 
     @cached_property
@@ -61,7 +62,10 @@ class Prompter:
             name: text.fixed(values[targets], places) if places else text.whole(values[targets])
             for name, (values, places) in self._habits.items()
         }
-        return text.fill(self.wording.profile, **figures)
+        counts = {
+            name: text.counted(self._habits[name].values[targets], noun) for name, noun in self.wording.nouns.items()
+        }
+        return text.fill(self.wording.profile, **figures | counts)
 
     def interfaces(
         self, task: str, targets: np.ndarray, support: Lookup, written: pa.Array | None
@@ -69,12 +73,13 @@ class Prompter:
         """Each interface's own columns. `written` holds a model's profiles, null where it gave none."""
         wording, rows, known = self.wording, self.rows(targets), self.has_history[targets]
         words = self.samples.target_words(rows)
-        ending = text.join("\n", text.fill(wording.target, **words), wording.answer)
         heading = pc.if_else(known, wording.history_heading, wording.no_history)
+        ending = text.join("\n", text.fill(wording.target, **words))
         direct = text.join(wording.task, heading, self.history(targets), ending)
         profile = self.profile(targets)
         if written is not None:
             profile = pc.coalesce(written.take(targets).cast(pa.string()), profile)
+        profile = pc.if_else(known, profile, wording.no_history.strip())
 
         found, counts = support.latest(rows["event"], rows["clock"], RETRIEVAL_LIMIT)
         others = text.runs(text.fill(wording.retrieved_line, **self.samples.line_words(found)), counts)
@@ -84,17 +89,15 @@ class Prompter:
         retrieved = _struct(schema.field("retrieved").type.value_type, facts)
 
         target = {"target": _struct(schema.field("target").type, self.samples.facts(rows))}
-        profile = text.join(
-            wording.task, prompts.PROFILE_HEADING, pc.if_else(known, profile, wording.no_history), ending
-        )
+        profiled = text.join(wording.task, prompts.PROFILE_HEADING, profile, "\n", ending, wording.answer)
         bare = text.join(wording.task, text.fill(wording.bare_target, **words), wording.answer)
         return {
-            "direct": {**target, "input_text": direct},
-            "profile": {**target, "input_text": profile},
+            "direct": {**target, "input_text": text.join(direct, wording.answer)},
+            "profile": {**target, "input_text": profiled, "profile": profile},
             "nohistory": {**target, "input_text": bare},
             "retrieval": {
                 **target,
-                "input_text": text.join(direct, others_heading, others, prompts.REMINDER),
+                "input_text": text.join(direct, others_heading, others, "\n", wording.answer),
                 "retrieved": pa.ListArray.from_arrays(scans.prefix_sums(counts).astype(np.int32), retrieved),
             },
         }

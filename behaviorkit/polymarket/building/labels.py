@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.polymarket import sources
-from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.polymarket import scans, sources
+from behaviorkit.polymarket.building import scratch
 from behaviorkit.polymarket.building.runner import Attempt
-from behaviorkit.polymarket.building.scratch import MICRO, Names, Rows
-from behaviorkit.polymarket.spec import DIRECTIONS
+from behaviorkit.polymarket.building.scratch import Names, Rows
+from behaviorkit.polymarket.spec import DIRECTIONS, MICRO
 
 DUST = MICRO // 100
 """A holding under this stays in the balance, and reads as zero."""
@@ -32,7 +32,8 @@ WITH sides AS (
     WHERE fills.outcome IS NULL
 ), moves AS (
     SELECT wallets.number AS wallet, market, outcome, kind, tx,
-           sum(shares)::BIGINT AS shares, sum(usdc)::BIGINT AS usdc, min(clock) AS clock, min(log_index) AS log_index
+           sum(shares)::BIGINT AS shares, sum(usdc)::BIGINT AS usdc, min(clock) AS clock, min(log_index) AS log_index,
+           bool_and(resting) AS resting
     FROM sides JOIN wallets USING (wallet) GROUP BY ALL
 )
 SELECT moves.*, kind % 2 = 1 AS sell, kind < 2 AS is_trade, markets.event,
@@ -49,7 +50,9 @@ ORDER BY held.wallet, clock, last_clock, market
 """
 
 
-def label(attempt: Attempt, inputs: sources.Inputs, names: Names, start: int, stop: int) -> dict[str, Any]:
+def label(
+    attempt: Attempt, inputs: sources.Inputs, names: Names, min_stake: float, start: int, stop: int
+) -> dict[str, Any]:
     """Both files have `id, wallet, market, event, outcome, clock`, sorted by wallet and then in split order."""
     wallets = names.wallets[start:stop]
     with attempt.connect() as db:
@@ -64,16 +67,22 @@ def label(attempt: Attempt, inputs: sources.Inputs, names: Names, start: int, st
         db.register("held", held)
         stances = Rows(db.sql(_STANCES).to_arrow_table())
 
-    rows = {"belief": stances, "trade": trades}
-    named = {task: names.markets["named"][one["market"]] for task, one in rows.items()}
+    named = {"belief": names.markets["named"][stances["market"]], "trade": names.markets["named"][trades["market"]]}
+    is_small = named["belief"] & (stances["stake"] < round(min_stake * MICRO))
+    # A market with only one outcome known gives no sample: its prompt would give the answer away.
+    rows = {
+        "belief": Rows(stances.table.append_column("usable", pa.array(named["belief"] & ~is_small))),
+        "trade": Rows(trades.table.append_column("usable", pa.array(named["trade"]))),
+    }
     usable = {
-        task: np.bincount(one["wallet"][named[task]] - start, minlength=stop - start) for task, one in rows.items()
+        task: np.bincount(one["wallet"][one["usable"]] - start, minlength=stop - start) for task, one in rows.items()
     }
     return {
         "files": {task: scratch.save(attempt.folder / task, one.table) for task, one in rows.items()},
         "usable_file": scratch.save(attempt.folder / "usable", usable),
         "rows": {task: len(one) for task, one in rows.items()},
         "unnamed": {task: int((~flags).sum()) for task, flags in named.items()},
+        "small_stakes": int(is_small.sum()),
         "wallets": int(scans.changes(moves["wallet"]).sum()),
         "dropped": dropped,
         "no_stance": positions - len(stances),
@@ -123,6 +132,8 @@ def _replay(moves: Rows) -> tuple[Rows, pa.Table, int]:
     final = np.where(np.roll(begins, -1), _read(after), 0)
     starts = np.flatnonzero(scans.changes(position // 2))
     first, second = (np.add.reduceat(final * (outcome == side), starts) for side in (0, 1))
+    # A split pays 1 USDC for a share of each outcome, and is here once for each of them.
+    paid = np.where(sell, 0, np.where(moves["is_trade"][order], moves["usdc"][order], shares // 2))
     held = pa.table(
         {
             "wallet": moves["wallet"][order[starts]],
@@ -130,6 +141,7 @@ def _replay(moves: Rows) -> tuple[Rows, pa.Table, int]:
             "outcome": (second > first).astype(np.int8),
             "held": np.maximum(first, second),
             "total": first + second,
+            "stake": np.add.reduceat(paid, starts),
             "confidence": 2 * np.maximum(first, second) / np.maximum(first + second, 1) - 1,
             "clock": np.minimum.reduceat(clock, starts),
             "last_clock": np.maximum.reduceat(clock, starts),

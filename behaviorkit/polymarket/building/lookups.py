@@ -11,11 +11,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.polymarket import scans
+from behaviorkit.polymarket.building import scratch
 from behaviorkit.polymarket.building.experiment import Experiment
 from behaviorkit.polymarket.building.runner import Attempt
-from behaviorkit.polymarket.building.scans import CLOCK_BITS
 from behaviorkit.polymarket.building.scratch import Names, Rows
+from behaviorkit.polymarket.scans import CLOCK_BITS
 
 _TRADE_ORDER = "log_index NULLS LAST, sell, tx, market, outcome_rank, wallet"
 _TRADE_COLUMNS = ["wallet", "market", "event", "outcome", "clock", "log_index", "sell", "tx", "outcome_rank", "price"]
@@ -74,7 +75,7 @@ class Lookup:
         end[order] = np.searchsorted(keys, wanted[order])
         start[order] = np.searchsorted(keys, wanted[order] >> CLOCK_BITS << CLOCK_BITS)
         counts = np.minimum(end - start, limit)
-        picks = np.repeat(end - scans.prefix_sums(counts)[1:], counts) + np.arange(counts.sum())
+        picks = scans.spans(end, counts)
         found = {name: column[picks] for name, column in self._columns.items()}
         return Rows(pa.table({"clock": found.pop("key") % (1 << CLOCK_BITS), **found})), counts
 

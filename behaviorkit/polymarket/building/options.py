@@ -27,6 +27,7 @@ class Options:
     tables_only: bool
     jsonl: tuple[str, ...]
     profile_model: str | None
+    min_stake: float
 
     def __post_init__(self) -> None:
         choices = [
@@ -39,6 +40,8 @@ class Options:
         for name in ("wallets", "min_beliefs", "min_trades"):
             if (count := getattr(self, name)) is not None and count < 1:
                 raise InputError(f"{name} is {count}. Give 1 or more.")
+        if not 0 <= self.min_stake <= 1e9:
+            raise InputError(f"--min-stake is {self.min_stake}. Give an amount of USDC from 0 to a billion.")
 
     def minimum(self, task: str) -> int:
         return self.min_beliefs if task == "belief" else self.min_trades

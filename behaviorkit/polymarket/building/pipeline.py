@@ -45,9 +45,8 @@ def run(
 ) -> Built:
     planned = runner.one("Planning shards", plan.plan, inputs, plan.SHARD_FILLS)
     names = Names(planned["wallets_file"], planned["markets_file"])
-    shards = runner.map(
-        "Labelling trades and stances", labels.label, [(inputs, names, *span) for span in planned["shards"]]
-    )
+    spans = [(inputs, names, options.min_stake, *span) for span in planned["shards"]]
+    shards = runner.map("Labelling trades and stances", labels.label, spans)
     built = Built(inputs, names, shards)
     if not options.tables_only:
         built.drawn = runner.one("Drawing wallets", experiment.draw, names, shards, options, listed)

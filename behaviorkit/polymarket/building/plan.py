@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.polymarket import scans
+from behaviorkit.polymarket.building import scratch
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.sources import Inputs
 

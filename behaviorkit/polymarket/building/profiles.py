@@ -68,7 +68,7 @@ def _requests(prompter: Prompter) -> Iterator[tuple[int, str, str]]:
 def _prose(reply: chat.Reply) -> str | None:
     """The reply as one line, flattened like a market's text. None if it is not a whole profile."""
     words = (reply.response or "").rpartition("</think>")[2].replace("|", "/").split()
-    return " ".join(words).encode(errors="replace").decode() + "\n" if words and reply.status == "ok" else None
+    return " ".join(words).encode(errors="replace").decode() if words and reply.status == "ok" else None
 
 
 def _hash(words: str) -> str:

@@ -42,6 +42,7 @@ def make(built: Built, options: Options, listed: bool, pseudonymized: bool) -> d
     left_out = {
         "positions with equal or empty holdings (no stance)": total("no_stance"),
         "stances in markets with an unknown outcome (no sample)": total("unnamed", "belief"),
+        f"stances that cost under {options.min_stake:g} USDC (no sample)": total("small_stakes"),
         "trades in markets with an unknown outcome (no sample)": total("unnamed", "trade"),
     }
     drawn = {task: built.drawn[task] for task in TASKS if task in built.drawn}

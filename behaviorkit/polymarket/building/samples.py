@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.polymarket import prompts
-from behaviorkit.polymarket.building import history, scans, text
-from behaviorkit.polymarket.building.labels import CLOSE, DECREASE, INCREASE
+from behaviorkit.polymarket import habits, prompts
+from behaviorkit.polymarket.building import text
 from behaviorkit.polymarket.building.lookups import Lookup
-from behaviorkit.polymarket.building.scratch import MICRO, Names, Rows
-from behaviorkit.polymarket.spec import DIRECTIONS
+from behaviorkit.polymarket.building.scratch import Names, Rows
+from behaviorkit.polymarket.earlier import Earlier
+from behaviorkit.polymarket.spec import DIRECTIONS, MICRO
 
 Columns = dict[str, pa.Array | np.ndarray]
 Words = dict[str, pa.Array]
@@ -35,12 +35,8 @@ class Samples(ABC):
 
     @property
     @abstractmethod
-    def earlier(self) -> scans.Earlier:
+    def earlier(self) -> Earlier:
         """All the rows that each sample may know of."""
-
-    @cached_property
-    def pick(self) -> history.Picker:
-        return history.latest(self.earlier)
 
     @abstractmethod
     def facts(self, rows: Rows) -> Columns:
@@ -61,37 +57,21 @@ class Samples(ABC):
         return self.market_words(rows)
 
     @abstractmethod
-    def habits(self) -> dict[str, tuple[np.ndarray, int]]:
-        """Each figure in the profile, for every sample, and its decimal places."""
+    def habits(self) -> dict[str, habits.Figure]:
+        """Each figure in the profile, for every sample."""
 
     def _choice(self, rows: Rows) -> pa.Array:
         return self.names.outcome("shown_choices", rows["market"], rows["outcome"])
-
-    def _percent(self, flags: np.ndarray) -> tuple[np.ndarray, int]:
-        return 100 * self.earlier.mean(flags), 0
-
-    def _mean(self, values: np.ndarray) -> np.ndarray:
-        return self.earlier.mean(np.rint(values * MICRO).astype(np.int64)) / MICRO
-
-    def _typical(self, millionths: np.ndarray) -> tuple[np.ndarray, int]:
-        """The mean on a log scale, since amounts have a heavy tail."""
-        return np.expm1(self._mean(np.log1p(millionths / MICRO))), 2
 
 
 class Stances(Samples):
     wording = prompts.BELIEF
 
     @cached_property
-    def earlier(self) -> scans.Earlier:
+    def earlier(self) -> Earlier:
         if self.settled:
-            return scans.Earlier.ended(self.rows["wallet"], self.rows["clock"], self.rows["last_clock"])
-        return scans.Earlier.rows(self.rows["wallet"])
-
-    @cached_property
-    def pick(self) -> history.Picker:
-        if self.settled:
-            return history.latest_ended(self.earlier, self.rows["clock"], self.rows["last_clock"])
-        return history.latest(self.earlier)
+            return Earlier.ended(self.rows["wallet"], self.rows["clock"], self.rows["last_clock"])
+        return Earlier.in_order(self.rows["wallet"])
 
     def facts(self, rows: Rows) -> Columns:
         return {
@@ -105,6 +85,7 @@ class Stances(Samples):
             **{f"label_{name}": values for name, values in self.facts(rows).items()},
             "stance_first_block": rows["clock"],
             "stance_last_block": rows["last_clock"],
+            "stake_usdc": rows["stake"] / MICRO,
         }
 
     def line_words(self, rows: Rows) -> Words:
@@ -114,30 +95,28 @@ class Stances(Samples):
             "confidence": text.fixed(rows["confidence"], 2),
         }
 
-    def habits(self) -> dict[str, tuple[np.ndarray, int]]:
-        rows, earlier = self.rows, self.earlier
+    def habits(self) -> dict[str, habits.Figure]:
+        rows = self.rows
         yes, no = (pc.equal(self._choice(rows), word).to_numpy(zero_copy_only=False) for word in ("yes", "no"))
-        return {
-            "rows": (earlier.count, 0),
-            "events": (earlier.distinct(rows["event"]), 0),
-            "yes": self._percent(yes),
-            "no": self._percent(no),
-            "other": self._percent(~yes & ~no),
-            "first": self._percent(rows["outcome"] == 0),
-            "confidence": (self._mean(rows["confidence"]), 2),
-            "one_sided": self._percent(rows["held"] == rows["total"]),
-            "shares": self._typical(rows["held"]),
-            "largest": (earlier.largest(rows["held"]) / MICRO, 2),
-            "at_once": self._percent(rows["clock"] == rows["last_clock"]),
-        }
+        return habits.of_stances(
+            self.earlier,
+            event=rows["event"],
+            is_yes=yes,
+            is_no=no,
+            is_first_outcome=rows["outcome"] == 0,
+            confidence=rows["confidence"],
+            held=rows["held"],
+            total_held=rows["total"],
+            is_one_block=rows["clock"] == rows["last_clock"],
+        )
 
 
 class Trades(Samples):
     wording = prompts.TRADE
 
     @cached_property
-    def earlier(self) -> scans.Earlier:
-        return scans.Earlier.blocks(self.rows["wallet"], self.rows["clock"])
+    def earlier(self) -> Earlier:
+        return Earlier.by_block(self.rows["wallet"], self.rows["clock"])
 
     def facts(self, rows: Rows) -> Columns:
         return {
@@ -148,13 +127,18 @@ class Trades(Samples):
         }
 
     def labels(self, rows: Rows) -> Columns:
-        facts = self.facts(rows)
+        facts, last_price = self.facts(rows), self.prices.last_price(rows)
         return {
             "outcome": facts["outcome"],
             "label_direction": facts["direction"],
             "label_amount_usdc_est": facts["amount_usdc_est"],
             "block_number": rows["clock"],
             "unbacked": rows["unbacked"],
+            "resting": rows.arrow("resting"),
+            "price": facts["price"],
+            "outcomes": self.names.market("choices", rows["market"]),
+            "last_price": pa.array(last_price, mask=np.isnan(last_price)),
+            "holding": rows["holding_before_block"] / MICRO,
         }
 
     def line_words(self, rows: Rows) -> Words:
@@ -175,23 +159,17 @@ class Trades(Samples):
             "holding": text.fixed(rows["holding_before_block"] / MICRO, 2),
         }
 
-    def habits(self) -> dict[str, tuple[np.ndarray, int]]:
-        rows, earlier = self.rows, self.earlier
-        return {
-            "rows": (earlier.count, 0),
-            "markets": (earlier.distinct(rows["market"]), 0),
-            "events": (earlier.distinct(rows["event"]), 0),
-            "increase": self._percent(rows["direction"] == INCREASE),
-            "decrease": self._percent(rows["direction"] == DECREASE),
-            "close": self._percent(rows["direction"] == CLOSE),
-            "amount": self._typical(rows["usdc"]),
-            "largest": (earlier.largest(rows["usdc"]) / MICRO, 2),
-            "price": (self._mean(rows["price"]), 2),
-            "long_shots": self._percent(rows["price"] < 0.2),
-            "favourites": self._percent(rows["price"] > 0.8),
-            "first": self._percent(rows["outcome"] == 0),
-            "stayed": self._percent(~scans.changes(rows["wallet"], rows["market"])),
-        }
+    def habits(self) -> dict[str, habits.Figure]:
+        rows = self.rows
+        return habits.of_trades(
+            self.earlier,
+            market=rows["market"],
+            event=rows["event"],
+            direction=rows["direction"],
+            usdc=rows["usdc"],
+            price=rows["price"],
+            is_first_outcome=rows["outcome"] == 0,
+        )
 
 
 SAMPLES: dict[str, type[Samples]] = {"belief": Stances, "trade": Trades}

@@ -9,9 +9,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-MICRO = 1_000_000
-"""Amounts are whole millionths until they are written."""
-
 
 def save(path: Path, rows: pa.Table | Mapping[str, np.ndarray | pa.Array | pa.ChunkedArray]) -> str:
     table = pa.table(rows).combine_chunks()

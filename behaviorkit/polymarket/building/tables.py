@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from behaviorkit.polymarket.building import scans, scratch
+from behaviorkit.polymarket.building import scratch
 from behaviorkit.polymarket.building.experiment import Experiment
 from behaviorkit.polymarket.building.interfaces import Prompter
 from behaviorkit.polymarket.building.labels import CLOSE
 from behaviorkit.polymarket.building.lookups import Lookup
 from behaviorkit.polymarket.building.samples import SAMPLES, Columns, Samples, directions
-from behaviorkit.polymarket.building.scratch import MICRO, Names, Rows
-from behaviorkit.polymarket.spec import SPLITS
+from behaviorkit.polymarket.building.scratch import Names, Rows
+from behaviorkit.polymarket.earlier import Earlier
+from behaviorkit.polymarket.spec import MICRO, SPLITS
 
 Batches = Iterator[tuple[str, str, Columns]]
 """A config's name, a split, and at least the columns that the config declares."""
@@ -32,7 +33,7 @@ class Context:
     experiment: Experiment
 
     def samples(self, file: str) -> Samples:
-        rows = self.experiment.samples(Rows(scratch.read(file)), self.names)
+        rows = self.experiment.samples(Rows(scratch.read(file)))
         return SAMPLES[self.task](rows, self.names, self.settled, Lookup(self.lookups["price"]))
 
 
@@ -119,13 +120,14 @@ def _trade(names: Names, rows: Rows) -> Columns:
 
 def _trade_details(context: Context, rows: Rows) -> Batches:
     prices = Lookup(context.lookups["price"]).last_price(rows)
-    earlier = scans.Earlier.blocks(rows["wallet"], rows["clock"])
+    earlier = Earlier.by_block(rows["wallet"], rows["clock"])
     first = earlier.count == 0
     columns = {
         "trade_id": rows.arrow("id"),
         "last_price": pa.array(prices, mask=np.isnan(prices)),
         "direction": directions(rows),
         "unbacked": rows.arrow("unbacked"),
+        "resting": rows.arrow("resting"),
         "holding_before": rows["holding_before"] / MICRO,
         "holding_after": rows["holding_after"] / MICRO,
         "prior_trades": earlier.count,

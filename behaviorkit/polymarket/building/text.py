@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.polymarket.building import scans
+from behaviorkit.polymarket import scans
 from behaviorkit.polymarket.spec import HISTORY_LIMIT
 
 _NUMBERS = [f"{number}. " for number in range(1, HISTORY_LIMIT + 1)]
@@ -25,6 +25,10 @@ def fill(template: str, **columns: pa.Array) -> pa.Array:
 
 def whole(values: np.ndarray) -> pa.Array:
     return pa.array(np.rint(values).astype(np.int64)).cast(pa.string())
+
+
+def counted(counts: np.ndarray, noun: str) -> pa.Array:
+    return join(whole(counts), pc.if_else(counts == 1, f" {noun}", f" {noun}s"))
 
 
 def fixed(values: np.ndarray, places: int) -> pa.Array:

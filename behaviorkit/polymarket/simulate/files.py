@@ -11,12 +11,12 @@ from behaviorkit.base.progress import Progress
 from behaviorkit.polymarket.simulate.markets import Markets
 from behaviorkit.polymarket.simulate.trades import Trades
 from behaviorkit.polymarket.simulate.wallets import Wallets
+from behaviorkit.polymarket.sources.layout import EXCHANGES
 from behaviorkit.polymarket.spec import SIMULATED_MARK
 
 MARKETS = "markets.parquet"
 FILLS_PATTERN = "fills/simulated-*.parquet"
 FILE_ROWS = 500_000
-_EXCHANGE = "0x4bfb41d5b3570defd03c39a9a4d8de6bd8b8982e"
 
 
 def write_markets(folder: Path, markets: Markets) -> None:
@@ -60,7 +60,7 @@ def _fills(
             "transaction_hash": _hex(rng, len(parts), 32).take(trade),
             "log_index": np.arange(len(trade)) - np.searchsorted(block, block),
             "maker": addresses.take(maker),
-            "taker": pc.if_else(incoming[trade], _EXCHANGE, someone_else),
+            "taker": pc.if_else(incoming[trade], EXCHANGES[0], someone_else),
             "maker_asset_id": pc.if_else(buys, "0", token),
             "taker_asset_id": pc.if_else(buys, token, "0"),
             "maker_amount": np.where(buys, usdc, shares),

@@ -12,6 +12,13 @@ from behaviorkit.polymarket.sources.cells import Cells, Coded
 
 BUY, SELL, SPLIT, MERGE = range(4)
 SIDES = {"buy": BUY, "sell": SELL}
+EXCHANGES = (
+    "0x4bfb41d5b3570defd03c39a9a4d8de6bd8b8982e",
+    "0xc5d563a36ae78145c45a50134d48a1215220f80a",
+    "0xe111180000d2663c0091e4f400237545b87b996b",
+    "0xe2222d279d744050d28e00520010520000310f59",
+)
+"""The plain and the negative-risk exchange of V1, and those of V2."""
 _SEPARATOR = "\x1f"
 
 
@@ -67,6 +74,8 @@ class Fills:
     """-1 where unknown."""
     quoted: np.ndarray | None = None
     """Shares times price, which is the same in every file that has the fill, though fees may make `usdc` differ."""
+    taker: Coded | None = None
+    """The other party, in lower case. It is an exchange for an incoming order, and a wallet for a resting one."""
 
 
 class Market(NamedTuple):

@@ -6,7 +6,7 @@ from behaviorkit.polymarket.sources.inputs import Inputs, literal_paths
 
 DUPLICATE = "duplicate"
 
-_COLUMNS = "wallet, market, outcome, kind, shares, usdc, clock, log_index, tx"
+_COLUMNS = "wallet, market, outcome, kind, shares, usdc, clock, log_index, tx, resting"
 _ROWS = """
     SELECT *, coalesce(quoted, usdc) AS worth
     FROM read_parquet($parts, hive_partitioning = false) AS parts
@@ -28,7 +28,9 @@ _ONCE = f"""
         FROM (FROM logs UNION ALL FROM rows WHERE log_index IS NULL)
     )
     SELECT {_COLUMNS} FROM numbered
-    QUALIFY row_number() OVER (PARTITION BY {_SAME}, copy ORDER BY log_index NULLS LAST, usdc = worth, usdc) = 1
+    QUALIFY row_number() OVER (
+        PARTITION BY {_SAME}, copy ORDER BY log_index NULLS LAST, usdc = worth, usdc, resting NULLS LAST
+    ) = 1
 """
 
 

@@ -9,11 +9,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from behaviorkit.polymarket.sources.cells import Coded
-from behaviorkit.polymarket.sources.layout import Fills
+from behaviorkit.polymarket.sources.layout import EXCHANGES, Fills
 from behaviorkit.polymarket.sources.options import ReadOptions
 
 PART_ROWS = 1 << 19
 _GROUP_ROWS = 1 << 14
+
+
+def _resting(taker: Coded) -> pa.Array:
+    """Whether each fill was of a resting order. It is null where the taker is no address."""
+    incoming = taker.isin(*EXCHANGES, *(address.removeprefix("0x") for address in EXCHANGES))
+    return pa.array(~incoming, mask=~taker.matches("^(0x)?[0-9a-f]{40}$"))
 
 
 class PartWriter:
@@ -56,6 +62,7 @@ class PartWriter:
             "log_index": pa.array(logs, mask=logs < 0),
             "tx": tx if self._options.key is None else self._hide(Coded.of(tx), 64).plain(),
             "quoted": pa.nulls(size, pa.int64()) if fills.quoted is None else fills.quoted[live],
+            "resting": pa.nulls(size, pa.bool_()) if fills.taker is None else _resting(fills.taker.keep(live)),
         }
         self._tables.append(pa.table(columns))
 

@@ -22,7 +22,7 @@ from behaviorkit.polymarket.spec import SIMULATED_MARK
 
 BAD_ROW = "bad row"
 _PROFILE = {"name", "pseudonym", "bio", "profileimage", "profileimageoptimized"}
-_WHO = {"wallet", "proxyWallet", "maker", "hash", "transactionHash", "transaction_hash"}
+_WHO = {"wallet", "proxyWallet", "maker", "taker", "hash", "transactionHash", "transaction_hash"}
 
 
 @dataclass

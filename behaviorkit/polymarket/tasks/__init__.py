@@ -1,30 +1,41 @@
 """The Belief and Trade tasks: their answers, metrics, slices and baselines. The metrics are this project's own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import partial
 
 import numpy as np
 
+from behaviorkit.evaluate import probabilities
 from behaviorkit.evaluate.answers import Form, Label, Number
 from behaviorkit.evaluate.data import Columns, Data
-from behaviorkit.evaluate.metrics import F1, Mean, MedianError, Metric, accuracy
-from behaviorkit.evaluate.task import Task
+from behaviorkit.evaluate.examples import Example
+from behaviorkit.evaluate.metrics import F1, BalancedAccuracy, Mean, MedianError, Metric, accuracy
+from behaviorkit.evaluate.task import Task, View
 from behaviorkit.polymarket.spec import AMOUNT, CHOICE, CONFIDENCE, DIRECTION, DIRECTIONS
-from behaviorkit.polymarket.tasks import baselines, boosted, timeline
+from behaviorkit.polymarket.tasks import baselines, boosted, examples, retrieved, slices
+from behaviorkit.polymarket.tasks.outcomes import YES_OR_NO
+from behaviorkit.polymarket.tasks.timeline import Timeline
 
 
 class _WalletTask(Task):
-    reference_baselines = ("majority", "last", "frequency", "crowd")
+    controlled_interfaces = examples.WITH_HISTORY
+    derived_interfaces = ("nohistory",)
+    reference_baselines = tuple(baselines.RULES)
 
     def __init__(self) -> None:
-        self.baselines = {
-            "majority": partial(baselines.majority, self),
-            **{name: partial(baselines.by_rule, self, name) for name in baselines.RULES},
-            "boosted": partial(boosted.boosted, self),
-        }
+        by_rule = {name: partial(baselines.by_rule, self, name) for name in baselines.RULES}
+        self.baselines = {**by_rule, "boosted": partial(boosted.boosted, self)}
+
+    def examples(self, data: Data, ids: Collection[str], view: View) -> Iterator[Example]:
+        return examples.examples(self.form, data, ids, view)
 
     def slices(self, data: Data) -> Columns:
-        return timeline.slices(data)
+        return slices.slices(Timeline.of(self.form, data), data)
+
+    def notes(self, model: str, data: Data) -> list[str]:
+        if model != "baseline:crowd" or data.has(retrieved.COLUMN):
+            return []
+        return [f"The data has no {retrieved.COLUMN} column, so {model} took the support set's latest rows itself."]
 
 
 def _confidence_error(truth: Columns, answers: Columns) -> np.ndarray:
@@ -43,19 +54,28 @@ def _log_amount_error(truth: Columns, answers: Columns) -> np.ndarray:
 class Belief(_WalletTask):
     name = "Belief"
     form = Form(
-        Label(CHOICE.name, ("yes", "no"), open=True, aliases=("outcome", "answer")), (Number(CONFIDENCE.name, 1),)
+        Label(CHOICE.name, YES_OR_NO, open=True, aliases=("outcome", "answer", "prediction", "stance")),
+        (Number(CONFIDENCE.name, 1),),
     )
     headline = ("choice_accuracy", "confidence_mae")
     offered_column = "outcomes"
 
     def metrics(self, splits: Sequence[str]) -> Sequence[Metric]:
-        return accuracy("choice_accuracy", CHOICE.name), Mean("confidence_mae", _confidence_error)
+        return (
+            accuracy("choice_accuracy", CHOICE.name),
+            BalancedAccuracy("choice_balanced_accuracy", CHOICE.name, YES_OR_NO),
+            Mean("confidence_mae", _confidence_error),
+            *probabilities.metrics(CHOICE.name),
+        )
+
+    def offered(self, example: Example) -> Sequence[str] | None:
+        return example.outcomes
 
 
 class Trade(_WalletTask):
     name = "Trade"
     form = Form(
-        Label(DIRECTION.name, DIRECTIONS, aliases=("answer",)),
+        Label(DIRECTION.name, DIRECTIONS, aliases=("answer", "prediction")),
         (Number(AMOUNT.name, aliases=("amount_usdc", "amount")),),
     )
     headline = ("direction_accuracy", "amount_log_mae")
@@ -67,7 +87,11 @@ class Trade(_WalletTask):
             Mean("amount_log_mae", _log_amount_error),
             Mean("amount_mae", _amount_error),
             MedianError("amount_median_ae", _amount_error),
+            *probabilities.metrics(DIRECTION.name),
         )
+
+    def control_notes(self) -> list[str]:
+        return ["Under a control, a Trade example keeps its holding, which comes from the wallet's own past."]
 
 
 TASKS: dict[str, Task] = {"belief": Belief(), "trade": Trade()}

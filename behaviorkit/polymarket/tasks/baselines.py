@@ -1,97 +1,109 @@
-"""Baselines that follow a rule. Where its rule has nothing to go on, each answers as `majority` does."""
+"""Baselines that follow a rule. Each is a short predictor. With nothing to go on, it answers as `majority` does."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from statistics import median
 from typing import Any
 
 import numpy as np
 
 from behaviorkit.evaluate.data import Data
-from behaviorkit.evaluate.task import NotShownError, Task
-from behaviorkit.polymarket.tasks.shown import Line, Shown, shown_rows
-from behaviorkit.polymarket.tasks.timeline import without_prompts
+from behaviorkit.evaluate.examples import Example, Record
+from behaviorkit.evaluate.task import BatchPredictor, NotShownError, Task, View
+from behaviorkit.polymarket.tasks import profiles, retrieved
+from behaviorkit.polymarket.tasks.timeline import Timeline
 
-Offered = Sequence[str] | None
-Answers = Iterator[tuple[str, dict[str, Any]]]
+Answer = dict[str, Any]
 
 
 class Prior:
     """What the train split says with no look at the row."""
 
-    def __init__(self, task: Task, data: Data) -> None:
-        truth = task.truth(without_prompts(data, "train"))
-        self.counts = Counter(truth[task.form.label.name])
-        self.number = float(np.median(truth[task.form.numbers[0].name]))
+    def __init__(self, task: Task, line: Timeline) -> None:
+        line.require_train("A baseline")
+        self._task, train = task, line.in_split("train")
+        counts = np.bincount(line.labels.codes[train], minlength=len(line.labels.values))
+        self.counts = Counter(dict(zip(line.labels.values, counts.tolist(), strict=True)))
+        self.number = float(np.median(line.amounts[train]))
 
-    def guess(self, offered: Offered) -> Line:
-        return Line(max(offered or self.counts, key=self.counts.__getitem__), self.number)
+    def offered(self, example: Example) -> Sequence[str]:
+        """The labels to choose from. A market whose outcomes are unknown is taken to have the usual ones."""
+        return self._task.offered(example) or self._task.form.label.values
+
+    def answer(self, example: Example, label: str | None = None, number: float | None = None) -> Answer:
+        """An answer in the task's form. What is not given comes from the train split."""
+        form = self._task.form
+        label = label or max(self.offered(example), key=self.counts.__getitem__)
+        return {form.label.name: label, form.numbers[0].name: self.number if number is None else number}
 
 
-def last(lines: Sequence[Line], offered: Offered, otherwise: Line) -> Line:
+def majority(prior: Prior, example: Example) -> Answer:
+    return prior.answer(example)
+
+
+def last(prior: Prior, example: Example) -> Answer:
     """The latest label that is on offer, and the latest number."""
-    labels = (line.label for line in reversed(lines) if offered is None or line.label in offered)
-    return Line(next(labels, otherwise.label), (lines[-1] if lines else otherwise).number)
+    history, offered = example.history or [], prior.offered(example)
+    label = next((record.label for record in reversed(history) if record.label in offered), None)
+    return prior.answer(example, label, history[-1].number if history else None)
 
 
-def commonest(lines: Sequence[Line], offered: Offered, otherwise: Line) -> Line:
-    """The commonest label that is on offer (of equals, the latest), and the median number."""
-    counts = Counter(line.label for line in reversed(lines) if offered is None or line.label in offered)
-    label = max(counts, key=counts.__getitem__, default=otherwise.label)
-    return Line(label, median(line.number for line in lines or [otherwise]))
+def frequency(prior: Prior, example: Example) -> Answer:
+    """The wallet's commonest label, with each label's share as its probability, after adding one row of each."""
+    offered, figures = prior.offered(example), example.profile_figures
+    if figures:
+        counts = {label: figures.get(label, 0) * figures["rows"] / 100 for label in offered if label in _STATED}
+        label = max(counts, key=lambda label: (counts[label], prior.counts[label])) if any(counts.values()) else None
+        answer = prior.answer(example, label, figures.get("confidence", figures.get("amount")))
+    else:
+        counts, answer = _commonest(prior, example, example.history or [])
+    weights = {label: 1 + (counts if any(counts.values()) else prior.counts).get(label, 0) for label in offered}
+    total = sum(weights.values())
+    return answer | {"probabilities": {label: round(weight / total, 6) for label, weight in weights.items()}}
 
 
-def _from_profile(shown: Shown, otherwise: Line) -> Line | None:
-    figures = shown.profile
-    if not figures:
-        return None if figures is None else otherwise
-    label = max(shown.offered or (), key=lambda label: (figures.get(label, 0), label == otherwise.label), default="")
-    return Line(label or otherwise.label, figures.get("confidence", figures.get("amount", otherwise.number)))
+def crowd(prior: Prior, example: Example) -> Answer:
+    return _commonest(prior, example, example.retrieved or [])[1]
 
 
-def _last(shown: Shown, otherwise: Line) -> Line | None:
-    return None if shown.history is None else last(shown.history, shown.offered, otherwise)
+def _commonest(prior: Prior, example: Example, records: Sequence[Record]) -> tuple[dict[str, float], Answer]:
+    """The counts of the labels on offer, and an answer with the commonest (of equals, the latest) and the median."""
+    labels = [record.label for record in reversed(records)]
+    offered = prior.offered(example)
+    counts: dict[str, float] = {label: labels.count(label) for label in dict.fromkeys(labels) if label in offered}
+    number = median([record.number for record in records]) if records else None
+    return counts, prior.answer(example, max(counts, key=counts.__getitem__, default=None), number)
 
 
-def _frequency(shown: Shown, otherwise: Line) -> Line | None:
-    return commonest(shown.history, shown.offered, otherwise) if shown.history else _from_profile(shown, otherwise)
-
-
-def _crowd(shown: Shown, otherwise: Line) -> Line | None:
-    return None if shown.crowd is None else commonest(shown.crowd, shown.offered, otherwise)
-
-
-RULES: dict[str, tuple[Callable[[Shown, Line], Line | None], str, tuple[str, ...]]] = {
-    "last": (_last, "the wallet's earlier rows", ("direct", "retrieval")),
-    "frequency": (_frequency, "the wallet's earlier rows or computed profile", ("direct", "retrieval", "profile")),
-    "crowd": (_crowd, "other wallets' rows", ("retrieval",)),
+_STATED = ("yes", "no", "increase", "decrease", "close")
+"""The labels whose shares a computed profile states."""
+RULES: Mapping[str, Callable[[Prior, Example], Answer]] = {
+    rule.__name__: rule for rule in (majority, last, frequency, crowd)
 }
-"""Each rule, what it needs, and the interfaces that show that."""
+_NEEDS = {
+    "last": ("the wallet's earlier rows", ("direct", "retrieval")),
+    "frequency": ("the wallet's earlier rows or computed profile", ("direct", "retrieval", "profile")),
+    "crowd": ("other wallets' rows", ("retrieval",)),
+}
+"""What a rule needs, and the interfaces that show it."""
 
 
-def answer(task: Task, guess: Line) -> dict[str, Any]:
-    return {task.form.label.name: guess.label, task.form.numbers[0].name: guess.number}
-
-
-def majority(task: Task, data: Data, ids: Collection[str]) -> Answers:
-    prior = Prior(task, data)
-    return ((id, answer(task, prior.guess(shown.offered))) for id, shown in shown_rows(data, ids))
-
-
-def by_rule(task: Task, name: str, data: Data, ids: Collection[str]) -> Answers:
-    rule, needs, interfaces = RULES[name]
-    config = data.found.config
-    if config.interface not in interfaces:
-        others = " or ".join(f"{config.task}-{interface}" for interface in interfaces)
-        raise NotShownError(f"baseline:{name} needs {needs}, which {config.name} does not show. Run it on {others}.")
-    prior, unread = Prior(task, data), 0
-    for id, shown in shown_rows(data, ids):
-        otherwise = prior.guess(shown.offered)
-        guess = rule(shown, otherwise)
-        unread += guess is None
-        yield id, answer(task, guess or otherwise)
-    if unread > len(ids) / 2:
+def by_rule(task: Task, name: str, data: Data, view: View) -> BatchPredictor:
+    purpose, line = f"baseline:{name}", Timeline.of(task.form, data)
+    needs, interfaces = _NEEDS.get(name, ("", (data.interface,)))
+    if data.interface not in interfaces:
+        others = " or ".join(f"{line.task}-{interface}" for interface in interfaces)
+        raise NotShownError(f"{purpose} needs {needs}, which {data.config} does not show. Run it on {others}.")
+    if needs and data.interface == "profile" and not profiles.are_computed(line):
         raise NotShownError(
-            f"baseline:{name} needs {needs}, and {unread:,} of {len(ids):,} prompts of {data.where} do not show that "
-            "in a form that it can read. Use baseline:majority, or another interface."
+            f"{purpose} needs {needs}, and the profiles of {data.where} are a model's prose. "
+            f"Run it on {line.task}-direct."
         )
+    if name in ("last", "frequency"):
+        line.require_history(purpose)
+    rule, prior = RULES[name], Prior(task, line)
+    if rule is crowd and not data.has(retrieved.COLUMN):
+        latest = retrieved.from_support(line, purpose)
+        return lambda examples: [crowd(prior, replace(example, retrieved=latest(example))) for example in examples]
+    return lambda examples: [rule(prior, example) for example in examples]

@@ -1,104 +1,97 @@
-"""Gradient-boosted trees on figures read from the prompts, fitted on train."""
+"""Gradient-boosted trees on figures of an example, fitted on the train split as the same view shows it."""
 
-import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from statistics import median
 from string import Formatter
 
 import numpy as np
 
 from behaviorkit.base.errors import require
-from behaviorkit.evaluate.data import Data, sample, take
-from behaviorkit.evaluate.task import NotShownError, Task
+from behaviorkit.evaluate.data import Data
+from behaviorkit.evaluate.examples import Example, Record
+from behaviorkit.evaluate.questions import Questions
+from behaviorkit.evaluate.task import BatchPredictor, Task, View
 from behaviorkit.polymarket.prompts import WORDING
-from behaviorkit.polymarket.tasks.baselines import Answers, Prior, answer
-from behaviorkit.polymarket.tasks.shown import Line, Shown, shown_rows
+from behaviorkit.polymarket.tasks.baselines import Answer, Prior
+from behaviorkit.polymarket.tasks.timeline import Timeline
 
 TRAIN_ROWS = 50_000
 _UNKNOWN = -1.0
+_SETTINGS = {"max_depth": 4, "learning_rate": 0.05, "early_stopping": False, "random_state": 0}
 
 
-def boosted(task: Task, data: Data, ids: Collection[str]) -> Answers:
+def boosted(task: Task, data: Data, view: View) -> BatchPredictor:
     trees = require("sklearn.ensemble", "baselines")
-    prior = Prior(task, data)
-    train = data.with_split("train")
-    truth = task.truth(train)
-    truth = take(truth, sample(truth["id"], TRAIN_ROWS, 0))
-    number = task.form.numbers[0]
-    targets = dict(zip(truth["id"], zip(truth[task.form.label.name], truth[number.name], strict=True), strict=True))
-
-    # Outcomes differ from market to market, so the class is a place in the row's list of them.
-    fitted, fitted_options, features = _table(task, train, targets, prior)
-    places = [_place(targets[id][0], options) for id, options in zip(fitted, fitted_options, strict=True)]
-    usable = np.array(places) >= 0
-    if not (usable.any() and np.ptp(features, axis=0).any()):
-        raise NotShownError(
-            f"baseline:boosted finds nothing in the prompts of {train.where} that it can read and that differs "
-            "between rows. Use baseline:majority, or another interface."
-        )
-    asked, asked_options, inputs = _table(task, data, ids, prior)
-    settings = {"max_depth": 4, "learning_rate": 0.05, "early_stopping": False, "random_state": 0}
     # On so few rows, threads cost more than they save whenever anything else is running.
-    with require("threadpoolctl", "baselines").threadpool_limits(1):
-        classes = np.array(places)[usable]
-        chosen = np.full(len(asked), classes[0])
-        if np.ptp(classes):
-            chosen = trees.HistGradientBoostingClassifier(**settings).fit(features[usable], classes).predict(inputs)
-        sizes = trees.HistGradientBoostingRegressor(loss="absolute_error", **settings)
-        sizes.fit(features, np.log1p([targets[id][1] for id in fitted]))
-        numbers = np.clip(np.expm1(sizes.predict(inputs)), 0, number.maximum).round(6).tolist()
-    for id, options, place, value in zip(asked, asked_options, chosen, numbers, strict=True):
-        yield id, answer(task, Line(options[place], value))
+    one_thread = require("threadpoolctl", "baselines").ThreadpoolController().wrap(limits=1)
+    line = Timeline.of(task.form, data)
+    prior, label, number = Prior(task, line), task.form.label, task.form.numbers[0]
+    figures = [name for _, name, _, _ in Formatter().parse(WORDING[line.task].profile) if name]
+
+    def options(example: Example) -> Sequence[str]:
+        """Outcomes differ from market to market, so the class is a place in this list."""
+        offered = prior.offered(example)
+        return offered if len(offered) == len(label.values) else label.values
+
+    def features(example: Example) -> np.ndarray:
+        stated = [(example.profile_figures or {}).get(name, _UNKNOWN) for name in figures]
+        rates = [prior.counts[option] for option in options(example)]
+        return np.array(rates + stated + _of_records(example, options(example)), np.float32)
+
+    train = Questions(task, data.with_split("train"), TRAIN_ROWS)
+    rows, places, numbers = [], [], []
+    for example in task.examples(train.data, train.ids, view):
+        rows.append(features(example))
+        places.append(_place(train.answers[example.id][label.name], options(example)))
+        numbers.append(train.answers[example.id][number.name])
+    inputs, classes = np.stack(rows), np.array(places)
+    classifier = None
+    if len({*places} - {-1}) > 1:
+        classifier = trees.HistGradientBoostingClassifier(**_SETTINGS)
+        one_thread(classifier.fit)(inputs[classes >= 0], classes[classes >= 0])
+    regressor = trees.HistGradientBoostingRegressor(loss="absolute_error", **_SETTINGS)
+    one_thread(regressor.fit)(inputs, np.log1p(numbers))
+
+    @one_thread
+    def predict(examples: Sequence[Example]) -> list[Answer]:
+        asked = np.stack(list(map(features, examples)))
+        shares = np.zeros((len(examples), len(label.values)))
+        if classifier is None:
+            shares[:, max(max(places), 0)] = 1
+        else:
+            shares[:, classifier.classes_] = classifier.predict_proba(asked)
+        sizes = np.clip(np.expm1(regressor.predict(asked)), 0, number.maximum).round(6).tolist()
+        return [
+            prior.answer(example, options(example)[int(row.argmax())], size)
+            | {"probabilities": dict(zip(options(example), row.round(6).tolist(), strict=True))}
+            for example, row, size in zip(examples, shares, sizes, strict=True)
+        ]
+
+    return predict
 
 
 def _place(label: str, options: Sequence[str]) -> int:
     return options.index(label) if label in options else -1
 
 
-def _table(
-    task: Task, data: Data, ids: Collection[str], prior: Prior
-) -> tuple[list[str], list[Sequence[str]], np.ndarray]:
-    usual = task.form.label.values
-    figures = [name for _, name, _, _ in Formatter().parse(WORDING[str(data.found.config.task)].profile) if name]
-    order: list[str] = []
-    offers: list[Sequence[str]] = []
-    rows = []
-    for id, shown in shown_rows(data, ids):
-        options = shown.offered if shown.offered and len(shown.offered) == len(usual) else usual
-        order.append(id)
-        offers.append(options)
-        habits = [(shown.profile or {}).get(name, _UNKNOWN) for name in figures]
-        rows.append(np.array([prior.counts[one] for one in options] + habits + _features(shown, options), np.float32))
-    return order, offers, np.stack(rows)
-
-
-def _features(shown: Shown, options: Sequence[str]) -> list[float]:
-    target, history = shown.target, shown.history or []
-    about = (target.get("question"), target.get("outcome", ""))
+def _of_records(example: Example, options: Sequence[str]) -> list[float]:
+    history, others, target = example.history or [], example.retrieved or [], (example.question, example.outcome)
     views = (
         history,
         history[-5:],
-        [line for line in history if line.event == target.get("event")],
-        [line for line in history if (line.question, line.outcome) == about],
-        shown.crowd or [],
-        [line for line in shown.crowd or [] if (line.question, line.outcome) == about],
+        [record for record in history if record.event == example.event],
+        [record for record in history if (record.question, record.outcome) == target],
+        others,
+        [record for record in others if (record.question, record.outcome) == target],
     )
-    price, holding = _number(target.get("last_price")), _number(target.get("holding"))
+    price, holding = (_UNKNOWN if value is None else value for value in (example.last_price, example.holding))
     worth = price * holding if min(price, holding) >= 0 else _UNKNOWN
-    return [price, holding, worth, *(figure for lines in views for figure in _summary(lines, options))]
+    return [price, holding, worth, *(figure for records in views for figure in _summary(records, options))]
 
 
-def _summary(lines: Sequence[Line], options: Sequence[str]) -> list[float]:
-    if not lines:
+def _summary(records: Sequence[Record], options: Sequence[str]) -> list[float]:
+    if not records:
         return [_UNKNOWN] * (4 + len(options))
-    labels = [line.label for line in lines]
-    shares = [labels.count(option) / len(lines) for option in options]
-    return [len(lines), _place(labels[-1], options), lines[-1].number, median(line.number for line in lines), *shares]
-
-
-def _number(text: str | None) -> float:
-    try:
-        value = float(text or "")
-    except ValueError:
-        return _UNKNOWN
-    return value if math.isfinite(value) else _UNKNOWN
+    labels, numbers = [record.label for record in records], [record.number for record in records]
+    shares = [labels.count(option) / len(records) for option in options]
+    return [len(records), _place(labels[-1], options), numbers[-1], median(numbers), *shares]

@@ -71,7 +71,7 @@ def test_trades_and_their_details(case):
     expected = sorted(case.trades, key=lambda trade: trade.wallet)
     for trade, *parts in zip(expected, *(case.rows(f"trade-{name}") for name in names), strict=True):
         assert len({part["trade_id"] for part in parts}) == 1
-        row = {name: value for part in parts for name, value in part.items() if name != "trade_id"}
+        row = {name: value for part in parts for name, value in part.items() if name not in ("trade_id", "resting")}
         prior = [other for other in case.trades if other.wallet == trade.wallet and other.block < trade.block]
 
         def mean(values):
@@ -230,8 +230,9 @@ def test_retrieval_takes_the_five_latest_support_rows_of_the_event(case, task):
         assert [(got["block"], got["wallet"], got["market_id"], got[label]) for got in row["retrieved"]] == [
             (block, one.wallet, one.market.id, getattr(one, label)) for block, one in expected
         ]
-        assert row["input_text"].startswith(direct["input_text"])
-        added = row["input_text"].removeprefix(direct["input_text"])
+        before, _, instruction = direct["input_text"].rpartition("\n")
+        assert row["input_text"].startswith(before) and row["input_text"].endswith(f"\n\n{instruction}")
+        added = row["input_text"].removeprefix(before)
         assert re.findall(r"^- .* \| on (.*)", added, re.M) == [one.market.question for _, one in expected]
     assert any(len(row["retrieved"]) == 5 for row, *_ in targets)
 

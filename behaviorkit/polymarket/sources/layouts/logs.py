@@ -27,6 +27,10 @@ def _amount(words: pa.Array) -> np.ndarray:
     return pc.binary_join_element_wise("0x", pc.utf8_slice_codeunits(small, 49), "").cast(pa.int64()).to_numpy()
 
 
+def _address(words: pa.Array) -> Coded:
+    return Coded.of(pc.binary_join_element_wise("0x", pc.utf8_slice_codeunits(words, 24), ""))
+
+
 def _fills(cells: Cells) -> Fills:
     cells.drop(cells.word("removed").isin("true", "1"), "log removed by a reorganisation")
     listed = [cells.text(name) for name in ("topics", "topic1", "topic2", "topic3")]
@@ -49,9 +53,8 @@ def _fills(cells: Cells) -> Fills:
     gave, took = _amount(gave), _amount(took)
     cells.refuse(np.maximum(gave, took) > MAX_AMOUNT, "data", "with an amount over the limit of a billion")
     token = Coded.of(pc.if_else(first & ~buys, one, other))
-    maker = pc.binary_join_element_wise("0x", pc.utf8_slice_codeunits(_word(topics, 2), 24), "")
     return Fills(
-        wallet=Coded.of(maker),
+        wallet=_address(_word(topics, 2)),
         mention=token.map(lambda words: pa.array([str(int(word, 16)) for word in words.to_pylist()], pa.string())),
         kind=np.where(buys, BUY, SELL),
         shares=np.where(buys, took, gave),
@@ -59,6 +62,7 @@ def _fills(cells: Cells) -> Fills:
         clock=cells.block(),
         tx=cells.hash("transaction_hash"),
         log_index=cells.whole("log_index"),
+        taker=_address(_word(topics, 3)),
     )
 
 

@@ -31,21 +31,23 @@ def _fills(cells: Cells) -> Fills:
         clock=clock(cells),
         tx=cells.hash("transaction_hash"),
         log_index=log_index(cells),
+        taker=cells.word("taker"),
     )
 
 
 _ORDER = ("maker", "transaction_hash|tx_hash")
 _ASSETS = ("maker_asset_id", "taker_asset_id")
 _FILLED = ("maker_amount|makerAmountFilled", "taker_amount|takerAmountFilled")
+_OPTIONAL = ("log_index", "taker")
 
 JON_BECKER = Layout(
-    "Jon-Becker", (*_ORDER, *_ASSETS, "maker_amount", "taker_amount", "block_number"), ("log_index",), _fills
+    "Jon-Becker", (*_ORDER, *_ASSETS, "maker_amount", "taker_amount", "block_number"), _OPTIONAL, _fills
 )
-SII_WANGZJ = Layout("SII-WANGZJ", (*_ORDER, *_ASSETS, *_FILLED, "block_number"), ("log_index",), _fills)
-GOLDSKY = Layout("Goldsky or poly_data orderFilled", (*_ORDER, *_ASSETS, *_FILLED, "timestamp"), ("log_index",), _fills)
+SII_WANGZJ = Layout("SII-WANGZJ", (*_ORDER, *_ASSETS, *_FILLED, "block_number"), _OPTIONAL, _fills)
+GOLDSKY = Layout("Goldsky or poly_data orderFilled", (*_ORDER, *_ASSETS, *_FILLED, "timestamp"), _OPTIONAL, _fills)
 DECODED_V2 = Layout(
     "decoded OrderFilled V2",
     (*_ORDER, "side", "token_id", *_FILLED, "timestamp"),
-    ("block_number", "log_index"),
+    ("block_number", *_OPTIONAL),
     _fills,
 )

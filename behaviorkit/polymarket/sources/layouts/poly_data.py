@@ -25,6 +25,7 @@ def _fills(cells: Cells) -> Fills:
         clock=clock(cells),
         tx=cells.hash("transactionHash"),
         log_index=log_index(cells),
+        taker=cells.word("taker"),
     )
 
 
@@ -50,7 +51,7 @@ TRADES = Layout(
         "token_amount",
         "transactionHash",
     ),
-    ("market_slug", "block_number", "log_index"),
+    ("market_slug", "block_number", "log_index", "taker"),
     _fills,
 )
 MARKETS = Layout(

@@ -3,8 +3,6 @@
 Sums are taken in integers, so a wallet's figures do not depend on which other wallets share its shard.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -55,50 +53,9 @@ def balance(moves: Integers, begins: Flags) -> Integers:
     return unfloored + running_max(-unfloored, begins)
 
 
-@dataclass(frozen=True)
-class Earlier:
-    """The rows that each row may look back on: `order[start:end]`, all of its own wallet."""
-
-    wallet: np.ndarray
-    start: Integers
-    end: Integers
-    order: Integers | slice
-
-    @classmethod
-    def rows(cls, wallet: np.ndarray) -> "Earlier":
-        return cls(wallet, first_row(changes(wallet)), np.arange(len(wallet)), slice(None))
-
-    @classmethod
-    def blocks(cls, wallet: np.ndarray, clock: Integers) -> "Earlier":
-        return cls(wallet, first_row(changes(wallet)), first_row(changes(wallet, clock)), slice(None))
-
-    @classmethod
-    def ended(cls, wallet: np.ndarray, first: Integers, last: Integers) -> "Earlier":
-        """The rows whose last block is before this row's first."""
-        endings = timeline(wallet, last)
-        order = np.argsort(endings, kind="stable")
-        return cls(wallet, first_row(changes(wallet)), np.searchsorted(endings[order], timeline(wallet, first)), order)
-
-    @property
-    def count(self) -> Integers:
-        return self.end - self.start
-
-    def total(self, values: np.ndarray) -> Integers:
-        sums = prefix_sums(values[self.order])
-        return sums[self.end] - sums[self.start]
-
-    def mean(self, values: np.ndarray) -> NDArray[np.float64]:
-        """0 where there are no rows."""
-        return self.total(values) / np.maximum(self.count, 1)
-
-    def largest(self, values: Integers) -> Integers:
-        return np.where(self.count > 0, running_max(values[self.order], changes(self.wallet))[self.end - 1], 0)
-
-    def distinct(self, ids: np.ndarray) -> Integers:
-        _, firsts = np.unique(timeline(self.wallet, ids[self.order]), return_index=True)
-        is_first = np.zeros(len(ids), bool)
-        is_first[np.arange(len(ids))[self.order][firsts]] = True
-        return self.total(is_first)
+def spans(ends: Integers, counts: Integers) -> Integers:
+    """The `counts[i]` rows before each `ends[i]`, end to end."""
+    return np.repeat(ends - prefix_sums(counts)[1:], counts) + np.arange(counts.sum())
 
 
 CLOCK_BITS = 34

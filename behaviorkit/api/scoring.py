@@ -1,0 +1,204 @@
+"""Scoring files of answers by config names and paths. Each function returns what its command prints with `--json`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from behaviorkit import catalog
+from behaviorkit.api.opening import open_data, task_for
+from behaviorkit.base import output
+from behaviorkit.base.errors import InputError, OutputError
+from behaviorkit.base.progress import Progress, silent
+from behaviorkit.evaluate import leaderboard, predictions, reporting, rowfile, runfile, scoring
+from behaviorkit.evaluate.data import Data
+from behaviorkit.evaluate.grading import Graded, Grading, grade
+from behaviorkit.evaluate.results import CompareResult, ScoreResult
+from behaviorkit.evaluate.runfile import DataSource
+from behaviorkit.evaluate.task import Task
+from behaviorkit.files import File
+from behaviorkit.repo.tree import Source, Tree, open_tree
+
+if TYPE_CHECKING:
+    from behaviorkit.polymarket.audit import AuditResult
+
+
+def score(
+    config: str,
+    file: Source,
+    *,
+    data: Source | None = None,
+    split: str | None = None,
+    limit: int | None = None,
+    seed: int | None = None,
+    threshold: float | None = None,
+    model: str | None = None,
+    prompt: str | None = None,
+    answer_column: str | None = None,
+    rows: Source | None = None,
+    hub_result: Source | None = None,
+    encoding: str | None = None,
+) -> ScoreResult:
+    """Score a run file, a batch's output, or any file of ids and answers; `model` and `prompt` say what made those.
+
+    `limit` and `seed` score it on the sample that `run` draws. `rows` is a file to write each row's result to, and
+    `hub_result` one to write for the Hub's leaderboard.
+    """
+    task_for(config)
+    _require_suffix(rows, "--rows", rowfile.SUFFIXES)
+    _require_suffix(hub_result, "--hub-result", (".yaml", ".yml"))
+    path, grader = File(Path(file), encoding), _Grader(data, Grading(threshold, limit, seed, answer_column))
+    stated = {"config": config, "split": split, "model": model, "prompt": prompt}
+    stated = {key: value for key, value in stated.items() if value is not None}
+    header = runfile.read_header(path)
+    for key, value in stated.items():
+        if header and header.get(key) != value:
+            raise InputError(
+                f"{path} was made for {key} {header.get(key)}, not {value}. Give that {key}, or another file."
+            )
+    graded = grader.run(path, header) if header else grader.plain(path, *grader.open(config, split, None), stated)
+    _require_threshold_applies(threshold, [graded])
+    sliced = scoring.slicing(graded.task, graded.data)
+    if hub_result is not None:
+        output.write_text(Path(hub_result), leaderboard.results_yaml(graded))
+    if rows is not None:
+        rowfile.write(graded, sliced.groups, Path(rows))
+    return scoring.score(graded, sliced)
+
+
+def compare(
+    first: Source,
+    second: Source,
+    *,
+    config: str | None = None,
+    data: Source | None = None,
+    split: str | None = None,
+    threshold: float | None = None,
+    answer_column: str | None = None,
+    encoding: str | None = None,
+) -> CompareResult:
+    """The paired difference, first minus second, on the rows that both cover."""
+    grader = _Grader(data, Grading(threshold, answer_column=answer_column))
+    return scoring.compare(*grader.all([File(Path(file), encoding) for file in (first, second)], config, split))
+
+
+def report(
+    files: Sequence[Source],
+    out: Source,
+    *,
+    config: str | None = None,
+    data: Source | None = None,
+    split: str | None = None,
+    limit: int | None = None,
+    seed: int | None = None,
+    threshold: float | None = None,
+    answer_column: str | None = None,
+    encoding: str | None = None,
+    progress: Progress = silent,
+) -> Path:
+    """Write a report on these files and return its path. Its suffix chooses HTML, Markdown, CSV or LaTeX."""
+    from behaviorkit.evaluate.reporting import boards, page, tables
+
+    _require_suffix(out, "--out", reporting.SUFFIXES)
+    if isinstance(files, str | Path) or not files:
+        raise InputError("A report needs a list of one or more files.")
+    paths, out = list(dict.fromkeys(map(Path, files))), Path(out)
+    if out.resolve() in (path.resolve() for path in paths):
+        raise OutputError(f"{out} holds predictions, and is not written over. Give --out another name.")
+    grader = _Grader(data, Grading(threshold, limit, seed, answer_column))
+    runs = grader.all([File(path, encoding) for path in paths], config, split)
+    write = {".md": tables.markdown, ".csv": tables.csv, ".tex": tables.latex}.get(out.suffix.lower(), page.render)
+    text = write(boards.boards(runs, progress, with_slices=write is page.render))
+    output.write_text(out, text.encode(errors="backslashreplace").decode())
+    return out
+
+
+def audit(data: Source, *, progress: Progress = silent) -> "AuditResult":
+    """What a score on this BehaviorBench tree means: how much could be hindsight, and what its test rows are like."""
+    from behaviorkit.polymarket.audit import audit
+
+    return audit(open_tree(data), progress)
+
+
+def _require_suffix(path: Source | None, option: str, suffixes: Sequence[str]) -> None:
+    """Refuse an output with another suffix. That also keeps a slip in the arguments from writing over a run file."""
+    if path is not None and Path(path).suffix.lower() not in suffixes:
+        raise OutputError(f"{path}: give {option} a name that ends in one of {', '.join(suffixes)}.")
+
+
+def _require_threshold_applies(threshold: float | None, runs: Sequence[Graded]) -> None:
+    if threshold is not None and not any(run.task.form.threshold for run in runs):
+        raise InputError(f"{runs[0].data.config} has no probability to put a threshold on. Leave --threshold out.")
+
+
+class _Grader:
+    """Grades files against the data that the user gave, or else against the data that run files name."""
+
+    def __init__(self, data: Source | None, grading: Grading) -> None:
+        self._data, self._grading = data, grading
+        self._trees: dict[tuple[str, str | None], Tree] = {}
+
+    def _tree(self, source: Source, revision: str | None) -> Tree:
+        if (str(source), revision) not in self._trees:
+            self._trees[str(source), revision] = open_tree(source, revision)
+        return self._trees[str(source), revision]
+
+    def open(self, config: str, split: str | None, source: DataSource | None) -> tuple[Task, Data]:
+        if source is None:
+            return open_data(config, self._tree(self._data or catalog.for_config(config).repo_id, None), split)
+        return open_data(config, self._tree(source["name"], source["revision"]), split)
+
+    def _source(self, file: File, header: Mapping[str, Any]) -> DataSource | None:
+        return runfile.locate(header["source"], file.path) if self._data is None else None
+
+    def run(self, file: File, header: Mapping[str, Any]) -> Graded:
+        task, data = self.open(header["config"], header["split"], self._source(file, header))
+        return grade(task, data, file, header, self._grading)
+
+    def plain(self, file: File, task: Task, data: Data, stated: Mapping[str, Any]) -> Graded:
+        return grade(task, data, file, stated, self._grading)
+
+    def all(self, files: Sequence[File], config: str | None, split: str | None) -> list[Graded]:
+        """A run file keeps its own config and split. A plain one is graded on the rows among which its ids are."""
+        headers = list(map(runfile.read_header, files))
+        runs = [(header, self._source(file, header)) for file, header in zip(files, headers, strict=True) if header]
+        graded = []
+        for file, header in zip(files, headers, strict=True):
+            if header:
+                graded.append(self.run(file, header))
+                continue
+            holding = (one for one in self._candidates(config, split, runs) if _holds_first_id(file, *one))
+            # If none holds its ids, grading it on the likeliest says what is wrong with them.
+            found = next(holding, None) or next(self._candidates(config, split, runs), None)
+            if found is None:
+                raise InputError(
+                    f"{file} does not say what it answers, as a run file would. Pass --config, and --data."
+                )
+            task, data = found
+            graded.append(self.plain(file, task, data, {"config": config} if data.config == config else {}))
+        _require_threshold_applies(self._grading.threshold, graded)
+        return graded
+
+    def _candidates(
+        self, config: str | None, split: str | None, runs: Sequence[tuple[Mapping[str, Any], DataSource | None]]
+    ) -> Iterator[tuple[Task, Data]]:
+        """What a plain file may answer, the likeliest first: the config given, the runs' own, then any other task."""
+        if config:
+            owner = catalog.for_config(config)
+            header, source = next((run for run in runs if catalog.owner(run[0]["config"]) == owner), ({}, None))
+            yield self.open(config, split or header.get("split"), source)
+        for header, source in runs:
+            with suppress(InputError):
+                yield self.open(header["config"], split or header["split"], source)
+        others = [one for benchmark in catalog.benchmarks() for one in benchmark.configs if one.interface]
+        for source in [source for _, source in runs] or [None] * bool(self._data):
+            for other in others:
+                with suppress(InputError):
+                    yield self.open(other.name, split, source)
+
+
+def _holds_first_id(file: File, task: Task, data: Data) -> bool:
+    with suppress(InputError):
+        id = predictions.first_id(file, task.id_column)
+        return id is not None and any(True for _ in data.batches([], {id}))
+    return False

@@ -1,0 +1,203 @@
+"""`behaviorbench score`, `compare` and `report`."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from behaviorkit.cli import console
+from behaviorkit.cli.options import AsJson, Config, Data, Encoding, Split
+from behaviorkit.evaluate import wording
+
+PlainConfig = Annotated[str | None, Option("--config", help="The config of any file that `run` did not write.")]
+Threshold = Annotated[
+    float | None, Option(min=0, max=1, help="For respan: p_present from this up is present. Default: 0.5.")
+]
+
+
+SampleLimit = Annotated[int | None, Option(min=1, help="Score only the sample that `run --limit` draws.")]
+SampleSeed = Annotated[int | None, Option(help="The seed of that sample. Default: a run file's own, else 0.")]
+AnswerColumn = Annotated[
+    str | None, Option(metavar="NAME", help="The column that holds a plain file's answers, if it is not response.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (score, compare, report):
+        app.command()(command)
+
+
+def score(
+    config: Config,
+    file: Annotated[
+        Path, Argument(metavar="FILE", help="A run file, a batch's output, or a table of ids and answers.")
+    ],
+    data: Data = None,
+    split: Split = None,
+    limit: SampleLimit = None,
+    seed: SampleSeed = None,
+    threshold: Threshold = None,
+    model: Annotated[str | None, Option(help="The model to state, for a file that `run` did not write.")] = None,
+    prompt: Annotated[str | None, Option(help="The name of the prompt to state, likewise.")] = None,
+    rows: Annotated[
+        Path | None, Option(metavar="FILE", help="Also write each row's result: .csv, .jsonl or .parquet.")
+    ] = None,
+    hub_result: Annotated[Path | None, Option(metavar="FILE", help="Also write the Hub's results YAML here.")] = None,
+    answer_column: AnswerColumn = None,
+    encoding: Encoding = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score a file of predictions, with 95% intervals."""
+    from behaviorkit.api import scoring
+
+    result = scoring.score(
+        config,
+        file,
+        data=data,
+        split=split,
+        threshold=threshold,
+        model=model,
+        prompt=prompt,
+        limit=limit,
+        seed=seed,
+        rows=rows,
+        hub_result=hub_result,
+        answer_column=answer_column,
+        encoding=encoding,
+    )
+    _print(result, _print_score, as_json)
+
+
+def _print(result: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], None], as_json: bool) -> None:
+    """The notes go wherever the figures do, so that a saved result keeps its cautions."""
+    (console.say_json if as_json else as_text)(result)
+    for note in result["notes"]:
+        if as_json:
+            console.warn(note)
+        else:
+            console.say(f"Note: {note}")
+
+
+def _print_score(result: Mapping[str, Any]) -> None:
+    rows, answered, means = result["rows"], result["answered"], result["per_cluster"]
+    console.say(
+        f"{result['config']}, {result['split']}: {answered:,} of {rows:,} rows answered ({wording.answered(result)})."
+    )
+    for title, key in (("Unanswered", "failures"), ("Rows without a usable number", "missing_numbers")):
+        if counted := wording.counts(result[key]):
+            console.say(f"{title}: {counted}.")
+    console.say()
+    console.say_table(
+        ["metric", "value", "95% interval", "best constant", f"mean by {result['bootstrap']['by']}" if means else ""],
+        [
+            [
+                name,
+                wording.number(figure["value"]),
+                wording.interval(figure),
+                wording.number(result["best_constant"][name]),
+                wording.with_interval(means[name]) if name in means else "",
+            ]
+            for name, figure in result["metrics"].items()
+        ],
+    )
+    for name, groups in result["slices"].items():
+        console.say()
+        console.say_table(
+            [name, "rows", *next(iter(groups.values()))["metrics"]],
+            [
+                [group, one["rows"], *map(wording.with_interval, one["metrics"].values())]
+                for group, one in groups.items()
+            ],
+        )
+    console.say()
+    console.say_table(
+        ["true \\ answer", *next(iter(result["confusion"].values()))],
+        [[label, *counts.values()] for label, counts in result["confusion"].items()],
+    )
+    console.say(f"\n{wording.setup(result)}\n{wording.data(result)}")
+    console.say(f"{wording.method(result)} behaviorbench {result['version']}.")
+
+
+def compare(
+    first: Annotated[Path, Argument(metavar="FILE")],
+    second: Annotated[Path, Argument(metavar="FILE")],
+    config: PlainConfig = None,
+    data: Data = None,
+    split: Split = None,
+    threshold: Threshold = None,
+    answer_column: AnswerColumn = None,
+    encoding: Encoding = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give the paired difference between two runs: the first minus the second."""
+    from behaviorkit.api import scoring
+
+    result = scoring.compare(
+        first,
+        second,
+        config=config,
+        data=data,
+        split=split,
+        threshold=threshold,
+        answer_column=answer_column,
+        encoding=encoding,
+    )
+    _print(result, _print_comparison, as_json)
+
+
+def _print_comparison(result: Mapping[str, Any]) -> None:
+    for name in ("first", "second"):
+        side = result[name]
+        console.say(
+            f"{name}: {side['file']}, {side['config']}, {side['answered']:,} of {result['rows']:,} rows answered."
+        )
+        console.say(f"  {wording.setup(side)}")
+    console.say()
+    console.say_table(
+        ["metric", "first", "second", "difference", "95% interval", "better"],
+        [
+            [
+                name,
+                *map(wording.number, (gap["first"], gap["second"])),
+                wording.number(gap["value"], "+"),
+                wording.interval(gap, "+"),
+                gap["better"] or "cannot tell",
+            ]
+            for name, gap in result["metrics"].items()
+        ],
+    )
+    console.say(f"\n{wording.data(result['first'])}\n{wording.method(result)}")
+
+
+def report(
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Run files, or other predictions files.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The file to write: .html, .md, .csv or .tex.")],
+    config: PlainConfig = None,
+    data: Data = None,
+    split: Split = None,
+    limit: SampleLimit = None,
+    seed: SampleSeed = None,
+    threshold: Threshold = None,
+    answer_column: AnswerColumn = None,
+    encoding: Encoding = None,
+) -> None:
+    """Write a leaderboard with the baselines and controls: as a page with charts, or as tables for a paper."""
+    from behaviorkit.api import scoring
+
+    with console.progress() as progress:
+        scoring.report(
+            files,
+            out,
+            config=config,
+            data=data,
+            split=split,
+            threshold=threshold,
+            answer_column=answer_column,
+            encoding=encoding,
+            limit=limit,
+            seed=seed,
+            progress=progress,
+        )
+    console.say(f"Wrote {out}.")

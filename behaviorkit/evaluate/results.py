@@ -1,0 +1,124 @@
+"""What `run`, `score`, `compare` and `export` return, which is also what their commands print with `--json`."""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+from behaviorkit.base.results import Origin
+
+
+class Estimate(TypedDict):
+    value: float
+    low: float | None
+    """The ends of the 95% interval. They are None where there is only one cluster."""
+    high: float | None
+
+
+class RunResult(TypedDict):
+    out: str
+    config: str
+    split: str
+    model: str
+    rows: int
+    prompt_tokens: int
+    completion_tokens: int | None
+    """In a dry run, the most that the replies can take, or None if they have no limit."""
+    notes: dict[str, int]
+    """The rows that each note is about."""
+    statuses: NotRequired[dict[str, int]]
+    errors: NotRequired[dict[str, int]]
+    to_ask: NotRequired[int]
+    """A dry run has this in place of `statuses` and `errors`."""
+
+
+class ExportResult(TypedDict):
+    files: list[str]
+    config: str
+    split: str
+    format: str
+    rows: int
+    longest_tokens: int
+    """An estimate for the longest row, at four characters a token."""
+    notes: list[str]
+
+
+class DataInfo(TypedDict):
+    name: str
+    revision: str | None
+    origin: Origin
+    fingerprint: str
+    published_hashes: Literal["match", "differ", "unknown"] | None
+    """Whether the files have the hashes that are known of the published ones. None for data that was built here."""
+
+
+class Provenance(TypedDict):
+    """What made a file's answers. None stands for what was not given."""
+
+    model: str | None
+    prompt: str | None
+    control: str | None
+    threshold: NotRequired[float | None]
+    settings: dict[str, Any]
+    data: DataInfo
+
+
+class Bootstrap(TypedDict):
+    by: str
+    clusters: int
+    resamples: int
+    seed: int
+
+
+class Method(TypedDict):
+    bootstrap: Bootstrap
+    version: str
+    format_version: int
+
+
+class Slice(TypedDict):
+    rows: int
+    metrics: dict[str, Estimate]
+
+
+class CalibrationBin(TypedDict):
+    rows: int
+    probability: float
+    """The mean probability of the likeliest label."""
+    accuracy: float
+
+
+class ScoreResult(Provenance, Method):
+    config: str
+    split: str
+    rows: int
+    answered: int
+    metrics: dict[str, Estimate]
+    per_cluster: dict[str, Estimate]
+    best_constant: dict[str, float]
+    failures: dict[str, int]
+    missing_numbers: dict[str, int]
+    calibration: list[CalibrationBin]
+    slices: dict[str, dict[str, Slice]]
+    confusion: dict[str, dict[str, int]]
+    """The rows by true label and then by answer."""
+    tokens: dict[str, int]
+    notes: list[str]
+
+
+class Difference(Estimate):
+    first: float
+    second: float
+    better: Literal["first", "second"] | None
+
+
+class Side(Provenance):
+    file: str
+    config: str
+    answered: int
+
+
+class CompareResult(Method):
+    split: str
+    rows: int
+    metrics: dict[str, Difference]
+    first: Side
+    second: Side
+    notes: list[str]

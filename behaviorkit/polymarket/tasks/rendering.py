@@ -1,0 +1,71 @@
+"""One example's prompt in this project's wording. It equals what `build` writes, which works on whole columns."""
+
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from string import Formatter
+
+from behaviorkit.evaluate.examples import Example, Record
+from behaviorkit.polymarket.prompts import UNKNOWN_PRICE, WORDING, Wording
+
+_BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+
+
+def render(task: str, example: Example) -> str:
+    """The prompt of nohistory if the example has no history, and else that of direct or retrieval."""
+    wording = WORDING[task]
+    words = {
+        "question": _shown(example.question),
+        "event": _shown(example.event),
+        "outcomes": example.outcomes and " | ".join(str(_shown(outcome)) for outcome in example.outcomes),
+        "outcome": _shown(example.outcome),
+        "last_price": _fixed(example.last_price, 3) or UNKNOWN_PRICE,
+        "holding": _fixed(example.holding, 2),
+    }
+    if example.history is None:
+        return wording.task + _fill(wording.bare_target, "\n", words) + wording.answer
+    lines = [f"{number}. {_line(wording.history_line, record)}" for number, record in enumerate(example.history, 1)]
+    history = wording.history_heading + "".join(lines) if lines else wording.no_history
+    target = _fill(wording.target, "\n", words)
+    return f"{wording.task}{history}\n{target}{_retrieved(wording, example.retrieved)}{wording.answer}"
+
+
+def _retrieved(wording: Wording, records: list[Record] | None) -> str:
+    if records is None:
+        return ""
+    lines = [_line(wording.retrieved_line, record) for record in records]
+    return (wording.retrieved_heading + "".join(lines) if lines else wording.none_retrieved) + "\n"
+
+
+@lru_cache(maxsize=4096)
+def _line(template: str, record: Record) -> str:
+    label, number = _shown(record.label), _fixed(record.number, 2)
+    words = {
+        "choice": label,
+        "direction": label,
+        "confidence": number,
+        "amount": number,
+        "price": _fixed(record.price, 3),
+    }
+    words |= {"question": _shown(record.question), "event": _shown(record.event), "outcome": _shown(record.outcome)}
+    return _fill(template.removesuffix("\n"), " | ", words) + "\n"
+
+
+def _fill(template: str, separator: str, words: Mapping[str, object]) -> str:
+    """The template without those of its parts for which the data has no value."""
+    parts = _parts(template, separator)
+    return separator.join(part.format_map(words) for part, names in parts if None not in map(words.get, names))
+
+
+@cache
+def _parts(template: str, separator: str) -> list[tuple[str, list[str]]]:
+    return [(part, [name for _, name, _, _ in Formatter().parse(part) if name]) for part in template.split(separator)]
+
+
+def _shown(text: str | None) -> str | None:
+    """A market's text on one line and without `|`, so that it cannot pose as a row or a field."""
+    return text and _BREAKS.sub(" ", text.replace("|", "/")).strip()
+
+
+def _fixed(value: float | None, places: int) -> str | None:
+    return None if value is None else f"{round(value * 10**places) / 10**places:.{places}f}"
