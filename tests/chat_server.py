@@ -25,6 +25,15 @@ class Fail:
     status: int
     message: str = "scripted failure"
     headers: dict = field(default_factory=lambda: {"retry-after-ms": "1"})
+    fields: dict = field(default_factory=dict)
+    """More keys of the body's `error`."""
+
+
+@dataclass
+class Trickle:
+    """A body that comes a byte at a time, and never ends."""
+
+    seconds: float = 0.05
 
 
 @dataclass
@@ -34,6 +43,7 @@ class Request:
     time: float
     attempt: int
     """How many times this model was sent these messages before."""
+    query: str = ""
 
     @property
     def model(self):
@@ -50,17 +60,26 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path != "/v1/chat/completions":
+        path, _, query = self.path.partition("?")
+        if path != "/v1/chat/completions":
             return self._send(404, {"error": {"message": "no such route"}})
         server = self.server
         with server.lock:
             key = json.dumps([body["model"], body["messages"]])
-            request = Request(body, dict(self.headers), time.monotonic(), server.attempts.get(key, 0))
+            request = Request(body, dict(self.headers), time.monotonic(), server.attempts.get(key, 0), query)
             server.attempts[key] = request.attempt + 1
             server.requests.append(request)
         step = server.script(request)
         if isinstance(step, Fail):
-            return self._send(step.status, {"error": {"message": step.message}}, step.headers)
+            return self._send(step.status, {"error": {"message": step.message, **step.fields}}, step.headers)
+        if isinstance(step, Trickle):
+            self.send_response(200)
+            self.send_header("Content-Length", "1000")
+            self.end_headers()
+            for _ in range(1000):
+                self.wfile.write(b" ")
+                time.sleep(step.seconds)
+            return None
         if isinstance(step, dict):
             return self._send(200, step)
         step = step if isinstance(step, Say) else Say(step)
@@ -99,7 +118,7 @@ class _Server(ThreadingHTTPServer):
 
 @contextmanager
 def chat_server(script):
-    """Serve script(Request) -> text, Say, Fail or a raw body. The server has `.url`, `.requests` and `.script`."""
+    """Serve script(Request) -> text, a step or a raw body. The server has `.url`, `.requests` and `.script`."""
     with _Server(("127.0.0.1", 0), _Handler) as server:
         server.script, server.requests, server.attempts, server.lock = script, [], {}, threading.Lock()
         server.url = f"http://127.0.0.1:{server.server_port}/v1"

@@ -5,6 +5,7 @@ import ipaddress
 import os
 import shutil
 import socket
+import tarfile
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,6 +117,25 @@ def senate_tree(once, real_data):
 
     senate = real_data / "senate"
     return once("senate", lambda out: build([senate / "fills"], out, markets=[senate / "markets.csv"]))
+
+
+@pytest.fixture(scope="session")
+def reworded_tree(once, simulated_tree):
+    """The simulated tree in the publishers' shape, with other words and a `system_prompt`."""
+    from tests.reworded import make_reworded
+
+    return once("reworded-simulated", lambda out: make_reworded(simulated_tree, out))
+
+
+@pytest.fixture(scope="session")
+def old_tree(once):
+    """A tree that the first release built."""
+
+    def unpack(out):
+        with tarfile.open(Path(__file__).parent / "released/41fb108.tar.xz") as packed:
+            packed.extractall(out, filter="data")
+
+    return once("first-release", unpack) / "tree"
 
 
 _COLLECTED = set()

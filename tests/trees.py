@@ -52,3 +52,11 @@ def put(folder, files):
 
 def lines(*rows):
     return "".join(json.dumps(row) + "\n" for row in rows).encode()
+
+
+def rewrite(path, **columns):
+    """Give every row of a Parquet file these values."""
+    table = pq.read_table(path)
+    for name, value in columns.items():
+        table = table.drop_columns(name).append_column(name, pa.array([value] * table.num_rows))
+    pq.write_table(table, path)

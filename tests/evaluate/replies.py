@@ -7,7 +7,7 @@ import random
 def scripted(request):
     prompt = request.body["messages"][-1]["content"]
     draw = random.Random(prompt)
-    if "amount_usdc_est" in prompt:
+    if "amount_usdc_est" in prompt or "What next?" in prompt:
         label = draw.choice(["increase", "Increase", "decrease", "close", "hold"])
         answer = {"direction": label, "amount_usdc_est": draw.choice([0, 12.5, "$1,200", "some"])}
     else:

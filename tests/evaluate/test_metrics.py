@@ -1,15 +1,18 @@
 import numpy as np
 import pytest
 from sklearn import metrics as sk
+from sklearn.calibration import calibration_curve
 
-from behaviorkit.evaluate import bootstrap
-from behaviorkit.evaluate.data import take
+from behaviorkit.evaluate import bootstrap, probabilities
+from behaviorkit.evaluate.data import objects, take
 from behaviorkit.evaluate.metrics import F1
+from behaviorkit.evaluate.truth import constants
 from behaviorkit.polymarket.spec import DIRECTIONS
 from behaviorkit.polymarket.tasks import TASKS
 from benchmarks.interval_coverage import coverage
 
 METRICS = {metric.name: metric for task in TASKS.values() for metric in task.metrics(["test"])}
+METRICS = {name: one for name, one in METRICS.items() if "choice" not in name or not one.needs_probabilities}
 METRICS["f1_mean"] = F1("f1_mean", "choice", ("yes",), ("a", "b"))
 
 
@@ -28,7 +31,9 @@ def random_rows(seed):
     truth["amount_usdc_est"] = random.lognormal(2, 2, rows).round(seed % 2)
     answers = {"choice": pick("yes", "no", None), "direction": pick(*DIRECTIONS, None)}
     answers |= {"confidence": gaps(random.random(rows)), "amount_usdc_est": gaps(random.lognormal(2, 2, rows).round())}
-    return truth, answers
+    answers["shares"] = random.dirichlet([1, 1, 1], rows)
+    given = objects([dict(zip(DIRECTIONS, shares, strict=True)) for shares in answers["shares"]])
+    return truth, answers | probabilities.terms(TASKS["trade"].form.label, truth, given)
 
 
 def reference(truth, answers):
@@ -36,7 +41,15 @@ def reference(truth, answers):
     amount = truth["amount_usdc_est"], np.nan_to_num(answers["amount_usdc_est"])
     worst = np.where(np.isnan(answers["confidence"]), truth["confidence"] < 0.5, answers["confidence"])
     splits = [[labels[truth["split"] == split] == "yes" for labels in choice] for split in "ab"]
+    true = np.array([DIRECTIONS.index(label) for label in truth["direction"]])
+    top, is_top = answers["shares"].max(axis=1), answers["shares"].argmax(axis=1) == true
+    sizes = np.histogram(top, np.linspace(0, 1, 11))[0]
+    gaps = np.subtract(*calibration_curve(is_top.astype(int), top, n_bins=10))
     return {
+        "direction_log_loss": sk.log_loss(true, answers["shares"], labels=range(3)),
+        "direction_brier": sk.brier_score_loss(true, answers["shares"], labels=range(3)),
+        "direction_calibration_error": np.average(np.abs(gaps), weights=sizes[sizes > 0]),
+        "choice_balanced_accuracy": sk.balanced_accuracy_score(*choice),
         "choice_accuracy": sk.accuracy_score(*choice),
         "confidence_mae": sk.mean_absolute_error(truth["confidence"], worst),
         "direction_accuracy": sk.accuracy_score(*direction),
@@ -81,5 +94,5 @@ def test_no_constant_answer_beats_the_best_constant(seed):
         def error(amount, metric=metric):
             return metric.value(truth, {"amount_usdc_est": np.full(rows, amount)})
 
-        best = min(error(one["amount_usdc_est"]) for one in TASKS["trade"].constants(truth))
+        best = min(error(one["amount_usdc_est"]) for one in constants(TASKS["trade"].form, truth))
         assert best <= min(map(error, np.linspace(0, 20, 81))) + 1e-9

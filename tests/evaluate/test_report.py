@@ -1,11 +1,15 @@
 import base64
+import csv
 import json
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import pytest
+
 import behaviorbench as api
 from tests.chat_server import chat_server
 from tests.evaluate.replies import scripted
+from tests.trees import lines
 
 MARKUP = '<script>alert("x")</script>{{ 7*7 }}&amp;\x01'
 
@@ -53,3 +57,42 @@ def test_a_report_of_one_row_from_a_plain_file_and_a_slip_of_the_arguments(simul
     assert "no interval" in text and "plain.jsonl" in text and "Model: not given" in text
     before = run.read_bytes()
     assert (cli("report", plain, "--out", run).code, run.read_bytes()) == (1, before)
+
+
+@pytest.fixture
+def controlled(simulated_tree, tmp_path):
+    """The files of a function's run, its swapped control, a Trade baseline, and a plain file of Belief answers."""
+
+    def habit(example):
+        labels = [record.label for record in example.history]
+        return {"confidence": 1, "probabilities": {one: 1 + labels.count(one) for one in example.outcomes}}
+
+    files = [tmp_path / name for name in ("habit.jsonl", "swapped.jsonl", "trade.jsonl", "=50% _a&b|{c}$.jsonl")]
+    api.run("belief-direct", habit, files[0], data=simulated_tree)
+    api.run("belief-direct", habit, files[1], data=simulated_tree, control="swapped")
+    api.run("trade-direct", "baseline:last", files[2], data=simulated_tree, control="none")
+    examples = api.examples("belief-direct", data=simulated_tree, labels=True)
+    files[3].write_bytes(lines(*({"sample_id": one.id, **one.answer} for one in examples)))
+    return files
+
+
+def test_tables_for_a_paper_have_every_figure_and_text_stays_text(controlled, tmp_path):
+    texts = {kind: api.report(controlled, tmp_path / f"t.{kind}").read_text() for kind in ("md", "tex", "csv")}
+    figure = api.score("belief-direct", controlled[1])["metrics"]["choice_log_loss"]
+    assert "| {value:.3f} [{low:.3f}, {high:.3f}] |".format(**figure) in texts["md"]
+    assert r"& {value:.3f} {{\scriptsize [{low:.3f}, {high:.3f}]}} &".format(**figure) in texts["tex"]
+    gap = api.compare(controlled[1], controlled[0])["metrics"]["choice_accuracy"]
+    assert "| swapped | no control | {value:+.3f} [{low:+.3f}, {high:+.3f}] |".format(**gap) in texts["md"]
+    assert r"| =50% \_a\&b\|{c}\$.jsonl | not given |" in texts["md"] and "keeps its holding" in texts["md"]
+    assert r"=50\% \_a\&b\textbar{}\{c\}\$.jsonl & not given" in texts["tex"]
+
+    rows = list(csv.DictReader(texts["csv"].splitlines()))
+    [row] = [row for row in rows if (row["control"], row["metric"]) == ("swapped", "choice_log_loss")]
+    assert {key: float(row[key]) for key in figure} == figure
+    assert {row["task"] for row in rows} == {"Belief", "Trade"}
+    assert {"baseline:majority", "'=50% _a&b|{c}$.jsonl"} <= {row["model"] for row in rows}
+
+
+def test_the_page_has_a_place_for_controls_and_calibration(controlled, tmp_path):
+    text = Page(api.report(controlled, tmp_path / "report.html")).text
+    assert all(words in text for words in ("Controls", "Calibration", "By stake", "By unbacked", "keeps its holding"))

@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import threading
@@ -9,6 +10,7 @@ import pytest
 import behaviorbench as api
 from tests.chat_server import Fail, Say, chat_server
 from tests.evaluate.replies import scripted
+from tests.trees import rewrite
 
 ANSWER = '{"direction": "increase", "amount_usdc_est": 5}'
 
@@ -83,13 +85,32 @@ def test_a_run_does_not_resume_under_other_settings(arguments, out, cli, change)
     assert (ran.code, "another file" in ran.err, out.read_bytes(), len(server.requests)) == (1, True, before, 20)
 
 
-def test_a_run_does_not_resume_under_another_prompt(arguments, cli, monkeypatch):
-    task = api.task_for("trade-direct")
+def test_a_run_does_not_resume_under_another_prompt(arguments, simulated_tree, tmp_path, cli):
+    tree = shutil.copytree(simulated_tree, tmp_path / "tree")
+    rewrite(tree / "benchmark/Trade/direct/test.parquet", input_text="new")
     with chat_server(scripted) as server:
         cli(*arguments, "--base-url", server.url)
-        plain = task.prompt
-        monkeypatch.setattr(type(task), "prompt", lambda _, row, size: plain(row | {"input_text": "new"}, size))
-        assert "holds replies for prompt" in cli(*arguments, "--base-url", server.url).err
+        assert "holds replies for prompt" in cli(*arguments, "--base-url", server.url, "--data", tree).err
+
+
+def test_raising_the_limit_asks_only_for_the_new_rows(arguments, out, cli):
+    with chat_server(lambda request: ANSWER) as server:
+        for limit in (20, 30):
+            assert cli(*arguments, "--base-url", server.url, "--limit", limit).code == 0
+        assert len(server.requests) == len(set(ids(out))) == api.score("trade-direct", out)["answered"] == 30
+        assert "score --limit 20" in cli(*arguments, "--base-url", server.url).err
+        assert api.score("trade-direct", out, limit=20)["answered"] == 20
+        assert cli(*arguments[:-2], "--base-url", server.url).code == 0
+    assert len(server.requests) == api.score("trade-direct", out)["rows"] > 30
+
+
+def test_a_run_moves_with_its_data_and_shows_no_absolute_path(simulated_tree, tmp_path, monkeypatch):
+    tree = shutil.copytree(simulated_tree, tmp_path / "mine/tree")
+    api.run("belief-direct", "baseline:last", tmp_path / "mine/runs/last.jsonl", data=tree)
+    assert str(tmp_path) not in (tmp_path / "mine/runs/last.jsonl").read_text()
+    (tmp_path / "mine").rename(tmp_path / "theirs")
+    monkeypatch.chdir(tmp_path)
+    assert api.score("belief-direct", "theirs/runs/last.jsonl")["data"]["name"] == "theirs/tree"
 
 
 def test_a_sample_is_the_same_in_every_interface_and_follows_the_seed(simulated_tree, out):

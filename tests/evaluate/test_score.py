@@ -4,8 +4,10 @@ import json
 import random
 import shutil
 from collections import defaultdict
+from functools import partial
 from statistics import mean
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -229,3 +231,32 @@ def test_the_hubs_results_file_names_a_task_of_eval_yaml(simulated_tree, publish
     assert "no leaderboard" in cli("score", "belief-direct", run, "--data", simulated_tree, "--hub-result", out).err
     api.run("belief-direct", "baseline:last", run, data=published, limit=5)
     assert "without --limit" in cli("score", "belief-direct", run, "--hub-result", out).err
+
+
+def test_a_plain_file_of_a_sample_is_scored_on_that_sample(simulated_tree, tmp_path):
+    drawn = api.examples("trade-direct", data=simulated_tree, limit=30, labels=True)
+    file = save(tmp_path / "p.jsonl", [{"sample_id": one.id, **one.answer} for one in drawn])
+    assert "pass --limit 30" in api.score("trade-direct", file, data=simulated_tree)["notes"][0]
+    result = api.score("trade-direct", file, data=simulated_tree, limit=30)
+    assert (result["rows"], result["metrics"]["direction_accuracy"]["value"]) == (30, 1)
+
+
+def test_two_partial_plain_files_are_compared_on_the_rows_that_both_hold(simulated_tree, tmp_path):
+    answers = perfect(simulated_tree, "trade-direct")
+    files = save(tmp_path / "a.jsonl", answers[:50]), save(tmp_path / "b.jsonl", answers[20:90])
+    result = api.compare(*files, config="trade-direct", data=simulated_tree)
+    assert (result["rows"], result["metrics"]["direction_accuracy"]["second"]) == (30, 1)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_the_file_of_rows_adds_up_to_the_score(simulated_tree, tmp_path, suffix):
+    answers = [one | {"amount_usdc_est": 3} for one in perfect(simulated_tree, "trade-direct")[5:]]
+    out = tmp_path / f"rows.{suffix}"
+    result = api.score("trade-direct", save(tmp_path / "p.jsonl", answers), data=simulated_tree, rows=out)
+    rows = {"csv": pd.read_csv, "jsonl": partial(pd.read_json, lines=True), "parquet": pd.read_parquet}[suffix](out)
+    assert (len(rows), rows.failure.count()) == (result["rows"], 5)
+    for column, metric in (("correct", "direction_accuracy"), ("amount_log_error", "amount_log_mae")):
+        assert rows[column].mean() == pytest.approx(result["metrics"][metric]["value"])
+    assert rows.resting.value_counts().to_dict() == {
+        key: one["rows"] for key, one in result["slices"]["resting"].items()
+    }

@@ -13,21 +13,24 @@ from behaviorkit import catalog
 from behaviorkit.harnesses import LM_EVAL_FOLDER
 from tests.chat_server import chat_server
 from tests.evaluate.replies import scripted
+from tests.reworded import SYSTEM
 
-CONFIGS = ("belief-direct", "trade-retrieval")
+CONFIGS = ("belief-direct", "trade-direct")
 LIMIT = 25
+SYSTEM_MESSAGE = {"role": "system", "content": SYSTEM}
 
 
 @pytest.fixture
-def served(simulated_tree, tmp_path):
+def served(reworded_tree, tmp_path):
     """The server, each config's score, and the messages that `run` sent."""
     with chat_server(scripted) as server:
         scores = {}
         for config in CONFIGS:
-            api.run(config, "m", tmp_path / config, data=simulated_tree, limit=LIMIT, base_url=server.url)
+            api.run(config, "m", tmp_path / config, data=reworded_tree, limit=LIMIT, base_url=server.url)
             scores[config] = api.score(config, tmp_path / config)
+            assert all(request.body["messages"][0] == SYSTEM_MESSAGE for request in server.requests)
             assert 0 < scores[config]["answered"] < LIMIT
-        sent = sorted(request.text for request in server.requests)
+        sent = sorted(json.dumps(request.body["messages"], sort_keys=True) for request in server.requests)
         server.requests.clear()
         yield server, scores, sent
 
@@ -40,7 +43,7 @@ def command(name, *arguments, cwd, **environment):
     assert ran.returncode == 0, ran.stdout + ran.stderr
 
 
-def test_lm_eval_gives_the_figures_of_score(served, simulated_tree, tmp_path, cli):
+def test_lm_eval_gives_the_figures_of_score(served, reworded_tree, tmp_path, cli):
     pytest.importorskip("lm_eval")
     server, scores, sent = served
     names = {config: f"behaviorbench_{config.replace('-', '_')}" for config in CONFIGS}
@@ -49,26 +52,26 @@ def test_lm_eval_gives_the_figures_of_score(served, simulated_tree, tmp_path, cl
         "--tasks": ",".join(names.values()),
         "--model": "local-chat-completions",
         "--model_args": f"model=m,base_url={server.url}/chat/completions",
-        "--metadata": json.dumps({"data": str(simulated_tree), "limit": LIMIT}),
+        "--metadata": json.dumps({"data": str(reworded_tree), "limit": LIMIT}),
         "--output_path": tmp_path / "out",
     }
     command("lm_eval", "--apply_chat_template", *(word for pair in options.items() for word in pair), cwd=tmp_path)
     results = json.loads(next((tmp_path / "out").rglob("results*.json")).read_text())["results"]
-    assert sorted(request.text for request in server.requests) == sent
+    assert sorted(json.dumps(request.body["messages"], sort_keys=True) for request in server.requests) == sent
     for config, score in scores.items():
         assert results[names[config]]["answered,none"] == score["answered"] / LIMIT
         for name, figure in score["metrics"].items():
             assert results[names[config]][f"{name},none"] == pytest.approx(figure["value"], abs=1e-9)
 
 
-def test_inspect_gives_the_figures_and_intervals_of_score(served, simulated_tree, tmp_path):
+def test_inspect_gives_the_figures_and_intervals_of_score(served, reworded_tree, tmp_path):
     pytest.importorskip("inspect_ai")
     server, scores, sent = served
     command(
         "inspect",
         "eval",
         *(f"behaviorbench/{config.replace('-', '_')}" for config in CONFIGS),
-        *("--model", "openai-api/local/m", "-T", f"data={simulated_tree}", "-T", f"limit={LIMIT}"),
+        *("--model", "openai-api/local/m", "-T", f"data={reworded_tree}", "-T", f"limit={LIMIT}"),
         *("--log-format", "json", "--display", "none"),
         cwd=tmp_path,
         LOCAL_BASE_URL=server.url,
@@ -77,7 +80,7 @@ def test_inspect_gives_the_figures_and_intervals_of_score(served, simulated_tree
     )
     logs = [json.loads(path.read_text()) for path in (tmp_path / "logs").glob("2*.json")]
     results = {log["eval"]["dataset"]["name"]: log["results"]["scores"][0]["metrics"] for log in logs}
-    assert sorted(request.text for request in server.requests) == sent
+    assert sorted(json.dumps(request.body["messages"], sort_keys=True) for request in server.requests) == sent
     for config, score in scores.items():
         for name, figure in score["metrics"].items():
             theirs = [results[config][name + end]["value"] for end in ("", "_low", "_high")]

@@ -10,6 +10,9 @@ import pytest
 import behaviorbench as api
 from behaviorkit.base.errors import InputError
 from tests import trees
+from tests.published import make_published
+
+BASELINES = ("majority", "last", "frequency", "crowd", "boosted")
 
 
 @pytest.fixture
@@ -17,16 +20,9 @@ def answers(tmp_path):
     def run(tree, config, name):
         api.run(config, f"baseline:{name}", tmp_path / "run.jsonl", data=tree)
         rows = map(json.loads, (tmp_path / "run.jsonl").read_text().splitlines()[1:])
-        return {row["sample_id"]: tuple(json.loads(row["response"]).values()) for row in rows}
+        return {row["sample_id"]: tuple(json.loads(row["response"]).values())[:2] for row in rows}
 
     return run
-
-
-def rewrite(path, **columns):
-    table = pq.read_table(path)
-    for name, value in columns.items():
-        table = table.drop_columns(name).append_column(name, pa.array([value] * table.num_rows))
-    pq.write_table(table, path)
 
 
 def test_the_rules_agree_with_the_tables_behind_the_prompts(simulated_tree, answers):
@@ -52,15 +48,36 @@ def test_the_rules_agree_with_the_tables_behind_the_prompts(simulated_tree, answ
         }
 
 
-@pytest.mark.parametrize("name", ["majority", "last", "frequency", "crowd", "boosted"])
-def test_a_baseline_never_sees_the_test_labels_and_answers_with_an_outcome(simulated_tree, tmp_path, answers, name):
-    tree = shutil.copytree(simulated_tree, tmp_path / "tree")
-    rewrite(tree / "dataset/Belief/splits/test.parquet", label_choice="x", label_confidence=0.0)
-    rewrite(tree / "benchmark/Belief/retrieval/test.parquet", label_choice="x", label_confidence=0.0, target="{}")
+@pytest.mark.parametrize("name", BASELINES)
+def test_a_baseline_never_sees_its_rows_label_and_answers_with_an_outcome(simulated_tree, tmp_path, answers, name):
+    """A wallet's last row is in no history, so its label can be changed without changing any example."""
+    tree, rows = shutil.copytree(simulated_tree, tmp_path / "tree"), trees.rows(simulated_tree, "belief-splits")
+    last = {row["wallet"]: row["sample_id"] for row in rows}.values()
+    for path in (tree / "dataset/Belief/splits/test.parquet", tree / "benchmark/Belief/retrieval/test.parquet"):
+        table = pq.read_table(path)
+        other = {"label_choice": "x", "label_confidence": 0.0, "target": {"choice": "x", "confidence": 0.0}}
+        changed = [row | other if row["sample_id"] in last else row for row in table.to_pylist()]
+        pq.write_table(pa.Table.from_pylist(changed, table.schema), path)
     said = answers(simulated_tree, "belief-retrieval", name)
     assert answers(tree, "belief-retrieval", name) == said
-    outcomes = {row["sample_id"]: row["outcomes"] for row in trees.rows(simulated_tree, "belief-splits")}
+    outcomes = {row["sample_id"]: row["outcomes"] for row in rows}
     assert all(choice in outcomes[id] and 0 <= confidence <= 1 for id, (choice, confidence) in said.items())
+
+
+@pytest.mark.parametrize("name", ["majority", "last", "frequency"])
+def test_other_wording_and_numbers_with_exponents_change_no_answer(simulated_tree, reworded_tree, answers, name):
+    ours, theirs = (answers(tree, "belief-direct", name) for tree in (simulated_tree, reworded_tree))
+    known = [one.id for one in api.examples("belief-direct", data=reworded_tree) if one.outcomes == ["yes", "no"]]
+    assert len(known) > 20 and [theirs[id] for id in known] == [ours[id] for id in known]
+    assert {id: number for id, (_, number) in theirs.items()} == {id: number for id, (_, number) in ours.items()}
+
+
+@pytest.mark.parametrize("config", ["belief-nohistory", "belief-profile", "trade-profile", "trade-retrieval"])
+def test_boosted_and_frequency_give_probabilities_on_a_tree_of_the_first_release(old_tree, tmp_path, config):
+    for name in ("boosted", "frequency")[: 1 if "nohistory" in config else 2]:
+        api.run(config, f"baseline:{name}", tmp_path / "run.jsonl", data=old_tree)
+        result = api.score(config, tmp_path / "run.jsonl")
+        assert result["answered"] == result["rows"] and result["missing_numbers"]["probabilities"] == 0
 
 
 def test_a_baseline_says_when_its_interface_lacks_what_it_needs(simulated_tree, tmp_path, answers):
@@ -72,12 +89,8 @@ def test_a_baseline_says_when_its_interface_lacks_what_it_needs(simulated_tree, 
     ]:
         with pytest.raises(InputError, match=message):
             answers(simulated_tree, config, name)
-    tree = shutil.copytree(simulated_tree, tmp_path / "tree")
-    for path in (tree / "benchmark/Trade/profile").glob("*.parquet"):
-        rewrite(path, input_text="A bold trader, in a model's words.")
-    for name in ("frequency", "boosted"):
-        with pytest.raises(InputError, match="it can read"):
-            answers(tree, "trade-profile", name)
+    with pytest.raises(InputError, match="a model's prose"):
+        answers(make_published(simulated_tree, tmp_path / "tree"), "trade-profile", "frequency")
     assert not (tmp_path / "run.jsonl").exists()
 
 
