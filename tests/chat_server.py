@@ -66,7 +66,8 @@ class _Handler(BaseHTTPRequestHandler):
         server = self.server
         with server.lock:
             key = json.dumps([body["model"], body["messages"]])
-            request = Request(body, dict(self.headers), time.monotonic(), server.attempts.get(key, 0), query)
+            headers = {name.lower(): value for name, value in self.headers.items()}
+            request = Request(body, headers, time.monotonic(), server.attempts.get(key, 0), query)
             server.attempts[key] = request.attempt + 1
             server.requests.append(request)
         step = server.script(request)

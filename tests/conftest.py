@@ -147,7 +147,8 @@ def pytest_itemcollected(item):
 
 def pytest_collection_finish(session):
     """Fail a run of the whole suite if a test file gave no test. pytest passes over folders named `build` silently."""
-    if session.config.args_source != pytest.Config.ArgsSource.ARGS and not session.testsfailed:
+    is_whole = session.config.args_source != pytest.Config.ArgsSource.ARGS and not session.config.getoption("lf", False)
+    if is_whole and not session.testsfailed:
         tests = Path(__file__).parent
         written = {*tests.rglob("test_*.py"), *tests.rglob("*_test.py")}
         if missed := sorted(str(path.relative_to(tests)) for path in written - _COLLECTED):

@@ -100,5 +100,5 @@ def test_a_key_in_the_wrong_place_or_in_a_header_is_never_shown(run, out):
         assert ran.code == 1 and SECRET not in ran.out + ran.err and "variable's name" in ran.err
         server.script = first_then_answers(Fail(400, f"bad header {SECRET}"))
         ran = run(server, "--header", f"X-Key: {SECRET}")
-    assert server.requests[-1].headers["X-Key"] == SECRET
+    assert server.requests[-1].headers["x-key"] == SECRET
     assert SECRET not in ran.out + ran.err + out.read_text() + json.dumps(api.score("trade-direct", out))

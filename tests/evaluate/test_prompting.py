@@ -97,7 +97,7 @@ def test_a_users_prompt_and_request_are_sent_recorded_and_guard_a_resume(run, se
         assert request.text == f"Be brief.\n{','.join(one.label for one in example.history)} <{example.question}>"
         schema = request.body["response_format"]["json_schema"]["schema"]
         assert schema["properties"]["choice"].get("enum") == example.outcomes
-        assert (request.body["top_p"], request.headers["X-Lab"]) == (0.5, "a")
+        assert (request.body["top_p"], request.headers["x-lab"]) == (0.5, "a")
     header = read_lines(out)[0]["behaviorbench"]
     assert (header["template"], header["headers"]) == (template.read_text(), ["x-lab"])
     for left_out in range(0, len(words), 2):

@@ -46,7 +46,7 @@ def test_the_report_is_self_contained_and_text_stays_text(simulated_tree, tmp_pa
     charts = [
         ElementTree.fromstring(base64.b64decode(url.removeprefix("data:image/svg+xml;base64,"))) for url in page.urls
     ]
-    assert len(charts) == 6 and MARKUP[:-1] in "".join(charts[0].itertext())
+    assert len(charts) == 10 and MARKUP[:-1] in "".join(charts[0].itertext())
 
 
 def test_a_report_of_one_row_from_a_plain_file_and_a_slip_of_the_arguments(simulated_tree, tmp_path, cli):
@@ -95,4 +95,8 @@ def test_tables_for_a_paper_have_every_figure_and_text_stays_text(controlled, tm
 
 def test_the_page_has_a_place_for_controls_and_calibration(controlled, tmp_path):
     text = Page(api.report(controlled, tmp_path / "report.html")).text
-    assert all(words in text for words in ("Controls", "Calibration", "By stake", "By unbacked", "keeps its holding"))
+    assert [
+        words
+        for words in ("Controls", "Probabilities", "By stake", "By unbacked", "keeps its holding")
+        if words not in text
+    ] == []

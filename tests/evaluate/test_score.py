@@ -152,8 +152,14 @@ def test_a_published_shape_tree_scores_as_ours_does(simulated_tree, published, t
     for tree in (simulated_tree, published):
         api.run(config, "baseline:frequency", tmp_path / "run.jsonl", data=tree)
         results.append(api.score(config, tmp_path / "run.jsonl"))
-    for key in ("rows", "metrics", "per_cluster", "slices", "best_constant"):
+    for key in ("rows", "metrics", "per_cluster", "slices"):
         assert results[0][key] == results[1][key]
+    # The best constant probabilities are over each row's outcomes, which the published shape does not list.
+    assert all(
+        results[0]["best_constant"][name] == results[1]["best_constant"][name]
+        for name in results[0]["per_cluster"]
+        if "mae" in name or "accuracy" in name
+    )
     assert results[0]["data"]["fingerprint"] == results[1]["data"]["fingerprint"]
 
 

@@ -66,5 +66,5 @@ def test_what_a_published_shape_tree_cannot_tell_is_said(simulated_tree, tmp_pat
     result = api.audit(tree)["tasks"]
     assert result["belief"] == api.audit(simulated_tree)["tasks"]["belief"]
     assert result["trade"]["later_train_rows"] is None and result["trade"]["same_event"] > 0
-    assert "is unknown" in cli("audit", tree).out
+    assert "unknown with a later train row" in cli("audit", tree).out
     assert "no test split" in cli("audit", tree / "docs").err

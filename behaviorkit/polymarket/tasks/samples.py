@@ -21,7 +21,7 @@ class SampleTable:
         # The splits table comes first, since its files are far smaller to fetch than the prompts.
         tables = [data.table(f"{self.task}-splits"), data.with_split(ALL), data.table(f"{self.task}-direct")]
         usable = {one.found.name: one for one in tables if one and {*one.splits} >= {*data.found.splits}}
-        sources = [one for one in usable.values() if _offers(one, data.id_column)] or [data.with_split(ALL)]
+        sources = [one for one in usable.values() if _starts_with(one, data.id_column)] or [data.with_split(ALL)]
         self._sources = [one for one in sources if "train" in one.splits] or sources
         self._base = next((one for one in self._sources if _offers(one, "wallet")), self._sources[0])
         self._read: dict[tuple[str, str], pa.ChunkedArray] = {}
@@ -81,7 +81,11 @@ class SampleTable:
 
 
 def _offers(source: Data, column: str) -> bool:
-    """Whether a table has a column. The start of one file is looked at first, to spare fetching all the others."""
+    return _starts_with(source, column) and source.has(column)
+
+
+def _starts_with(source: Data, column: str) -> bool:
+    """Whether the start of one of a table's files has the column. Asking that first spares fetching all the others."""
     rename = source.found.settings.rename
     stored = source.tree.columns(source.found.files(source.splits[-1])[0])
-    return column in (*stored, *(rename.get(name) for name in stored)) and source.has(column)
+    return column in (*stored, *(rename.get(name) for name in stored))

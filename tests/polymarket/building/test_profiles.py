@@ -65,7 +65,7 @@ def test_a_cut_off_profile_gives_way_to_the_computed_one_and_is_counted(build_wi
     counts = json.loads((tmp_path / "tree/metadata/build.json").read_text())["profiles"]
     prompts = [row["input_text"] for task in ("belief", "trade") for row in rows(tmp_path / "tree", f"{task}-profile")]
     assert counts == {
-        "computed": sum("number" in text.split("\n")[3] for text in prompts),
+        "computed": sum("The wallet has" in text.split("\n")[3] and " no earlier" not in text for text in prompts),
         "written": sum("Whole." in text for text in prompts),
     }
     assert f"{counts['computed']} samples have the computed profile" in ran.err
