@@ -39,7 +39,7 @@ rai:hasSyntheticData: true
 prov:wasDerivedFrom:
 - '@type': prov:Entity
   name: Simulated fills
-  description: Made by `behaviorbench simulate`, which reads no real data.
+  description: Made by behaviorbench simulate, which reads no real data.
 prov:wasGeneratedBy:
 - '@type': prov:Activity
   name: behaviorbench build
@@ -53,5 +53,5 @@ from_template:
   rai:personalSensitiveInformation: tcdfd51dc
   rai:dataSocialImpact: tb8b1d1dd
   rai:hasSyntheticData: tb5bea41b
-  prov:wasDerivedFrom: t0c619c0d
+  prov:wasDerivedFrom: t9f522971
   prov:wasGeneratedBy: t9e53416b

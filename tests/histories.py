@@ -271,7 +271,9 @@ def read(*paths, markets=(), **options):
         listed = pq.ParquetFile(inputs.markets).read().to_pylist()
         fills = [
             (wallet, listed[at]["market_id"], listed[at].get(f"outcome{outcome}", ""), *rest)
-            for wallet, at, outcome, *rest in db.execute("SELECT * EXCLUDE log_index FROM fills").fetchall()
+            for wallet, at, outcome, *rest in db.execute(
+                "SELECT * EXCLUDE (log_index, resting, is_equal_row) FROM fills"
+            ).fetchall()
         ]
         assert inputs.rows_read == len(fills) + sum(dropped.values())
         saved = Path(scratch, "bad.jsonl")

@@ -13,6 +13,7 @@ from behaviorkit.base.results import CheckResult, DatasetSummary, DescribeResult
 from behaviorkit.metadata import describe as describing
 from behaviorkit.metadata.publication import Publication
 from behaviorkit.repo import hub
+from behaviorkit.repo.inventory import Inventory
 from behaviorkit.repo.survey import Survey
 from behaviorkit.repo.tree import HubTree, Source, Tree, open_tree
 
@@ -90,7 +91,9 @@ def release(
     if repo is not None:
         url = target.repo_url(repo)
         target.require_own_repo(tree.name, benchmark, repo, catalog.benchmarks())
-        refusal = target.origin_refusal(tree.origin, benchmark, repo, allow_new_data) if benchmark.is_known else None
+        if benchmark.is_known:
+            origin = tree.origin_of(Inventory(tree, benchmark).shipment.paths)
+            refusal = target.origin_refusal(origin, benchmark, repo, allow_new_data)
     if push and (refusal or not repo):
         raise InputError(
             refusal or f"{tree.name} is no known benchmark, so it has no default repo. Pass --repo OWNER/NAME."

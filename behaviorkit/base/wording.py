@@ -1,5 +1,6 @@
 """Counts and lists in messages."""
 
+import re
 from collections.abc import Sequence
 
 
@@ -9,3 +10,9 @@ def counted(count: int, noun: str) -> str:
 
 def first_few(names: Sequence[str], shown: int = 3) -> str:
     return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if names[shown:] else "")
+
+
+def markdown_text(text: str) -> str:
+    """The text on one line, as it must be written to stay text in Markdown, in a table or outside one."""
+    markup = r"[<>\[\]|*`\\~$]|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])"
+    return re.sub(markup, lambda found: f"&#{ord(found[0])};", " ".join(text.split()))

@@ -46,6 +46,15 @@ def build(
     jsonl_for: Annotated[Task | None, Option(help="As --jsonl, for one task.")] = None,
     column: Annotated[list[str] | None, Option(metavar="OURS=THEIRS", help="Name a column of another layout.")] = None,
     wallet: Annotated[str | None, Option(help="Whose rows these are, for files that do not say.")] = None,
+    market_from_name: Annotated[
+        bool, Option("--market-from-name", help="A file with no market column is the market that it is named after.")
+    ] = False,
+    amounts: Annotated[
+        str | None, Option(metavar="[whole|millionths]", help="For amounts that look like millionths.")
+    ] = None,
+    equal_rows: Annotated[
+        str | None, Option(metavar="[keep|drop]", help="Keep or drop all the equal rows of each Data API dump.")
+    ] = None,
     decimal_mark: Annotated[
         str | None, Option(metavar="[.|,]", help="For numbers that could be read two ways.")
     ] = None,
@@ -79,6 +88,9 @@ def build(
     reading = engine.ReadOptions(
         columns=dict(pair.split("=", 1) for pair in column or ()),
         wallet=wallet,
+        market_from_name=market_from_name,
+        amounts=amounts,
+        equal_rows=equal_rows,
         decimal_mark=decimal_mark,
         date_order=date_order,
         encoding=encoding,
@@ -133,6 +145,8 @@ def _summarise(record: dict[str, Any], out: Path) -> None:
     console.say(f"\n{counts['rows_read']:,} rows read: {used:,} used, {sum(record['dropped'].values()):,} dropped.")
     for reason, count in record["dropped"].items():
         console.say(f"  {count:,} {reason}")
+    if kept := counts["equal_rows_kept"]:
+        console.say(f"Kept {kept:,} equal rows of the Data API as separate fills. --equal-rows drop leaves them out.")
     if "bad_rows_file" in record:
         console.say(f"The bad rows are in {out / record['bad_rows_file']}.")
     for reason, count in record["left_out"].items():

@@ -17,7 +17,9 @@ def register(app: typer.Typer) -> None:
 def fetch(
     wallet_list: Annotated[Path, typer.Option(metavar="FILE", help="The wallets' addresses, one on each line.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write.")],
-    rate: Annotated[float, typer.Option(min=0.1, max=90, help="Requests a second, at most.")] = 10,
+    rate: Annotated[
+        float, typer.Option(min=0.1, max=90, help="Requests a second, at most. The services allow 18.")
+    ] = 10,
     retries: Annotated[int, typer.Option(min=0, help="Further tries of a request that fails.")] = 6,
     data_api: Annotated[
         str, typer.Option(metavar="URL", help="The Data API's base address.")

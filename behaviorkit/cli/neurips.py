@@ -56,7 +56,7 @@ def merge(
 
     tree = open_tree(data)
     merging.write(merging.merge(merging.read_croissant(source), tree), out)
-    console.say(f"Wrote {out}, with the statements of {tree.name} ({tree.origin} rows).")
+    console.say(f"Wrote {out}, with the statements of {tree.name} ({tree.origin_of(tree.paths())} rows).")
     console.say(f"Next: behaviorbench neurips check {out}")
 
 

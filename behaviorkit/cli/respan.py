@@ -22,7 +22,7 @@ def register(app: typer.Typer) -> None:
 
 
 def import_logs(
-    logs: Annotated[list[Path], Argument(help="Files or folders of OpenAI chat logs or agent runs.")],
+    logs: Annotated[list[Path], Argument(help="Files or folders of chat logs or agent runs, in any known format.")],
     out: Annotated[Path, Option(metavar="FILE", help="The traces to write, such as traces.jsonl.")],
     license: Annotated[str, Option(help="The logs' licence, which every row keeps: MIT, proprietary, ...")],
     source: Annotated[str | None, Option(help="A short name to slice scores by. [default: each file's name]")] = None,

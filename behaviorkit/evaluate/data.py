@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.base.results import Origin
 from behaviorkit.repo.inventory import Inventory
 from behaviorkit.repo.layout import Found
 from behaviorkit.repo.spec import Benchmark, Config
@@ -60,6 +61,10 @@ class Data:
     @property
     def revision(self) -> str | None:
         return self.tree.commit if isinstance(self.tree, HubTree) else None
+
+    @cached_property
+    def origin(self) -> Origin:
+        return self.tree.origin_of(path for split in self.splits for path in self.found.files(split))
 
     def table(self, name: str) -> "Data | None":
         """All the splits of another of the benchmark's tables, if the tree has it. Its first key column is its id."""

@@ -49,9 +49,9 @@ def results_yaml(graded: Graded) -> str:
         )
     repo_id, revision = data.tree.name, data.revision
     if revision is None:
-        if data.tree.origin != "published":
+        if data.origin != "published":
             raise InputError(
-                f"{data.tree.name} is {data.tree.origin} data in a folder, so it has no leaderboard. "
+                f"{data.tree.name} is {data.origin} data in a folder, so it has no leaderboard. "
                 "Release it to the Hub, and score with --data OWNER/NAME."
             )
         repo_id = data.benchmark.repo_id

@@ -63,8 +63,8 @@ def _about_probabilities(graded: Graded) -> Iterator[str]:
 
 def about_data(graded: Graded, clusters: Clusters) -> Iterator[str]:
     data, by = graded.data, graded.task.cluster_column
-    if data.tree.origin != "published":
-        yield f"The data is {data.tree.origin}: these are not figures on the published data."
+    if data.origin != "published":
+        yield f"The data is {data.origin}: these are not figures on the published data."
     elif published_hashes(data) == "differ":
         yield "The files do not have the hashes of the published ones: this is another revision, or other data."
     if not data.has(by):
@@ -91,7 +91,7 @@ def lopsided_warning(labels: Counter[str], rows: str) -> str | None:
 
 def published_hashes(data: Data) -> Literal["match", "differ", "unknown"] | None:
     """Whether each split has a file with the hash of the published one. None for data that was built here."""
-    if data.tree.origin != "published":
+    if data.origin != "published":
         return None
     known = data.found.config.published_sha256
     if not known.keys() >= set(data.splits):

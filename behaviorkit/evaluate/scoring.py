@@ -160,7 +160,7 @@ def _provenance(graded: Graded) -> Provenance:
         data=DataInfo(
             name=data.tree.name,
             revision=data.revision,
-            origin=data.tree.origin,
+            origin=data.origin,
             fingerprint=graded.fingerprint,
             published_hashes=notes.published_hashes(data),
         ),

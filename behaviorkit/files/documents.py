@@ -13,7 +13,16 @@ from behaviorkit.files.opening import File, with_line_feeds
 MAX_DOCUMENT = 512 << 20
 """Characters."""
 MAX_DEPTH = 200
-YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_PLAIN = re.compile(r"(?i:true|false)|-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?(e[-+]\d+)?")
+
+
+class YamlLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Text stays text. PyYAML's own rules would make `No` false, `007` seven, and `1.10` the same as `1.1`."""
+
+    def resolve(self, kind: type, value: str, implicit: Any) -> str:
+        tag = super().resolve(kind, value, implicit)
+        is_guess = tag.endswith((":bool", ":int", ":float", ":timestamp", ":value")) and not _PLAIN.fullmatch(value)
+        return self.DEFAULT_SCALAR_TAG if is_guess else tag
 
 
 def read_text(file: File, limit: int = MAX_DOCUMENT, keep_ends: bool = False) -> str:
@@ -81,7 +90,7 @@ def as_list(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def parse_yaml(text: str, name: str, first_line: int = 1, loader: Any = YAML_LOADER) -> Any:
+def parse_yaml(text: str, name: str, first_line: int = 1, loader: Any = YamlLoader) -> Any:
     try:
         return yaml.load(text, loader)
     except (yaml.YAMLError, ValueError, RecursionError) as error:
@@ -91,7 +100,7 @@ def parse_yaml(text: str, name: str, first_line: int = 1, loader: Any = YAML_LOA
         raise FileError(name, f"not YAML ({reason})", mend, f"line {mark.line + first_line}" if mark else "") from None
 
 
-def parse_mapping(text: str, name: str, first_line: int = 1, loader: Any = YAML_LOADER) -> dict[str, Any]:
+def parse_mapping(text: str, name: str, first_line: int = 1, loader: Any = YamlLoader) -> dict[str, Any]:
     value = parse_yaml(text, name, first_line, loader) or {}
     if not isinstance(value, dict):
         raise FileError(name, "the YAML is not a mapping", "Write it as `key: value` lines.")

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -54,6 +54,7 @@ class ShardWriter:
     """Writes batches to `name(0)`, `name(1)`, and so on. No file is made until there is a row.
 
     `distinct` names the columns whose values rarely repeat, where a dictionary or statistics would only cost time.
+    `footer` is added to each file's metadata, and is no part of its schema.
     """
 
     def __init__(
@@ -62,7 +63,9 @@ class ShardWriter:
         schema: pa.Schema,
         distinct: Collection[str] = (),
         shard_bytes: float | None = None,
+        footer: Mapping[bytes, bytes] | None = None,
     ) -> None:
+        self._footer = dict(footer or {})
         self.paths: list[Path] = []
         self._name = name
         self._shard_bytes = shard_bytes or SHARD_BYTES
@@ -109,6 +112,7 @@ class ShardWriter:
         writer, self._writer = self._writer, None
         if writer is not None:
             with self._sink:
+                writer.add_key_value_metadata(self._footer)
                 writer.close()
             self._sink.check()
 
@@ -132,9 +136,10 @@ def write_shards(
     batches: Iterable[pa.Table | pa.RecordBatch],
     distinct: Collection[str] = (),
     shard_bytes: float | None = None,
+    footer: Mapping[bytes, bytes] | None = None,
 ) -> list[str]:
     """Write STEM.parquet under `root`, or its numbered shards, and return their paths from there."""
-    with ShardWriter(lambda index: root / f"{stem}.{index}.part", schema, distinct, shard_bytes) as writer:
+    with ShardWriter(lambda index: root / f"{stem}.{index}.part", schema, distinct, shard_bytes, footer) as writer:
         for batch in batches:
             writer.write(batch)
     paths = [f"{shard_name(stem, index, len(writer.paths))}.parquet" for index in range(len(writer.paths))]

@@ -10,7 +10,7 @@ from typing import Any
 from behaviorkit.base import output
 from behaviorkit.base.errors import FileError
 from behaviorkit.base.progress import Progress, silent
-from behaviorkit.base.wording import first_few
+from behaviorkit.base.wording import first_few, markdown_text
 from behaviorkit.metadata import card, croissant, observed, recordsets, schemas, statements, texts
 from behaviorkit.metadata.contents import GENERATOR, MANIFEST, Contents
 from behaviorkit.metadata.gaps import Gap, gaps
@@ -90,9 +90,10 @@ def plan(
     release = statements.release(tree, publication.render("release.yaml", context), credited, date)
     version = release.values["version"]
 
-    generated = {path: schemas.page(publication.schema_pages[path], one, provenance) for path, one in pages.items()}
-    generated |= {statements.RAI_PAGE: statements.rai_page(rai.values, provenance)} if rai.values else {}
-    starter = publication.render(CARD, context | {"pages": list(generated)})
+    on_pages = markdown_text(provenance)
+    generated = {path: schemas.page(publication.schema_pages[path], one, on_pages) for path, one in pages.items()}
+    generated |= {statements.RAI_PAGE: statements.rai_page(rai, on_pages)} if rai.values else {}
+    starter = publication.render(CARD, context | {"pages": list(generated), "provenance": on_pages})
     facts = publication.card_facts if survey.built_here else ()
     readme, warnings = card.update(tree.text(CARD), starter, contents, facts, tree.where(CARD))
     keys = read_keys(readme, CARD)

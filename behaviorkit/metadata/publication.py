@@ -7,7 +7,7 @@ from typing import Any
 
 import jinja2
 
-from behaviorkit.metadata.schemas import cell
+from behaviorkit.base.wording import markdown_text
 from behaviorkit.repo.layout import Found
 from behaviorkit.repo.spec import ANY_DATASET, Benchmark
 
@@ -40,7 +40,7 @@ class Publication:
             lstrip_blocks=True,
             keep_trailing_newline=True,
         )
-        environment.filters["cell"] = cell
+        environment.filters["cell"] = markdown_text
         environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
         return environment.get_template(f"{name}.j2").render(context)
 

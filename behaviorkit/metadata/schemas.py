@@ -1,12 +1,12 @@
 """Each config's columns as a JSON Schema, and as the tables in the docs."""
 
 import posixpath
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
+from behaviorkit.base.wording import markdown_text
 from behaviorkit.files.values import dtype
 from behaviorkit.metadata import texts
 from behaviorkit.metadata.columns import Shape
@@ -87,7 +87,9 @@ def page(task: str | None, configs: Sequence[Described], provenance: str) -> str
         first = group[0]
         parts += [
             f"## {', '.join(one.name for one in group)}",
-            (cell(first.row_description) + f" Key: {', '.join(map(_code, first.key))}." * bool(first.key)).strip(),
+            (
+                markdown_text(first.row_description) + f" Key: {', '.join(map(_code, first.key))}." * bool(first.key)
+            ).strip(),
             "\n".join(["| config | folder | rows |", "|---|---|---|", *map(_place, group)]),
             "\n".join([*heading, *_rows(first.columns, "", declared)]),
         ]
@@ -105,13 +107,11 @@ def _rows(shapes: Sequence[Shape], prefix: str, credited: bool) -> Iterator[str]
         declared = shape.declared
         kind = shape.type_name + (", or null" if declared and declared.nullable else "")
         source = "" if declared is None else "*publishers*" if declared.published else "this project"
-        yield f"| {_code(prefix + shape.name)} | {cell(kind)} | {cell(shape.explanation)} |" + f" {source} |" * credited
+        yield (
+            f"| {_code(prefix + shape.name)} | {markdown_text(kind)} | {markdown_text(shape.explanation)} |"
+            + f" {source} |" * credited
+        )
         yield from _rows(shape.fields, f"{prefix}{shape.name}{'[]' * shape.lists}.", credited)
-
-
-def cell(text: str) -> str:
-    """The text as it must be written to stay text in a Markdown table."""
-    return re.sub(r"([|<\[*\\])", r"\\\1", " ".join(text.split()))
 
 
 def _code(name: str) -> str:

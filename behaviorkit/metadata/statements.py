@@ -10,8 +10,11 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import yaml
+
 from behaviorkit.base.errors import InputError, unknown_name
-from behaviorkit.files.documents import as_list, parse_mapping
+from behaviorkit.base.wording import markdown_text
+from behaviorkit.files.documents import YamlLoader, as_list, parse_mapping
 from behaviorkit.files.opening import with_line_feeds
 from behaviorkit.metadata import texts
 from behaviorkit.repo.tree import Tree
@@ -71,7 +74,10 @@ def rai(tree: Tree, template: str, theirs: Mapping[str, Any], built_here: bool) 
     has_answers = any(parse_mapping(template, RAI).values())
     start = _HEADER + (_DRAFT_HEADER * (not built_here) if has_answers else template)
     statement = _known(_update(tree, RAI, template, given, start), RAI, REQUIRED, is_rai)
-    if not isinstance(statement.values.get("rai:hasSyntheticData", False), bool):
+    synthetic = str(statement.values.get("rai:hasSyntheticData", False)).lower()
+    if synthetic in ("yes", "no"):
+        statement.values["rai:hasSyntheticData"] = synthetic == "yes"
+    elif not isinstance(statement.values.get("rai:hasSyntheticData", False), bool):
         statement.warnings.append(f"{RAI}: NeurIPS needs rai:hasSyntheticData to be true or false.")
     for key in () if built_here else statement.unedited:
         statement.values[key] = as_draft(statement.values[key])
@@ -134,11 +140,12 @@ def as_date(value: Any) -> datetime.date | None:
 
 
 def _values(text: str, where: str) -> dict[str, Any]:
-    values = parse_mapping(text, where)
-    version = values.pop("format_version", FORMAT_VERSION)
-    if not isinstance(version, int) or version > FORMAT_VERSION:
+    # Every value of release.yaml is text, even a name such as 2024 or True.
+    values = parse_mapping(text, where, loader=yaml.BaseLoader if where.endswith(RELEASE) else YamlLoader)
+    version = str(values.pop("format_version", FORMAT_VERSION))
+    if not version.isdecimal() or int(version) > FORMAT_VERSION:
         raise InputError(f"{where}: format {version} is not one that this release reads. Upgrade behaviorbench.")
-    return {key: value for key, value in values.items() if key != _TRACKED and value not in (None, "")}
+    return {key: value for key, value in values.items() if key != _TRACKED and value not in (None, "", "null", "~")}
 
 
 def _update(tree: Tree, path: str, template: str, given: Mapping[str, Any], start: str) -> Statement:
@@ -166,12 +173,15 @@ def _update(tree: Tree, path: str, template: str, given: Mapping[str, Any], star
     return Statement(text, _values(text, where), warnings, frozenset(tracked.keys() & values.keys()))
 
 
-def rai_page(values: Mapping[str, Any], provenance: str) -> str:
+def rai_page(statement: Statement, provenance: str) -> str:
+    """What people wrote is Markdown. What a template gave is plain text, since it quotes names from anywhere."""
+    values = statement.values
     parts = [f"<!-- {texts.MARK} from {RAI}. Edit that file. -->\n# Responsible AI", provenance]
     for key in sorted(values, key=lambda key: [*REQUIRED, key].index(key)):
         words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key.partition(":")[2]).capitalize()
         value = values[key]
-        body = "\n".join(f"- {_prose(item)}" for item in value) if isinstance(value, list) else _prose(value)
+        items = [markdown_text(_prose(item)) if key in statement.unedited else _prose(item) for item in as_list(value)]
+        body = "\n".join(f"- {item}" for item in items) if isinstance(value, list) else items[0]
         parts += [f"## {REQUIRED.get(key, words)}", body]
     return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from behaviorkit.files.documents import YAML_LOADER
+from behaviorkit.files.documents import YamlLoader
 
 MARK = "Written by `behaviorbench describe`"
 """In every generated text file. A file of the same name without it is someone else's."""
@@ -55,12 +55,12 @@ def _dump(key: str, value: Any) -> str:
 
 def set_keys(text: str, values: Mapping[str, Any]) -> str:
     """YAML `text` with these top-level keys set. Comments and the spelling of other keys stay."""
-    before = yaml.load(text, YAML_LOADER) or {}
+    before = yaml.load(text, YamlLoader) or {}
     changes = {key: value for key, value in values.items() if key not in before or before[key] != value}
     if not changes:
         return text
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
-    root = yaml.compose(text, YAML_LOADER)
+    root = yaml.compose(text, YamlLoader)
     keys = [key for key, _ in root.value] if isinstance(root, yaml.MappingNode) else []
     starts = [key.start_mark.line for key in keys]
     for key, start, end in reversed(list(zip(keys, starts, [*starts[1:], len(lines)], strict=False))):
@@ -70,7 +70,7 @@ def set_keys(text: str, values: Mapping[str, Any]) -> str:
             lines[start:end] = [_dump(key.value, changes[key.value])]
     spliced = "".join(lines + [_dump(key, value) for key, value in changes.items() if key not in before])
     with suppress(yaml.YAMLError):
-        if yaml.load(spliced, YAML_LOADER) == before | changes:
+        if yaml.load(spliced, YamlLoader) == before | changes:
             return spliced
     # Flow style, an indented root or a shared anchor: the keys cannot be cut apart by lines.
     return "".join(_dump(key, value) for key, value in (before | changes).items())

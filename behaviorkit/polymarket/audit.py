@@ -68,12 +68,13 @@ def audit(tree: Tree, progress: Progress = silent) -> AuditResult:
     for name, task in TASKS.items():
         if found := next((one for one in configs if one.config.task == name and "test" in one.splits), None):
             progress(f"auditing {task.name}", 0, None)
-            tasks[name] = _audit_task(task, Timeline.of(task.form, Data(found, BENCHMARK, "test", task.id_column)))
+            data = Data(found, BENCHMARK, "test", task.id_column)
+            tasks[name] = _audit_task(task, Timeline.of(task.form, data))
     if not tasks:
         raise InputError(
             f"{tree.name} has no test split of {BENCHMARK.name}. Give a tree with splits, as `build` makes."
         )
-    return AuditResult(origin=tree.origin, tasks=tasks, version=__version__, format_version=FORMAT_VERSION)
+    return AuditResult(origin=data.origin, tasks=tasks, version=__version__, format_version=FORMAT_VERSION)
 
 
 def _audit_task(task: Task, line: Timeline) -> TaskAudit:

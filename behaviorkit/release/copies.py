@@ -8,11 +8,13 @@ import pyarrow as pa
 
 from behaviorkit.base.errors import FileError
 from behaviorkit.base.progress import Progress
+from behaviorkit.base.results import Origin
 from behaviorkit.files import tables
 from behaviorkit.files.opening import File
 from behaviorkit.files.writing import write_shards
 from behaviorkit.repo import names, settings
 from behaviorkit.repo.layout import Found
+from behaviorkit.repo.origin import mark
 from behaviorkit.repo.survey import FileFacts, Survey
 
 
@@ -29,9 +31,10 @@ def without_index(schema: pa.Schema) -> pa.Schema:
     return pa.schema(fields, {key: value for key, value in (schema.metadata or {}).items() if key != b"pandas"})
 
 
-def rewrite(file: FileFacts, root: Path) -> None:
+def rewrite(file: FileFacts, root: Path, origin: Origin) -> None:
     schema = without_index(file.schema)
-    [written] = write_shards(root, names.stem(file.path), schema, _batches(file, schema), shard_bytes=math.inf)
+    batches = _batches(file, schema)
+    [written] = write_shards(root, names.stem(file.path), schema, batches, shard_bytes=math.inf, footer=mark(origin))
     (root / written).rename(root / file.path)
 
 
@@ -50,7 +53,9 @@ def add_copies(survey: Survey, root: Path, progress: Progress) -> list[str]:
         for file in files:
             stem = _free_stem(survey, root, file.path)
             batches = (batch.cast(schema) for batch in _batches(file, wide))
-            written += write_shards(root, stem, schema, batches, found.config.table.distinct)
+            written += write_shards(
+                root, stem, schema, batches, found.config.table.distinct, footer=mark(survey.origin)
+            )
     return written
 
 

@@ -75,7 +75,7 @@ def fill(
     with output.writing(new.out):
         copy_files(source.tree, new.tree, source.files.keys() - {STAGED_RECORD, *rewritten}, progress)
         for path in rewritten:
-            copies.rewrite(source.files[path], new.tree.root)
+            copies.rewrite(source.files[path], new.tree.root, source.origin)
         added = copies.add_copies(source, new.tree.root, progress)
         # A release of a release must come out the same, so it goes on saying what was rewritten for the first.
         new.save_record(rewritten=sorted({*rewritten, *source.tree.json(STAGED_RECORD).get("rewritten", ())}))

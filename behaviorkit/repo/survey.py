@@ -21,6 +21,7 @@ from behaviorkit.base.results import Origin
 from behaviorkit.files import tables
 from behaviorkit.repo.inventory import Inventory
 from behaviorkit.repo.layout import Found, Paths, undeclared
+from behaviorkit.repo.origin import marked_origin
 from behaviorkit.repo.spec import Benchmark, Config
 from behaviorkit.repo.tree import BUILD_RECORD, Tree
 
@@ -238,9 +239,13 @@ def _convert(tree: Tree, file: FileFacts, scratch: Path) -> None:
 
 def _origin(tree: Tree, benchmark: Benchmark, files: Mapping[str, FileFacts]) -> tuple[Origin, Mapping[str, Any]]:
     """A record that cannot be read still shows that the tree was built here."""
-    if not benchmark.is_known or BUILD_RECORD not in files:
+    if not benchmark.is_known:
         return "published", {}
+    marked = marked_origin(file.footer.metadata for file in files.values() if file.footer)
+    if BUILD_RECORD not in files:
+        return marked, {}
+    origin: Origin = "simulated" if marked == "simulated" else "rebuilt"
     if not files[BUILD_RECORD].fault:
         with _noting_faults(files[BUILD_RECORD]):
-            return tree.origin, tree.record or {}
-    return "rebuilt", {}
+            return origin if marked == "simulated" else tree.origin_of(()), tree.record or {}
+    return origin, {}

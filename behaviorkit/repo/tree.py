@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +18,9 @@ from behaviorkit.base.hashing import sha256
 from behaviorkit.base.results import Origin
 from behaviorkit.files import documents, tables
 from behaviorkit.files.opening import File, require_encoding
+from behaviorkit.files.parquetfile import open_parquet
 from behaviorkit.repo import hub, names, settings
+from behaviorkit.repo.origin import marked_origin
 from behaviorkit.repo.settings import Settings
 
 BUILD_RECORD = "metadata/build.json"
@@ -199,11 +201,17 @@ class Tree:
             raise FileError(self.where(BUILD_RECORD), reason, "Upgrade behaviorbench.")
         return record
 
-    @property
-    def origin(self) -> Origin:
+    def origin_of(self, paths: Iterable[str]) -> Origin:
+        """What the build record says or, without one, the marks in these files."""
         if self.record is None:
-            return "published"
+            return marked_origin(self._footer(path) for path in paths if tables.is_parquet(path))
         return "simulated" if self.record.get("origin") == "simulated" else "rebuilt"
+
+    def _footer(self, path: str) -> dict[bytes, bytes] | None:
+        """A damaged file has none. Whoever reads its rows reports the damage."""
+        with suppress(FileError), open_parquet(self.peek(path)) as file:
+            return file.metadata.metadata
+        return None
 
     def table(self, path: str, peek: bool = False) -> tables.TableFile:
         headers = (header for pattern, header in self.settings.header.items() if settings.covers([pattern], path))

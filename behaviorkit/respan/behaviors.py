@@ -13,8 +13,8 @@ import yaml
 from behaviorkit import files
 from behaviorkit.base.errors import InputError
 from behaviorkit.files.documents import parse_json, parse_yaml
-from behaviorkit.respan.calls import typed
-from behaviorkit.respan.messages import Unreadable, text
+from behaviorkit.respan.metadata import typed
+from behaviorkit.respan.records import Unreadable, text
 from behaviorkit.respan.spec import ABSENT, METADATA, NOT_OBSERVABLE, PRESENT
 from behaviorkit.respan.traces import Trace, digest, language_code
 

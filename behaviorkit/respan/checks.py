@@ -15,7 +15,7 @@ from behaviorkit.repo.layout import Found
 from behaviorkit.repo.spec import Config
 from behaviorkit.repo.tree import BUILD_RECORD
 from behaviorkit.respan.detectors import CREDENTIALS, SIGNED_URLS
-from behaviorkit.respan.messages import is_json
+from behaviorkit.respan.records import is_json
 from behaviorkit.respan.scanning import is_ours
 from behaviorkit.respan.spec import CONFIG, STATS
 

@@ -9,9 +9,8 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.base.progress import Progress, silent
 from behaviorkit.files import Broken, File
-from behaviorkit.respan import logs, traces
-from behaviorkit.respan.calls import MESSAGE_KEYS, first, read_calls
-from behaviorkit.respan.messages import Unreadable, text
+from behaviorkit.respan import formats, logs, traces
+from behaviorkit.respan.records import Unreadable, first, text
 
 
 @dataclass(frozen=True)
@@ -39,14 +38,13 @@ class Imported:
 
 def import_logs(paths: Sequence[Path], out: Path, options: Options, progress: Progress = silent) -> Imported:
     _require_options(out, options)
-    files = logs.list_files(paths, out)
-    keys = (options.messages_key,) if options.messages_key else MESSAGE_KEYS
+    files = [File(path, options.encoding) for path in logs.list_files(paths, out)]
     result, seen = Imported(), set[str]()
     with output.whole_file(out) as scratch, scratch.open("wb") as file:
-        for entry in logs.read([File(path, options.encoding) for path in files], keys, result.notes, progress):
+        for entry in logs.read(files, options.messages_key, result.notes, progress):
             result.records += 1
             try:
-                for trace in _traces(entry, keys, options, seen, result.notes):
+                for trace in _traces(entry, options, seen, result.notes):
                     file.write(traces.line(trace))
                     result.traces += 1
             except Unreadable as fault:
@@ -73,14 +71,12 @@ def _require_options(out: Path, options: Options) -> None:
         raise InputError(f"--language: {fault}.") from None
 
 
-def _traces(
-    entry: logs.Entry, keys: tuple[str, ...], options: Options, seen: set[str], notes: Counter[str]
-) -> Iterator[traces.Trace]:
+def _traces(entry: logs.Entry, options: Options, seen: set[str], notes: Counter[str]) -> Iterator[traces.Trace]:
     record = entry.record
     if isinstance(record, Broken):
         raise Unreadable(record.reason)
     changes: Counter[str] = Counter()
-    calls = read_calls(record, keys, changes)
+    calls = formats.recognise(record, options.messages_key).read(record, options.messages_key, changes)
     stated = options.language or text(first(record, ("language",)))
     language = traces.language_code(stated or "en")
     run = traces.digest(calls.messages, calls.metadata, calls.id)

@@ -8,13 +8,17 @@ from pathlib import Path
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress
 from behaviorkit.files import Broken, File, fold, open_rows
-from behaviorkit.respan.calls import REQUEST_KEYS, RESPONSE_KEYS, Record, first
+from behaviorkit.files.archive import json_members
+from behaviorkit.respan import formats
+from behaviorkit.respan.formats.chat import REQUEST_KEYS, message_keys
+from behaviorkit.respan.records import Record, as_object, first
 from behaviorkit.respan.spec import METADATA
 
-_ENDINGS = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".parquet"}
+_ENDINGS = {".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".parquet", ".traj", ".eval"}
 _RUN_IDS = ("conversation_id", "session_id", "thread_id", "run_id")
 _NAMES = (
-    *(*REQUEST_KEYS, *RESPONSE_KEYS, *_RUN_IDS),
+    *(key for one in formats.FORMATS for key in one.keys),
+    *_RUN_IDS,
     *("role", "content", "language", "metadata", "tools", "custom_id"),
     *(column.name for column in METADATA),
 )
@@ -44,12 +48,23 @@ def list_files(logs: Sequence[Path], out: Path) -> list[Path]:
     return files
 
 
-def read(files: Sequence[File], keys: tuple[str, ...], notes: Counter[str], progress: Progress) -> Iterator[Entry]:
+def read(files: Sequence[File], messages_key: str | None, notes: Counter[str], progress: Progress) -> Iterator[Entry]:
+    """The records of all files, with each one that holds others split into those."""
+    for entry in _joined(files, message_keys(messages_key), notes, progress):
+        if isinstance(entry.record, Broken):
+            yield entry
+            continue
+        inside = formats.recognise(entry.record, messages_key).split(entry.record, notes)
+        for number, record in enumerate(inside, 1):
+            yield Entry(entry.path, entry.place + f", part {number}" * (len(inside) > 1), record)
+
+
+def _joined(files: Sequence[File], keys: tuple[str, ...], notes: Counter[str], progress: Progress) -> Iterator[Entry]:
     """`keys` may hold a record's messages. The Batch API's requests and responses are joined by custom_id."""
     halves: dict[tuple[str, bool], tuple[Entry, Record]] = {}
     for done, file in enumerate(files):
         progress("Importing", done, len(files))
-        for entry in _entries(file, keys):
+        for entry in _archived(file) if file.path.suffix.lower() == ".eval" else _entries(file, keys):
             record = entry.record
             if isinstance(record, Broken) or not _is_batch_half(record, keys):
                 yield entry
@@ -69,6 +84,14 @@ def read(files: Sequence[File], keys: tuple[str, ...], notes: Counter[str], prog
 def _is_batch_half(record: Record, keys: tuple[str, ...]) -> bool:
     whole = record.keys() & {"request", *keys} or ("body" in record) == ("response" in record)
     return "custom_id" in record and not whole
+
+
+def _archived(log: File) -> Iterator[Entry]:
+    """Each sample of a .eval file, as a log of its own in Inspect's JSON form."""
+    headers = dict(json_members(log, ("header.json", "_journal/start.json").__contains__))
+    run: object = next((as_object(header).get("eval") for header in headers.values()), {})
+    for name, sample in json_members(log, lambda name: name.startswith("samples/") and name.endswith(".json")):
+        yield Entry(log.path, name, {"eval": run, "samples": [sample]})
 
 
 def _entries(log: File, keys: tuple[str, ...]) -> Iterator[Entry]:

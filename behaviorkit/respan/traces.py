@@ -10,8 +10,9 @@ from typing import Any
 
 from behaviorkit import files
 from behaviorkit.base.errors import InputError
-from behaviorkit.respan.calls import read_metadata
-from behaviorkit.respan.messages import Unreadable, decoded, read_message, read_messages, text
+from behaviorkit.respan.messages import read_message, read_messages
+from behaviorkit.respan.metadata import read_metadata
+from behaviorkit.respan.records import Unreadable, decoded, text
 from behaviorkit.respan.spec import TRACE
 
 FORMAT_VERSION = 1

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from behaviorkit.files.writing import write_shards
+from behaviorkit.repo.origin import mark
 from behaviorkit.respan.spec import CELLS, CORE, MULTILINGUAL
 from behaviorkit.respan.traces import Trace
 from behaviorkit.respan.voting import Pair
@@ -37,4 +38,4 @@ def write_split(folder: Path, suite: str, traces: Sequence[Trace], kept: Sequenc
         pa.Table.from_pylist([row(pair) for pair in pairs[start : start + _BATCH_ROWS]], CELLS.schema)
         for start in range(0, len(pairs), _BATCH_ROWS)
     )
-    return write_shards(folder, suite, CELLS.schema, batches, CELLS.distinct)
+    return write_shards(folder, suite, CELLS.schema, batches, CELLS.distinct, footer=mark("rebuilt"))

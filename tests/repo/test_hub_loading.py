@@ -53,7 +53,7 @@ def test_a_hub_tree_answers_as_the_same_folder_does(hub, tmp_path):
         for recursive in (False, True):
             assert remote.paths(folder, recursive) == local.paths(folder, recursive)
     assert inventory(remote).declared == inventory(local).declared
-    assert (remote.exists("docs"), remote.exists("absent"), remote.origin) == (False, False, "published")
+    assert (remote.exists("docs"), remote.exists("absent"), remote.origin_of([])) == (False, False, "published")
     assert hub.fetched() == set()
     for path in local.paths():
         assert (remote.size(path), remote.sha256(path)) == (local.size(path), local.sha256(path))

@@ -71,6 +71,6 @@ def test_damaged_json_lines_are_named(tmp_path, monkeypatch, content, said):
 
 
 def test_a_record_from_a_later_release_is_refused(tmp_path):
-    assert tree_of(tmp_path, {}).origin == "published"
+    assert tree_of(tmp_path, {}).origin_of([]) == "published"
     with pytest.raises(InputError, match="Upgrade"):
-        _ = tree_of(tmp_path, {"metadata/build.json": b'{"format_version": 99}'}).origin
+        _ = tree_of(tmp_path, {"metadata/build.json": b'{"format_version": 99}'}).origin_of([])

@@ -108,6 +108,14 @@ def _color(place: int) -> str:
 
 
 def _url(chart: Any) -> str:
-    styled = chart.configure_view(stroke=None).configure_axis(labelFontSize=12, titleFontSize=12, gridColor="#e9ecf0")
+    styled = (
+        chart.configure(font="Liberation Sans, Arial, sans-serif")
+        .configure_view(stroke=None)
+        .configure_axis(labelFontSize=12, titleFontSize=12, gridColor="#e9ecf0")
+    )
+    # Text is measured here and drawn by the reader's browser, whose font may be wider.
+    styled = styled.configure_legend(columnPadding=45).properties(
+        padding={"left": 45, "right": 45, "top": 5, "bottom": 5}
+    )
     svg = require("vl_convert", "report").vegalite_to_svg(styled.to_dict(validate=False), allowed_base_urls=[])
     return "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()

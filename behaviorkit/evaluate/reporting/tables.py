@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from behaviorkit.base.wording import markdown_text
 from behaviorkit.evaluate import wording
 from behaviorkit.evaluate.metrics import Metric
 from behaviorkit.evaluate.reporting.boards import Board, Entry
@@ -165,7 +166,7 @@ def _figure(estimate: Estimate, sign: str = "") -> Figure:
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|&~$#!])", r"\\\1", wording.printable(" ".join(text.split())))
+    return markdown_text(wording.printable(" ".join(text.split())))
 
 
 def _latex(text: str) -> str:

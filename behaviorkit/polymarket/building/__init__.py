@@ -17,12 +17,10 @@ from behaviorkit.polymarket.building import pipeline, profiles, record, runner
 from behaviorkit.polymarket.building.options import DEFAULT_MEMORY, TASKS, Options, Resources
 from behaviorkit.polymarket.publishing import PUBLICATION
 from behaviorkit.polymarket.sources import ReadOptions
+from behaviorkit.polymarket.sources.files import BAD_ROWS
 from behaviorkit.repo.tree import BUILD_RECORD, Source
 
 __all__ = ["ReadOptions", "build"]
-
-BAD_ROWS = "bad_rows.jsonl"
-"""At the root, from where no release ships it."""
 
 
 def build(
@@ -61,7 +59,10 @@ def build(
     )
     resources = Resources.of(threads, memory)
     reading = reading or ReadOptions()
-    fill_files, market_files = sources.list_files(_paths(fills)), sources.list_files(_paths(markets)) if markets else []
+    fill_files = sources.list_files(_paths(fills), Path(out))
+    if wallet_list is not None:  # it may lie beside the fills
+        fill_files = [path for path in fill_files if path.resolve() != Path(wallet_list).resolve()] or fill_files
+    market_files = sources.list_files(_paths(markets), Path(out)) if markets else []
     if scheduler:  # a worker has a working directory of its own
         fill_files, market_files = ([path.absolute() for path in paths] for paths in (fill_files, market_files))
     listed = None if wallet_list is None else sources.read_wallet_list(Path(wallet_list), reading)

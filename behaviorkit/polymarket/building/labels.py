@@ -93,16 +93,16 @@ def label(
 
 
 def _count_fills(db: duckdb.DuckDBPyConnection) -> dict[str, Any]:
-    [(fills, others, first, last, volume)] = db.sql(
-        "SELECT count(outcome), count(*) - count(outcome), min(clock), max(clock), sum(2 * shares::DOUBLE + usdc) "
-        "FROM fills"
+    [(fills, others, equal, first, last, volume)] = db.sql(
+        "SELECT count(outcome), count(*) - count(outcome), count(*) FILTER (is_equal_row), min(clock), max(clock), "
+        "sum(2 * shares::DOUBLE + usdc) FROM fills"
     ).fetchall()
     if fills + others and not 0 <= first <= last < 1 << scans.CLOCK_BITS:
         odd = first if first < 0 else last
         raise InputError(f"The input has a fill at {odd}, which is no block number or Unix time. Check that column.")
     if (volume or 0) > _MOST:
         raise InputError("The input's amounts add up to trillions of shares. Check that they are not in millionths.")
-    return {"fills": fills, "splits_and_merges": others, "first_block": first, "last_block": last}
+    return {"fills": fills, "splits_and_merges": others, "equal_rows": equal, "first_block": first, "last_block": last}
 
 
 def _replay(moves: Rows) -> tuple[Rows, pa.Table, int]:

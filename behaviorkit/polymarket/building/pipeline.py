@@ -67,7 +67,7 @@ def run(
             parts = list(_with_profiles(writer, context, files[task], runner.work, built.profiles))
         rows = [shard["rows"][task] for shard in shards]
         jobs += writing.jobs(context, parts, rows, drawn[task]["samples"], task in options.jsonl)
-    written = runner.map("Writing tables", writing.write, [(job,) for job in jobs])
+    written = runner.map("Writing tables", writing.write, [(job, inputs.origin) for job in jobs])
     built.files, built.rows = writing.name_files(part for parts in written for part in parts)
     return built
 

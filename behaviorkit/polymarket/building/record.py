@@ -27,6 +27,7 @@ def make(built: Built, options: Options, listed: bool, pseudonymized: bool) -> d
         "rows_read": inputs.rows_read,
         "fills": total("fills"),
         "splits_and_merges": total("splits_and_merges"),
+        "equal_rows_kept": total("equal_rows"),
         "trades": total("rows", "trade"),
         "sells": total("sells"),
         "unbacked_sells": total("unbacked"),
@@ -49,7 +50,7 @@ def make(built: Built, options: Options, listed: bool, pseudonymized: bool) -> d
     return {
         "format_version": FORMAT_VERSION,
         "generator": f"behaviorbench {__version__}",
-        "origin": "simulated" if inputs.simulated else "rebuilt",
+        "origin": inputs.origin,
         "clock": inputs.clock,
         "options": {
             **asdict(options),

@@ -11,10 +11,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from behaviorkit.base.results import Origin
 from behaviorkit.files.writing import ShardWriter, shard_name
 from behaviorkit.polymarket.building import tables
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.spec import BENCHMARK, SPLITS
+from behaviorkit.repo.origin import mark
 
 FILE_ROWS = 2_000_000
 PROMPT_FILE_ROWS = 400_000
@@ -57,7 +59,7 @@ def _runs(shards: Sequence[tables.Shard], sizes: Sequence[int], limit: int) -> I
     return runs.values()
 
 
-def write(attempt: Attempt, job: Job) -> list[dict[str, Any]]:
+def write(attempt: Attempt, job: Job, origin: Origin) -> list[dict[str, Any]]:
     """Gives each file written: its config, split, rows, and path by ending."""
     writers: dict[tuple[str, str], ShardWriter] = {}
     with ExitStack() as stack:
@@ -67,7 +69,9 @@ def write(attempt: Attempt, job: Job) -> list[dict[str, Any]]:
                 schema = table.schema
                 if (config, split) not in writers:
                     name = _namer(attempt.folder, f"{config}-{split}")
-                    writers[config, split] = stack.enter_context(ShardWriter(name, schema, table.distinct))
+                    writers[config, split] = stack.enter_context(
+                        ShardWriter(name, schema, table.distinct, footer=mark(origin))
+                    )
                 writers[config, split].write(pa.table([columns[name] for name in schema.names], schema=schema))
     return [
         {

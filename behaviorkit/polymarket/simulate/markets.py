@@ -55,12 +55,14 @@ def draw_markets(rng: np.random.Generator, scale: float) -> Markets:
     weights *= (TOPIC_SHARES / np.bincount(topic, weights))[topic]
     words = random.Random(int(rng.integers(2**63)))
     tokens = [str(words.randrange(10**77, 2**256)) for _ in range(2 * count)]
+    # A small simulation has few markets. In a shorter time they still overlap, as do a wallet's positions in them.
+    days = min(round(800 * scale**0.4), 365)
     return Markets(
         table=_gamma_rows(words, topics, sizes, tokens),
         tokens=pa.array(tokens),
         event=event,
         popularity=np.cumsum(weights),
-        opens=(_FIRST_BLOCK + rng.integers(0, 365 * _DAY, len(topics)))[event],
+        opens=(_FIRST_BLOCK + rng.integers(0, days * _DAY, len(topics)))[event],
         lasts=rng.integers(2 * _DAY, 60 * _DAY, len(topics))[event],
         path=rng.normal([-0.4, 0, 0, 12], [1.1, 1.2, 0.3, 4], (count, 4)).T,
     )

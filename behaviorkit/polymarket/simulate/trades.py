@@ -123,8 +123,8 @@ def _elapsed(rng: np.random.Generator, positions: _Positions) -> np.ndarray:
     total, count = positions.length.sum(), len(positions.first)
     clock = np.cumsum(rng.exponential(size=total) * (rng.random(total) > _IN_SAME_BLOCK))
     clock -= positions.each_trade(clock[positions.first])
-    start = rng.random(count)
-    pace = (1 - start) * rng.random(count) ** 2 / (clock[positions.last] + 1)
+    start = rng.random(count) ** 2
+    pace = (1 - start) * rng.random(count) ** 0.5 / (clock[positions.last] + 1)
     return positions.each_trade(start) + clock * positions.each_trade(pace)
 
 

@@ -12,12 +12,14 @@ import pyarrow.compute as pc
 from behaviorkit.files import numbers, times
 from behaviorkit.files.numbers import matches
 from behaviorkit.files.rows import as_text, text_array
+from behaviorkit.polymarket.sources import units
 from behaviorkit.polymarket.sources.options import ReadOptions
 
 MAX_AMOUNT = 10**15
 """In millionths: a billion shares or dollars in one fill."""
 ROUNDED = r"^\d([.,]\d+)?[eE]\+?\d+$"
 NOTHING = ("", "-", "na", "n/a", "#n/a", "nan", "none", "null", "<na>")
+_NAME_THE_MARK = 'Pass --decimal-mark "," or --decimal-mark "."'
 _SPREADSHEET = "which a spreadsheet has rounded. Export the file again, with this column as text"
 
 
@@ -57,12 +59,17 @@ class Coded:
         return self.values.take(self.codes)
 
 
+class AmbiguousError(ValueError):
+    """A whole file can be read in two ways. Whoever catches this knows which file it is."""
+
+
 @dataclass
 class Style:
     """What a file has shown of itself so far."""
 
     decimal_mark: str | None
     date_order: str | None
+    divisors: units.Divisors | None = None
     notes: set[str] = field(default_factory=set)
     """Warnings, each worded to follow the file's name."""
 
@@ -80,6 +87,9 @@ class Cells:
 
     def has(self, name: str) -> bool:
         return name in self._names
+
+    def their_name(self, name: str) -> str:
+        return self._names.get(name, name)
 
     def drop(self, rows: np.ndarray, reason: str) -> None:
         if count := int((rows & self.live).sum()):
@@ -99,7 +109,7 @@ class Cells:
             _, name, why = self._faults[at]
             value = texts[name][row].as_py()
             shown = f'"{value[:90]}{"..." * (len(value) > 90)}", {why}' if value else "empty"
-            yield row, f"{self._names.get(name, name)} is {shown}"
+            yield row, f"{self.their_name(name)} is {shown}"
 
     def _column(self, name: str) -> pa.Array:
         column = self._table[self._names[name]]
@@ -173,26 +183,70 @@ class Cells:
             return column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         return None
 
-    def numbers(self, *names: str, needed: Sequence[np.ndarray | bool] = ()) -> list[np.ndarray]:
-        """Columns that share a decimal mark. In a row where a column is not `needed`, what is no number is NaN."""
-        found = {name: self._native(name) for name in names}
+    def amounts(
+        self, shares: str, usdc: str, price: str = "", needed: Sequence[np.ndarray | bool] = (True, True, False)
+    ) -> list[np.ndarray]:
+        """The shares, the USDC and the price. In a row where one is not `needed`, what is no number is NaN."""
+        names = (shares, usdc, price)
+        columns = self._numbers(names, needed)
+        divisors = self.style.divisors or self._divisors(columns[0][self.live], columns[1][self.live], names)
+        if self.live.any():
+            self.style.divisors = divisors
+        for at, (name, rows, divisor) in enumerate(zip(names, needed, (*divisors, 1), strict=True)):
+            values = columns[at] / divisor
+            self.refuse((values < 0) & rows, name, "below zero")
+            self.refuse((values > MAX_AMOUNT / 1e6) & rows, name, "over the limit of a billion")
+            columns[at] = np.where((values >= 0) & (values <= MAX_AMOUNT / 1e6), values, np.nan)
+        return columns
+
+    def _divisors(self, shares: np.ndarray, usdc: np.ndarray, names: Sequence[str]) -> units.Divisors:
+        stated = self.options.amounts
+        found = units.Divisors() if stated == units.WHOLE else units.divisors(shares, usdc, stated is not None)
+        suspects = [self.their_name(name) for name, divisor in zip(names, found, strict=False) if divisor > 1]
+        if suspects and stated is None:
+            raise AmbiguousError(
+                f"the amounts in {' and '.join(suspects)} look like millionths, as the chain counts them. If they are, "
+                "pass --amounts millionths. If they are whole shares and USDC, pass --amounts whole."
+            )
+        if stated == units.MILLIONTHS and not suspects and len(shares):
+            self.style.notes.add("the amounts cannot be millionths, and were read as whole shares and USDC")
+        return found
+
+    def _numbers(self, names: Sequence[str], needed: Sequence[np.ndarray | bool]) -> list[np.ndarray]:
+        """Columns that share a decimal mark. One that the file lacks is all NaN."""
+        found = {name: self._native(name) if self.has(name) else np.full(self.size, np.nan) for name in names}
         texts = {name: self.text(name) for name, values in found.items() if values is None}
+        if self.style.decimal_mark is None:
+            self._doubt_a_lone_comma(texts)
         self.style.decimal_mark = mark = self.style.decimal_mark or numbers.decimal_mark(texts.values())
         columns = []
-        for name, rows in zip(names, needed or [True] * len(names), strict=True):
+        for name, rows in zip(names, needed, strict=True):
             values = numbers.numbers(texts[name], mark) if name in texts else found[name]
             assert values is not None
             if (unread := ~np.isfinite(values) & rows).any():
                 if name in texts and mark is None:
-                    why = (
-                        'where the comma may mark decimals or thousands. Pass --decimal-mark "," or --decimal-mark "."'
-                    )
+                    why = f"where the comma may mark decimals or thousands. {_NAME_THE_MARK}"
                     self.refuse(unread & numbers.could_be_either(texts[name]), name, why)
+                if name in texts and mark != ",":
+                    is_decimal = np.isfinite(numbers.numbers(texts[name], ","))
+                    self.refuse(unread & is_decimal, name, "with a decimal comma, where other numbers have a point")
                 self.refuse(unread, name, "not a number")
-            self.refuse((values < 0) & rows, name, "below zero")
-            self.refuse((values > MAX_AMOUNT / 1e6) & rows, name, "over the limit of a billion")
-            columns.append(np.where((values >= 0) & (values <= MAX_AMOUNT / 1e6), values, np.nan))
+            columns.append(values)
         return columns
+
+    def _doubt_a_lone_comma(self, texts: Mapping[str, pa.Array]) -> None:
+        """One comma may be a slip, so it never decides how other numbers are read, and it is always mentioned."""
+        commas = {name: pc.match_substring(text, ",") for name, text in texts.items()}
+        if sum(flags.true_count for flags in commas.values()) != 1:
+            return
+        [(name, rows)] = [(name, flags.to_numpy(False)) for name, flags in commas.items() if flags.true_count]
+        mark = numbers.decimal_mark(texts.values())
+        if mark == "," and any(numbers.could_be_either(text).any() for text in texts.values()):
+            self.refuse(rows, name, f"the only comma, and it would make 1.234 mean 1234 in this file. {_NAME_THE_MARK}")
+            self.style.decimal_mark = "."
+        elif self.size > 1 and np.isfinite(value := numbers.numbers(texts[name].filter(rows), mark)[0]):
+            cell = texts[name].filter(rows)[0].as_py()
+            self.style.notes.add(f'{self.their_name(name)} "{cell}" has the only comma, and was read as {value:.12g}')
 
     def block(self) -> np.ndarray:
         return self.whole("block_number", most=int(times.LATEST))

@@ -11,25 +11,34 @@ from behaviorkit.files import fold, open_rows, read_json, read_records, read_tex
 from behaviorkit.files.opening import File
 from behaviorkit.files.rows import as_text
 from behaviorkit.polymarket.sources.options import ReadOptions
+from behaviorkit.repo.tree import BUILD_RECORD
 
 _NOT_DATA = re.compile(
     r"^(\.|~\$|__MACOSX$|__pycache__$|_SUCCESS$|_(common_)?metadata$|readme\b|licen[sc]e\b|thumbs\.db$|desktop\.ini$)"
     r"|\.(md|py|ipynb|sh|log|crc|png|jpe?g|pdf|ya?ml|toml)$",
     re.IGNORECASE,
 )
+BAD_ROWS = "bad_rows.jsonl"
+"""At the root of a built tree, from where no release ships it."""
+_WRITTEN = ("dataset", "benchmark", "metadata", "docs", "croissant.json", BAD_ROWS)
 _WALLET_COLUMNS = ("wallet", "wallets", "wallet_address", "proxyWallet", "address", "addresses", "user", "maker")
 ADDRESS = re.compile(r"0x[0-9a-f]{40}")
 
 
-def list_files(paths: Sequence[Path]) -> list[Path]:
-    """The files that are named and the data files in the folders that are, each once, in the order of their paths."""
+def list_files(paths: Sequence[Path], out: Path | None = None) -> list[Path]:
+    """The files that are named and the data files in the folders that are, each once, in the order of their paths.
+
+    A built tree inside a folder is passed over. So is what a build writes in `out`, and naming that is an error.
+    """
     if not paths:
         raise InputError("No input was given. Name files or folders of fills.")
     found: dict[Path, Path] = {}
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the path.")
-        files = list(_walk(path)) if path.is_dir() else [path]
+        if _is_output(path, out):
+            raise InputError(f"{path} is a part of {out}, which this build replaces. Choose another --out.")
+        files = list(_walk(path, out)) if path.is_dir() else [path]
         if not files:
             raise InputError(f"{path}: the folder is empty, or holds no data files. Check the path.")
         for file in files:
@@ -37,7 +46,11 @@ def list_files(paths: Sequence[Path]) -> list[Path]:
     return [found[key] for key in sorted(found)]
 
 
-def _walk(folder: Path) -> Iterator[Path]:
+def _is_output(path: Path, out: Path | None) -> bool:
+    return out is not None and any(path.resolve().is_relative_to(out.resolve() / name) for name in _WRITTEN)
+
+
+def _walk(folder: Path, out: Path | None) -> Iterator[Path]:
     def refuse(error: OSError) -> None:
         raise InputError(f"{error.filename}: {error.strerror}. Check its permissions.")
 
@@ -48,9 +61,10 @@ def _walk(folder: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(os.path.realpath(parent))
-        folders[:] = sorted(name for name in folders if not _NOT_DATA.search(name))
+        inside = (Path(parent, name) for name in sorted(folders) if not _NOT_DATA.search(name))
+        folders[:] = [one.name for one in inside if not (_is_output(one, out) or os.path.isfile(one / BUILD_RECORD))]
         paths = (Path(parent, name) for name in sorted(files) if not _NOT_DATA.search(name))
-        yield from (path for path in paths if not _is_record(path))
+        yield from (path for path in paths if not (_is_record(path) or _is_output(path, out)))
 
 
 def _is_record(path: Path) -> bool:

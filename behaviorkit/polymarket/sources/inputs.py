@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.output import whole_file
+from behaviorkit.base.results import Origin
 from behaviorkit.files.rows import text_array
 from behaviorkit.polymarket.sources.files import list_files
 from behaviorkit.polymarket.sources.layout import Market, Mention
@@ -32,7 +33,7 @@ _DROP_WARNINGS = {
 @dataclass(frozen=True)
 class Inputs:
     clock: str
-    simulated: bool
+    origin: Origin
     parts: list[str]
     markets: Path
     places: Path
@@ -100,7 +101,7 @@ def resolve(reports: Sequence[FileReport], market_files: Sequence[Path], out: Pa
     described = ("name", "role", "layout", "bytes", "sha256")
     return Inputs(
         clock=next(iter(clocks)),
-        simulated=any(report.simulated for report in reports),
+        origin="simulated" if any(report.simulated for report in reports) else "rebuilt",
         parts=[part for report in fills for part in report.parts],
         markets=out / "markets.parquet",
         places=out / "places.parquet",

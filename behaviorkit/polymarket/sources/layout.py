@@ -100,7 +100,7 @@ class Layout:
     markets: Callable[[Mapping[str, str]], Iterable[Market]] | None = None
     """Given a row. It raises ValueError, with the reason, for a bad one."""
     paged: bool = False
-    """Whether identical rows in one file come from overlapping pages, and not from separate fills."""
+    """Whether a file may hold overlapping pages, and so the same fill more than once."""
     page_limits: tuple[int, ...] = ()
     """Row counts at which a download that did not page to the end would stop."""
 

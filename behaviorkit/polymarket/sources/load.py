@@ -15,21 +15,21 @@ _ROWS = """
 """
 _SAME = "wallet, tx, market, outcome, kind, shares, worth, clock"
 
-# A log is one fill. Without a log index, identical rows are numbered within their file (in API pages they are all
-# the first), and each number counts once. The logs count as one more file, so a fill with and without its index is one.
+# A log is one fill. Without a log index, equal rows are numbered within their run of a file (see equal_rows.py), and
+# each number counts once. The logs count as one more file, so a fill with and without its index is one.
 _ONCE = f"""
     WITH rows AS ({_ROWS}),
     logs AS (
-        SELECT * REPLACE (-1 AS file) FROM rows WHERE log_index IS NOT NULL
+        SELECT * REPLACE (-1 AS file, 0 AS run) FROM rows WHERE log_index IS NOT NULL
         QUALIFY row_number() OVER (PARTITION BY wallet, tx, log_index ORDER BY {_SAME}) = 1
     ),
     numbered AS (
-        SELECT *, CASE WHEN paged THEN 1 ELSE row_number() OVER (PARTITION BY {_SAME}, file) END AS copy
+        SELECT *, row_number() OVER (PARTITION BY {_SAME}, file, run) AS copy
         FROM (FROM logs UNION ALL FROM rows WHERE log_index IS NULL)
     )
-    SELECT {_COLUMNS} FROM numbered
+    SELECT {_COLUMNS}, paged AND copy > 1 AS is_equal_row FROM numbered
     QUALIFY row_number() OVER (
-        PARTITION BY {_SAME}, copy ORDER BY log_index NULLS LAST, usdc = worth, usdc, resting NULLS LAST
+        PARTITION BY {_SAME}, copy ORDER BY log_index NULLS LAST, usdc = worth, usdc, resting NULLS LAST, paged
     ) = 1
 """
 
@@ -38,7 +38,7 @@ def load_fills(db: duckdb.DuckDBPyConnection, inputs: Inputs, first: str, last: 
     """Create the table `fills` for the wallets from `first` to `last`. Return the rows dropped, by reason."""
     places = literal_paths([str(inputs.places)])
     values = {"parts": literal_paths(inputs.parts), "places": places, "first": first, "last": last}
-    db.execute(f"CREATE OR REPLACE TABLE fills AS SELECT {_COLUMNS} FROM ({_ROWS})", values)
+    db.execute(f"CREATE OR REPLACE TABLE fills AS SELECT {_COLUMNS}, false AS is_equal_row FROM ({_ROWS})", values)
     # Most inputs repeat nothing, which is far cheaper to see than to mend.
     alike = "count(DISTINCT hash(wallet, tx, market, outcome, kind, shares))" if inputs.unlogged else "count(*)"
     logs = "count(DISTINCT hash(tx, log_index)) FILTER (log_index IS NOT NULL)"

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.files.opening import require_encoding
+from behaviorkit.polymarket.sources.units import UNITS
 
+KEEP, DROP = "keep", "drop"
 _HEX = re.compile(r"(?:0x)?([0-9a-f]{40,})", re.IGNORECASE)
 
 
@@ -26,6 +28,12 @@ class ReadOptions:
     """dmy or mdy, for files whose own dates do not show which."""
     encoding: str | None = None
     """The encoding of text files that are not in Unicode, such as cp1250."""
+    market_from_name: bool = False
+    """Take the market of a file that has no column for it from the file's name."""
+    amounts: str | None = None
+    """whole or millionths, for files whose amounts look like millionths."""
+    equal_rows: str | None = None
+    """keep or drop, for all the equal rows of each Data API dump."""
 
     def __post_init__(self) -> None:
         require_encoding(self.encoding)
@@ -33,6 +41,10 @@ class ReadOptions:
             raise InputError(f'--decimal-mark is "{self.decimal_mark}". Pass "." or ",".')
         if self.date_order not in (None, "dmy", "mdy"):
             raise InputError(f'--date-order is "{self.date_order}". Pass dmy or mdy.')
+        if self.amounts not in (None, *UNITS):
+            raise InputError(f'--amounts is "{self.amounts}". Pass whole or millionths.')
+        if self.equal_rows not in (None, KEEP, DROP):
+            raise InputError(f'--equal-rows is "{self.equal_rows}". Pass keep or drop.')
         if self.wallet is not None and not re.fullmatch(r"[\w.:@-]+", self.wallet.strip()):
             raise InputError(f'--wallet is "{self.wallet}". Pass one address, as in 0x1a2b...')
 

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from behaviorkit.polymarket.sources.cells import Coded
+from behaviorkit.polymarket.sources.equal_rows import EqualRows, Runs
 from behaviorkit.polymarket.sources.layout import EXCHANGES, Fills
-from behaviorkit.polymarket.sources.options import ReadOptions
+from behaviorkit.polymarket.sources.options import KEEP, ReadOptions
 
 PART_ROWS = 1 << 19
 _GROUP_ROWS = 1 << 14
@@ -30,7 +31,9 @@ class PartWriter:
         self.mentions: list[str] = []
         self.ends: set[str] = set()
         """The first and last wallet of each part."""
+        self.equal = EqualRows()
         self._out, self._number, self._paged, self._options = out, number, paged, options
+        self._runs = Runs(options.equal_rows if paged else KEEP)
         self._wallets: list[Coded] = []
         self._tables: list[pa.Table] = []
         self._texts: list[pa.Table] = []
@@ -41,7 +44,7 @@ class PartWriter:
         return coded.map(lambda values: pa.array([self._options.hide(one, digits) for one in values.to_pylist()]))
 
     def add(self, fills: Fills, live: np.ndarray) -> None:
-        size = int(live.sum())
+        size, runs = int(live.sum()), self._runs.of(fills.clock)
         if not size:
             return
         if size + sum(map(len, self._tables)) > PART_ROWS:
@@ -62,6 +65,7 @@ class PartWriter:
             "log_index": pa.array(logs, mask=logs < 0),
             "tx": tx if self._options.key is None else self._hide(Coded.of(tx), 64).plain(),
             "quoted": pa.nulls(size, pa.int64()) if fills.quoted is None else fills.quoted[live],
+            "run": runs[live],
             "resting": pa.nulls(size, pa.bool_()) if fills.taker is None else _resting(fills.taker.keep(live)),
         }
         self._tables.append(pa.table(columns))
@@ -77,6 +81,8 @@ class PartWriter:
         table = pa.concat_tables(self._tables).take(order).add_column(0, "wallet", wallets.take(codes[order]))
         table = table.append_column("file", pa.array(np.full(len(order), self._number, np.int32)))
         table = table.append_column("paged", pa.repeat(self._paged, len(order)))
+        if self._paged and not self._options.equal_rows:
+            self.equal.count(table)
         self.ends |= {table["wallet"][at].as_py() for at in (0, -1)}
 
         self.parts.append(str(self._out / f"fills-{len(self.parts)}.parquet"))
@@ -85,7 +91,7 @@ class PartWriter:
             self.parts[-1],
             row_group_size=_GROUP_ROWS,
             compression="none",
-            use_dictionary=["wallet", "kind", "file"],
+            use_dictionary=["wallet", "kind", "file", "run"],
             write_statistics=["wallet"],
         )
         self.mentions.append(str(self._out / f"mentions-{len(self.mentions)}.parquet"))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,18 +10,22 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.hashing import sha256
 from behaviorkit.files import Batch, File, RowFile, fold, open_rows
-from behaviorkit.polymarket.sources.cells import Cells, Style
+from behaviorkit.polymarket.sources.cells import AmbiguousError, Cells, Style
 from behaviorkit.polymarket.sources.layout import SPLIT, Layout
 from behaviorkit.polymarket.sources.layouts import ROW_NAMES, recognise
 from behaviorkit.polymarket.sources.options import ReadOptions
 from behaviorkit.polymarket.sources.parts import PartWriter
 from behaviorkit.polymarket.spec import SIMULATED_MARK
+from behaviorkit.repo.origin import marked_origin
 
 BAD_ROW = "bad row"
+_FILE_NAME = "the file's name"
+_ENDINGS = re.compile(r"(\.(csv|tsv|txt|jsonl?|ndjson|parquet|xlsx?))?(\.gz)?$", re.IGNORECASE)
 _PROFILE = {"name", "pseudonym", "bio", "profileimage", "profileimageoptimized"}
 _WHO = {"wallet", "proxyWallet", "maker", "taker", "hash", "transactionHash", "transaction_hash"}
 
@@ -65,15 +70,19 @@ def read_fills(path: Path, out: Path, number: int, options: ReadOptions) -> File
         [*ROW_NAMES, *options.columns.values()],
     )
     name = options.scrub(path.name).encode(errors="replace").decode()
-    report = FileReport(name, path.stat().st_size, sha256(path), simulated=SIMULATED_MARK in file.metadata)
+    is_simulated = SIMULATED_MARK in file.metadata or marked_origin([file.metadata]) == "simulated"
+    report = FileReport(name, path.stat().st_size, sha256(path), simulated=is_simulated)
     if file.columns:
         layout, names = recognise(file, options)
         report.layout = layout.name
         reader = _Reader(file, layout, names, out, report, options)
-        if layout.fills:
-            reader.fills(number)
-        else:
-            reader.markets()
+        try:
+            if layout.fills:
+                reader.fills(number)
+            else:
+                reader.markets()
+        except AmbiguousError as error:
+            raise InputError(f"{file.file}: {error}") from None
     report.warnings += sorted(notes)
     return report
 
@@ -90,9 +99,18 @@ class _Reader:
     def _batches(self) -> Iterator[tuple[Batch, Cells]]:
         for batch in self._file.batches(list(dict.fromkeys(self._names.values()))):
             self._report.rows_read += batch.table.num_rows + len(batch.broken)
-            yield batch, Cells(batch.table, self._names, self._style, self._options)
+            table, names = batch.table, self._names
+            if self._options.market_from_name and "market_id" not in names:
+                table, names = self._with_market(table)
+            yield batch, Cells(table, names, self._style, self._options)
         self._report.dropped = dict(self._dropped)
         self._report.warnings = sorted(self._style.notes)
+
+    def _with_market(self, table: pa.Table) -> tuple[pa.Table, dict[str, str]]:
+        """The rows with the file's name as their market. A layout that names markets in another way ignores it."""
+        name = _ENDINGS.sub("", self._file.file.path.name).encode(errors="replace").decode()
+        names = {"market_slug": _FILE_NAME, **self._names, "market_id": _FILE_NAME}
+        return table.append_column(_FILE_NAME, pa.repeat(name, len(table))), names
 
     def fills(self, number: int) -> None:
         report, convert = self._report, self._layout.fills
@@ -116,6 +134,7 @@ class _Reader:
                 if np.any(dear):
                     self._style.notes.add("some fills cost far over 1 USDC a share; check the columns and their units")
         writer.flush()
+        writer.equal.require_few()
         report.parts, report.mentions = writer.parts, writer.mentions
         report.owner = "".join(writer.ends) if len(writer.ends) == 1 else ""
         report.at_page_limit = report.rows_read in self._layout.page_limits

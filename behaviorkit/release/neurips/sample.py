@@ -20,6 +20,7 @@ from behaviorkit.release import copies, stage
 from behaviorkit.repo import names, settings
 from behaviorkit.repo.card import PATH as CARD
 from behaviorkit.repo.layout import Found
+from behaviorkit.repo.origin import mark
 from behaviorkit.repo.shipping import SAMPLE_RECORD, STAGED_RECORD
 from behaviorkit.repo.survey import Survey, take_survey
 from behaviorkit.repo.tree import BUILD_RECORD, Tree
@@ -77,7 +78,8 @@ def sample(
                 rows = _rows(found, split, schema, column, kept) if column else _first_rows(found, split, schema)
                 stem = names.copy_key(found.files(split)[0])
                 stem += f"-{found.name}" * any(stem == names.copy_key(path) for path in _all(written))
-                if paths := write_shards(new.tree.root, stem, schema, rows, found.config.table.distinct):
+                distinct, footer = found.config.table.distinct, mark(survey.origin)
+                if paths := write_shards(new.tree.root, stem, schema, rows, distinct, footer=footer):
                     written[found.config.name][split] = paths
             progress("Writing the sample", done, len(configs))
         _say_so(new.tree, survey, written)
@@ -131,7 +133,7 @@ def _first_rows(found: Found, split: str, schema: pa.Schema) -> Iterator[pa.Reco
 
 def _say_so(tree: Tree, source: Survey, written: Mapping[str, Mapping[str, list[str]]]) -> None:
     """Make the records name the sample's files and count its rows, and give the card a passage for the notice."""
-    if source.built_here:
+    if source.record:
         rows = {
             name: {split: sum(tree.scan(path).rows for path in paths) for split, paths in splits.items()}
             for name, splits in written.items()

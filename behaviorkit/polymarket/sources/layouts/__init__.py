@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.files import RowFile, fold
 from behaviorkit.polymarket.sources.layout import Layout
-from behaviorkit.polymarket.sources.layouts import data_api, gamma, logs, order_filled, plain, poly_data, website
+from behaviorkit.polymarket.sources.layouts import clob, data_api, gamma, logs, order_filled, plain, poly_data, website
 from behaviorkit.polymarket.sources.options import ReadOptions
 
 LAYOUTS = (
@@ -23,6 +23,7 @@ LAYOUTS = (
     poly_data.MARKETS,
     gamma.MARKETS,
     gamma.EVENTS,
+    clob.MARKETS,
 )
 """Of those whose required columns a file has, it gets the one that uses most of --column, and then the first."""
 NAMES = tuple(
@@ -30,8 +31,8 @@ NAMES = tuple(
 )
 
 
-ROW_NAMES = tuple(name for name in NAMES if name not in ("markets", "events"))
-"""Those that mark a row. Gamma also uses the two left out for the list in an envelope."""
+ROW_NAMES = tuple(name for name in NAMES if name not in ("markets", "events", "version"))
+"""Those that mark a row. The ones left out are also keys of the envelopes around rows."""
 
 
 def recognise(file: RowFile, options: ReadOptions) -> tuple[Layout, dict[str, str]]:
@@ -75,6 +76,7 @@ def _lacking(layout: Layout, names: dict[str, str], options: ReadOptions) -> lis
     have |= {"timestamp"} if "block_number" in have else set()
     have |= {"usdc"} if "price" in have else set()
     have |= {"wallet"} if options.wallet else set()
+    have |= {"market_id"} if options.market_from_name else set()
     return [name for column in layout.required if (name := column.split("|")[0]) not in have]
 
 
@@ -83,6 +85,11 @@ def _unrecognised(file: RowFile, nearest: Layout, lacking: Sequence[str], absent
         return InputError(
             f'{file.file}: the layout is "{nearest.name}", but no column says whose rows these are. '
             "Pass --wallet ADDRESS, or --column wallet=YOUR_COLUMN."
+        )
+    if lacking == ["market_id"]:
+        return InputError(
+            f'{file.file}: the layout is "{nearest.name}", but no column says which market these rows are in. '
+            "Pass --column market_id=YOUR_COLUMN or, if each file is one market's, --market-from-name."
         )
     found = ", ".join(name[:40] for name in file.columns[:30]) + ", ..." * (len(file.columns) > 30)
     note = f" It has no column {', '.join(absent)}, which --column names." if absent else ""

@@ -1,14 +1,32 @@
 """The Data API's /activity and /trades, in both versions. Profile columns are not listed here, so are never read."""
 
+import re
+
 import numpy as np
 import pyarrow.compute as pc
 
 from behaviorkit.polymarket.sources.cells import Cells
-from behaviorkit.polymarket.sources.layout import MERGE, SIDES, SPLIT, Fills, Layout, mentions, millionths
+from behaviorkit.polymarket.sources.layout import BUY, MERGE, SIDES, SPLIT, Fills, Layout, mentions, millionths
 
 NO_TRADE = {"redeem": "redemption", "conversion": "conversion"}
 """Why a row of each type is dropped. Any other type that is no trade, split or merge is a payment."""
 PAYMENT = "payment"
+COMBO = "combo trade (a bet on several markets, with no outcome of its own)"
+COMBO_ID = re.compile(r"^0x[0-9a-f]{62}$")
+_V2_START = 1_777_334_400
+"""2026-04-28, when the V2 exchange began to take a buyer's fee in USDC."""
+
+
+def before_fees(
+    shares: np.ndarray, cash: np.ndarray, price: np.ndarray, kind: np.ndarray, seconds: np.ndarray
+) -> np.ndarray:
+    """The price of the shares matched. The API's `usdcSize` is the cash that moved, which a fee changes.
+
+    A V1 buyer paid the fee in shares, so there the cash is right, and `size` is short of what was matched.
+    """
+    is_priced = (kind < SPLIT) & (price > 0) & (price <= 1000)
+    is_cash_right = np.isfinite(cash) & (~is_priced | ((kind == BUY) & (seconds < _V2_START)))
+    return np.where(is_cash_right, cash, np.where(kind < SPLIT, shares * price, shares))
 
 
 def _fills(cells: Cells) -> Fills:
@@ -24,15 +42,18 @@ def _fills(cells: Cells) -> Fills:
         # A payment has no side. Without this, a trade with a misspelt type would pass for one.
         cells.drop(others & types.matches(r"^[a-z_ ]+$") & ~cells.word("side").isin(*SIDES), PAYMENT)
         cells.refuse(others, "type", "not TRADE, SPLIT, MERGE or another of the API's types")
+    is_unnamed = trades & cells.coded("outcome").isin("") & cells.word("conditionId").matches(COMBO_ID.pattern)
+    cells.drop(cells.word("isCombo").isin("true", "1") | is_unnamed, COMBO)
     side = cells.word("side")
     for word, value in SIDES.items():
         kind[trades & side.isin(word)] = value
     cells.refuse(trades & ~side.isin(*SIDES), "side", "not BUY or SELL")
 
     stated = ~cells.word("usdcSize").isin("")
-    shares, price, usdc = cells.numbers("size", "price", "usdcSize", needed=(True, trades & ~stated, stated))
+    shares, cash, price = cells.amounts("size", "usdcSize", "price", needed=(True, stated, trades & ~stated))
     cells.refuse(trades & ~stated & (price > 1000), "price", "far over a share's worth of 1 USDC")
-    quoted = np.where(trades & (price <= 1000), shares * price, np.where(stated, usdc, shares))
+    seconds = cells.seconds("timestamp")
+    usdc = before_fees(shares, cash, np.minimum(price, 1001), kind, seconds)
     index = cells.coded("outcomeIndex").map(lambda text: pc.replace_substring_regex(text, r"[.,]0+$", ""))
     outcome, token = cells.coded("outcome"), cells.token("asset", needed=False)
     unknown = trades & outcome.isin("") & token.isin("") & ~index.isin("0", "1")
@@ -51,15 +72,15 @@ def _fills(cells: Cells) -> Fills:
         ),
         kind=kind,
         shares=millionths(shares),
-        usdc=millionths(np.where(stated, usdc, quoted)),
-        clock=cells.seconds("timestamp"),
+        usdc=millionths(usdc),
+        clock=seconds,
         tx=cells.hash("transactionHash"),
-        quoted=millionths(quoted),
+        quoted=millionths(np.where(trades & (price <= 1000), shares * price, usdc)),
     )
 
 
 _REQUIRED = ("proxyWallet", "timestamp", "conditionId", "size", "price", "transactionHash")
-_OPTIONAL = ("usdcSize", "asset|token_id", "outcome", "outcomeIndex", "title", "slug", "eventSlug")
+_OPTIONAL = ("usdcSize", "asset|token_id", "outcome", "outcomeIndex", "title", "slug", "eventSlug", "isCombo")
 _LIMITS = (100, 500, 1000, 1500, 3000, 3500, 4000, 5000, 5500, 10_000, 10_500, 11_000, 20_000)
 
 ACTIVITY = Layout(

@@ -15,7 +15,7 @@ def _text(row: Mapping[str, Any], name: str) -> str:
     return as_text(row.get(name)).strip()
 
 
-def _list(row: Mapping[str, Any], name: str) -> list[Any]:
+def listed(row: Mapping[str, Any], name: str) -> list[Any]:
     """Gamma sends a list as JSON inside a string, and pandas saves one as Python."""
     value = row.get(name)
     if not value or (isinstance(value, str) and value.lower() in NOTHING):
@@ -42,18 +42,25 @@ def _token(value: Any) -> str:
     raise ValueError(f'a token id is "{text[:90]}", not a whole number')
 
 
+def _tokens(row: Mapping[str, Any]) -> list[Any]:
+    """A V2 market is traded by its positionIds, even where it lists clobTokenIds too."""
+    names = ("positionIds", "clobTokenIds")
+    first, second = names if _text(row, "version").lower() == "v2" else reversed(names)
+    return listed(row, first) or listed(row, second)
+
+
 def markets(row: Mapping[str, Any]) -> Iterator[Market]:
     event = _text(row, "event_slug")
     if not event:
-        event = next((_text(one, "slug") for one in _list(row, "events") if isinstance(one, dict)), "")
+        event = next((_text(one, "slug") for one in listed(row, "events") if isinstance(one, dict)), "")
     market = Market(
         id=market_id(_text(row, "id")),
         condition=market_id(_text(row, "conditionId")),
         question=_text(row, "question"),
         slug=_text(row, "slug"),
         event=event,
-        outcomes=tuple(as_text(one).strip() for one in _list(row, "outcomes")),
-        tokens=tuple(map(_token, _list(row, "clobTokenIds"))),
+        outcomes=tuple(as_text(one).strip() for one in listed(row, "outcomes")),
+        tokens=tuple(map(_token, _tokens(row))),
     )
     if not market.id and not market.condition:
         raise ValueError("id is empty")
@@ -61,7 +68,7 @@ def markets(row: Mapping[str, Any]) -> Iterator[Market]:
 
 
 def _events(row: Mapping[str, str]) -> Iterator[Market]:
-    for market in _list(row, "markets"):
+    for market in listed(row, "markets"):
         if not isinstance(market, dict):
             raise ValueError("markets is not a list of objects")
         yield from markets({**market, "event_slug": row["slug"]})
@@ -70,7 +77,7 @@ def _events(row: Mapping[str, str]) -> Iterator[Market]:
 MARKETS = Layout(
     "Gamma markets",
     ("id|market_id", "question", "outcomes"),
-    ("conditionId", "slug|market_slug", "clobTokenIds", "event_slug", "events"),
+    ("conditionId", "slug|market_slug", "clobTokenIds", "positionIds", "version", "event_slug", "events"),
     markets=markets,
 )
 EVENTS = Layout("Gamma events", ("slug", "markets"), markets=_events)

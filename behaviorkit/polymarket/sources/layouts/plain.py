@@ -3,8 +3,10 @@
 import numpy as np
 import pyarrow as pa
 
+from behaviorkit.files import fold
 from behaviorkit.polymarket.sources.cells import Cells
 from behaviorkit.polymarket.sources.layout import SPLIT, Fills, Layout, clock, log_index, mentions, millionths, owner
+from behaviorkit.polymarket.sources.layouts.data_api import before_fees
 from behaviorkit.polymarket.sources.layouts.website import KINDS
 
 
@@ -12,13 +14,14 @@ def _fills(cells: Cells) -> Fills:
     kind = cells.choice("side", KINDS, "not buy, sell, split or merge")
     outcome = cells.coded("outcome")
     cells.refuse(outcome.isin("") & (kind < SPLIT), "outcome", "")
-    if cells.has("usdc"):
-        shares, usdc = cells.numbers("shares", "usdc")
-    else:
-        shares, price = cells.numbers("shares", "price")
+    has_usdc = cells.has("usdc")
+    shares, usdc, price = cells.amounts("shares", "usdc", "price", needed=(True, has_usdc, not has_usdc))
+    if not has_usdc:
         cells.refuse(price > 1000, "price", "far over a share's worth of 1 USDC")
         usdc = shares * np.minimum(price, 1000)
     when = clock(cells)
+    if fold(cells.their_name("usdc")) == "usdcsize" and not cells.has("block_number"):
+        usdc = before_fees(shares, usdc, price, kind, when)
     if cells.has("transaction_hash"):
         tx = cells.hash("transaction_hash")
     else:

@@ -11,7 +11,7 @@ from behaviorkit.polymarket.sources.layouts import gamma
 
 def _fills(cells: Cells) -> Fills:
     index = cells.choice("nonusdc_side", {"token1": 0, "token2": 1}, "not token1 or token2")
-    shares, usdc = cells.numbers("token_amount", "usd_amount")
+    shares, usdc, _ = cells.amounts("token_amount", "usd_amount")
     return Fills(
         wallet=cells.address("maker"),
         mention=mentions(

@@ -16,7 +16,7 @@ def _fills(cells: Cells) -> Fills:
     question, outcome = cells.coded("marketName"), cells.coded("tokenName")
     cells.refuse(question.isin(""), "marketName", "")
     cells.refuse(outcome.isin("") & (kind < SPLIT), "tokenName", "")
-    shares, usdc = cells.numbers("tokenAmount", "usdcAmount")
+    shares, usdc, _ = cells.amounts("tokenAmount", "usdcAmount")
     return Fills(
         wallet=owner(cells),
         mention=mentions(question=question, outcome=outcome.where(kind < SPLIT, cells.coded(""))),

@@ -1,0 +1,66 @@
+"""Inspect's logs, and their samples on their own. A sample's `messages` already end with its output."""
+
+from collections import Counter
+from typing import Any
+
+from behaviorkit.respan.calls import Calls, Format, conversation, of_run
+from behaviorkit.respan.records import Record, as_object, first, objects
+
+_ATTACHED = "attachment://"
+_FINISH_REASONS = {"max_tokens": "length", "model_length": "length", "unknown": None}
+
+
+def _is_log(record: Record) -> bool:
+    return "task" in as_object(record.get("eval")) or ("eval" in record and "samples" in record)
+
+
+def _recognises(record: Record, messages_key: str | None) -> bool:
+    return _is_log(record) or {"messages", "epoch", "target"} <= record.keys()
+
+
+def _samples(record: Record, notes: Counter[str]) -> list[Record]:
+    if not _is_log(record):
+        return [record]
+    notes["Inspect logs without samples"] += not record.get("samples")
+    settings = as_object(as_object(record["eval"]).get("model_generate_config"))
+    return [{**sample, "config": settings} for sample in objects(record.get("samples"))]
+
+
+def _read(record: Record, messages_key: str | None, notes: Counter[str]) -> Calls:
+    listed, output = objects(record.get("messages")), as_object(record.get("output"))
+    choice = next(iter(objects(output.get("choices"))), {})
+    reply = as_object(choice.get("message"))
+    # A solver may leave the reply out of the messages, or go on after it.
+    if reply and not any(one.get("role") == "assistant" and one.get("source") != "input" for one in listed):
+        listed.append({"role": "assistant", **reply})
+    attachments = as_object(record.get("attachments"))
+    messages = conversation([_message(one, attachments) for one in listed], notes)
+    reason, seconds = str(choice.get("stop_reason", "unknown")), output.get("time")
+    facts = {
+        "finish_reason": _FINISH_REASONS.get(reason, reason),
+        "latency_ms": 1000 * seconds if isinstance(seconds, int | float) else None,
+        "status": "error" if output.get("error") else "success" if choice else None,
+    }
+    given = {at for at, one in enumerate(listed) if one.get("source") == "input"}
+    return of_run(messages, [facts, output, as_object(record.get("config"))], None, given)
+
+
+def _message(raw: Record, attachments: Record) -> Record:
+    message = {key: value for key, value in raw.items() if key not in ("function", "error")}
+    content = raw.get("content")
+    content = [_part(one, attachments) for one in content] if isinstance(content, list) else _part(content, attachments)
+    # The model is shown a tool's error in place of its result.
+    error = first(as_object(raw.get("error")), ("message",))
+    return message | {"content": f"Error: {error}" if error else content, "name": raw.get("function")}
+
+
+def _part(part: Any, attachments: Record) -> Any:
+    """Long texts are stored apart from the messages. `tool_use` is a tool that the provider ran inside the call."""
+    if isinstance(part, str):
+        return attachments.get(part.removeprefix(_ATTACHED), part) if part.startswith(_ATTACHED) else part
+    if isinstance(part, dict) and part.get("type") == "tool_use":
+        return part | {"type": "server_tool_use"}
+    return part | {"text": _part(part["text"], attachments)} if isinstance(part, dict) and "text" in part else part
+
+
+FORMAT = Format(("eval", "samples", "epoch", "target", "attachments"), _recognises, _read, _samples)

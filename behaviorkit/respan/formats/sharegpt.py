@@ -1,0 +1,61 @@
+"""ShareGPT: turns with `from` and `value`. A tool call is a turn of its own, or a <tool_call> tag in a reply."""
+
+import re
+from collections import Counter
+from typing import Any
+
+from behaviorkit.respan.calls import ROLES, Calls, Format, conversation, of_run
+from behaviorkit.respan.formats.chat import message_keys
+from behaviorkit.respan.records import Record, Unreadable, as_object, decoded, first, objects, text
+
+_SPEAKERS = {
+    **ROLES,
+    **{role: role for role in ("system", "user", "assistant", "tool")},
+    **dict.fromkeys(("chatgpt", "bard", "bing", "function_call", "tool_call"), "assistant"),
+    **dict.fromkeys(("observation", "function", "function_response", "tool_response"), "tool"),
+}
+_TAGGED_CALL = re.compile(r"<tool_call>((?:[^<]++|<(?!/?tool_call>))*+)</tool_call>")
+
+
+def _turns(record: Record, messages_key: str | None) -> Any:
+    return first(record, (messages_key,) if messages_key else ("conversations", *message_keys(None)))
+
+
+def _recognises(record: Record, messages_key: str | None) -> bool:
+    turns = objects(_turns(record, messages_key))
+    is_own_key = not messages_key and bool(record.get("conversations"))
+    return bool(turns) and (is_own_key or ("from" in turns[0] and "role" not in turns[0]))
+
+
+def _read(record: Record, messages_key: str | None, notes: Counter[str]) -> Calls:
+    turns = [_message(turn, number, notes) for number, turn in enumerate(_turns(record, messages_key), 1)]
+    messages = conversation(turns, notes)
+    if record.get("system") and messages[0]["role"] != "system":
+        messages = conversation([{"role": "system", "content": record["system"]}], notes) + messages
+    return of_run(messages, [record], text(first(record, ("id",))))
+
+
+def _message(turn: Any, number: int, notes: Counter[str]) -> Any:
+    if not isinstance(turn, dict) or "from" not in turn:
+        return turn
+    speaker = str(turn["from"]).strip().lower()
+    if speaker not in _SPEAKERS:
+        notes[f"turns of an unknown speaker, kept under that role ({speaker[:40]!a})"] += 1
+    message = {key: value for key, value in turn.items() if key != "from"} | {"role": _SPEAKERS.get(speaker, speaker)}
+    value = message.get("value")
+    if speaker in ("function_call", "tool_call"):
+        calls = objects(value) or [as_object(value)]
+        if not all(call.keys() & {"name", "function"} for call in calls):
+            raise Unreadable(f"message {number} is a {speaker} whose value is not JSON with a name")
+        return message | {"value": None, "tool_calls": calls}
+    if message["role"] == "assistant" and isinstance(value, str) and (tagged := _TAGGED_CALL.findall(value)):
+        if all("name" in as_object(call) for call in tagged):
+            return message | {
+                "value": _TAGGED_CALL.sub("", value).strip() or None,
+                "tool_calls": [*map(decoded, tagged)],
+            }
+        notes["replies with a <tool_call> that is not JSON, kept as text"] += 1
+    return message
+
+
+FORMAT = Format(("conversations", "system"), _recognises, _read)

@@ -1,0 +1,52 @@
+"""The values in one record of a log, which a table or a logger may have kept as JSON text."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+Record = Mapping[str, Any]
+
+
+class Unreadable(ValueError):
+    """What is wrong with one record. Whoever catches it knows the file and the line."""
+
+
+def decoded(value: Any) -> Any:
+    """A list or an object that a CSV cell or a logger kept as JSON text. Anything else stays as it is."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        try:
+            return json.loads(value)
+        except (ValueError, RecursionError):
+            pass
+    return value
+
+
+def text(value: Any) -> str | None:
+    if value is None:
+        return None
+    written = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return written.encode(errors="backslashreplace").decode()  # JSON can hold half a surrogate pair; Parquet cannot
+
+
+def is_json(written: str) -> bool:
+    try:
+        json.loads(written, parse_constant=int)  # which refuses NaN and Infinity
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+def first(record: Record, keys: Iterable[str]) -> Any:
+    """The value of the first of these keys that has one."""
+    return next((decoded(record[key]) for key in keys if record.get(key) not in (None, "")), None)
+
+
+def as_object(value: Any) -> Record:
+    value = decoded(value)
+    return value if isinstance(value, dict) else {}
+
+
+def objects(value: Any) -> list[Record]:
+    """The objects in a list."""
+    value = decoded(value)
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
