@@ -44,6 +44,8 @@ def theirs(tree):
     """The same rows as their publishers might give them: without this project's record and metadata."""
     shutil.rmtree(tree / "metadata")
     shutil.rmtree(tree / "docs")
+    for path in tree.root.rglob("*.parquet"):  # writing a file again drops its mark
+        pq.write_table(pq.read_table(path), path)
     (tree / "croissant.json").unlink()
     tree.write("README.md", "---\nlicense: apache-2.0\n---\n# BehaviorBench\n")
     return tree

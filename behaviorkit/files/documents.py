@@ -13,7 +13,7 @@ from behaviorkit.files.opening import File, with_line_feeds
 MAX_DOCUMENT = 512 << 20
 """Characters."""
 MAX_DEPTH = 200
-_PLAIN = re.compile(r"(?i:true|false)|-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?(e[-+]\d+)?")
+_PLAIN = re.compile(r"(?i:true|false)|\d{4}-\d\d-\d\d|-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?(e[-+]\d+)?")
 
 
 class YamlLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]

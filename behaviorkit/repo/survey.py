@@ -241,11 +241,9 @@ def _origin(tree: Tree, benchmark: Benchmark, files: Mapping[str, FileFacts]) ->
     """A record that cannot be read still shows that the tree was built here."""
     if not benchmark.is_known:
         return "published", {}
-    marked = marked_origin(file.footer.metadata for file in files.values() if file.footer)
     if BUILD_RECORD not in files:
-        return marked, {}
-    origin: Origin = "simulated" if marked == "simulated" else "rebuilt"
+        return marked_origin(file.footer.metadata for file in files.values() if file.footer), {}
     if not files[BUILD_RECORD].fault:
         with _noting_faults(files[BUILD_RECORD]):
-            return origin if marked == "simulated" else tree.origin_of(()), tree.record or {}
-    return origin, {}
+            return tree.origin_of(()), tree.record or {}
+    return "rebuilt", {}

@@ -80,9 +80,9 @@ def card_has_languages(context: CheckContext, found: Found) -> Iterator[Finding]
 @tree_check("labelled-without-record", f"Restore {BUILD_RECORD}, or run `respan label` again.", waivable=False)
 def not_posing(context: CheckContext) -> Iterator[Finding]:
     for file in context.data():
-        if context.is_theirs and "label_method" in file.schema.names and "label_votes" in file.schema.names:
+        if BUILD_RECORD not in context.files and {"label_method", "label_votes"} <= set(file.schema.names):
             yield Finding(
-                file.path, f"`respan label` made these rows, and without {BUILD_RECORD} they pass as published"
+                file.path, f"`respan label` made these rows, and only {BUILD_RECORD} says which models labelled them"
             )
 
 

@@ -89,9 +89,9 @@ def _is_batch_half(record: Record, keys: tuple[str, ...]) -> bool:
 def _archived(log: File) -> Iterator[Entry]:
     """Each sample of a .eval file, as a log of its own in Inspect's JSON form."""
     headers = dict(json_members(log, ("header.json", "_journal/start.json").__contains__))
-    run: object = next((as_object(header).get("eval") for header in headers.values()), {})
+    header = as_object(next(iter(headers.values()), None))
     for name, sample in json_members(log, lambda name: name.startswith("samples/") and name.endswith(".json")):
-        yield Entry(log.path, name, {"eval": run, "samples": [sample]})
+        yield Entry(log.path, name, {"eval": {}, **header, "samples": [sample]})
 
 
 def _entries(log: File, keys: tuple[str, ...]) -> Iterator[Entry]:

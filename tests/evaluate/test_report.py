@@ -83,7 +83,7 @@ def test_tables_for_a_paper_have_every_figure_and_text_stays_text(controlled, tm
     assert r"& {value:.3f} {{\scriptsize [{low:.3f}, {high:.3f}]}} &".format(**figure) in texts["tex"]
     gap = api.compare(controlled[1], controlled[0])["metrics"]["choice_accuracy"]
     assert "| swapped | no control | {value:+.3f} [{low:+.3f}, {high:+.3f}] |".format(**gap) in texts["md"]
-    assert r"| =50% \_a\&b\|{c}\$.jsonl | not given |" in texts["md"] and "keeps its holding" in texts["md"]
+    assert "| =50% &#95;a&b&#124;{c}&#36;.jsonl | not given |" in texts["md"] and "keeps its holding" in texts["md"]
     assert r"=50\% \_a\&b\textbar{}\{c\}\$.jsonl & not given" in texts["tex"]
 
     rows = list(csv.DictReader(texts["csv"].splitlines()))

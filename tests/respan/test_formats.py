@@ -117,10 +117,10 @@ def tide():
         return "4:10 " * 100
     return execute
 
-outputs = [ModelOutput.for_tool_call("mockllm/model", "tide", {"port": "Leith"}), ModelOutput.from_content("mockllm/model", "At 4:10.")]
+outputs = [ModelOutput.for_tool_call("mock", "tide", {"port": "Leith"}), ModelOutput.from_content("mock", "At 4:10.")]
 for output in outputs:
     output.usage = ModelUsage()
-shown = [ChatMessageUser(content="Example?"), ChatMessageAssistant(content="Example."), ChatMessageUser(content="When?")]
+shown = [ChatMessageUser(content="How?"), ChatMessageAssistant(content="Example."), ChatMessageUser(content="When?")]
 task = Task([Sample(shown)], solver=[use_tools(tide()), generate()])
 [log] = eval(task, get_model("mockllm/model", custom_outputs=outputs), log_dir="eval", display="none", temperature=0.5)
 write_eval_log(log, "log.json")

@@ -120,7 +120,9 @@ def test_what_cannot_be_kept_as_it_is_gets_counted(load):
     (trace,), said = load([{"messages": run}, {"messages": run}])
     assert [message["content"] for message in trace["input"]] == ["See \\ud83d\n[image_url]", json.dumps(result)]
     assert json.loads(trace["output"]["tool_calls"][0]["arguments"]) == "{a"
-    assert all(f"{note}: 1" in said for note in ("repeat another, left out", "a JSON string", "replaced by its type"))
+    assert all(
+        f"{note}: 1" in said for note in ("repeat another, left out", "a JSON string", "by its type (image_url)")
+    )
 
 
 @pytest.mark.parametrize(
@@ -128,7 +130,7 @@ def test_what_cannot_be_kept_as_it_is_gets_counted(load):
     [
         ('{"messages": [', "cut short"),
         ('{"turns": 3}', "--messages-key"),
-        (json.dumps({"messages": [{"from": "human"}]}), 'message 1 has no "role"'),
+        (json.dumps({"messages": [{"who": "human"}]}), 'message 1 has no "role"'),
         (json.dumps(exchange("a", [{"type": "tool_use", "id": "1"}])), "tool_use"),
         (json.dumps(exchange("a", "b", latency_ms="slow")), 'latency_ms is "slow"'),
         (json.dumps(exchange("a", "b", latency_ms="1,234")), "not a plain number"),

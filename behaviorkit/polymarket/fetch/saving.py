@@ -31,14 +31,12 @@ def save_activity(service: Service, folder: Path, wallet: str) -> Path:
     """Write all of a wallet's rows, oldest first, going on from the last whole page of an earlier run."""
     path, marker = folder / f"{wallet}.jsonl", folder / f"{wallet}.json"
     cursor, size = read_json(File(marker)) if marker.exists() else (None, 0)
-    if marker.exists() and cursor is None:
-        return path
     # Without a start, the API gives only three years.
     filters = {"user": wallet, "start": 1, "sort_direction": "ASC", "limit": _ACTIVITY_PAGE}
     try:
         with path.open("ab") as file:
             file.truncate(size)
-            for page in service.pages(filters, cursor):
+            for page in () if marker.exists() and cursor is None else service.pages(filters, cursor):
                 size += sum(file.write(_line(service, wallet, row)) for row in page.rows)
                 file.flush()
                 write_json(marker, [page.next_cursor, size])

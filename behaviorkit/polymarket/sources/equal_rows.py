@@ -12,9 +12,9 @@ from behaviorkit.polymarket.sources.cells import AmbiguousError
 from behaviorkit.polymarket.sources.options import DROP, KEEP
 
 _SAME = ["wallet", "tx", "mention", "kind", "shares", "quoted", "run"]
-_LARGE_SHARE = 1 / 3
-_SEVERAL = 3
-"""One order that was filled in equal parts repeats one row. A repeated page repeats several."""
+_TOO_MANY = ((1 / 2, 3), (1 / 4, 20))
+"""Shares of a file's fills, each with the distinct rows that they must repeat. A few orders that were filled in equal
+parts can make up much of a small file, whereas a repeated page repeats all of its rows."""
 
 
 class Runs:
@@ -54,7 +54,7 @@ class EqualRows:
 
     def require_few(self) -> None:
         """Sorting a dump joins its repeated pages into runs, where they would pass for separate fills."""
-        if self.repeated >= _SEVERAL and self.repeats >= _LARGE_SHARE * self.fills:
+        if any(self.repeats >= share * self.fills and self.repeated >= rows for share, rows in _TOO_MANY):
             raise AmbiguousError(
                 f"{self.repeats:,} of {self.fills:,} fills equal another in the same second. If pages were saved twice "
                 "and then sorted, pass --equal-rows drop. If they are all separate fills, pass --equal-rows keep."

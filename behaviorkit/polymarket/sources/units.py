@@ -29,7 +29,7 @@ def divisors(shares: np.ndarray, usdc: np.ndarray, is_expected: bool) -> Divisor
 
 
 def _typical(values: np.ndarray) -> float:
-    known = values[values > 0]
+    known = values[(values > 0) & (values < 1e30)]
     return float(np.median(known)) if len(known) else 0
 
 

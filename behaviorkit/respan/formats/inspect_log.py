@@ -22,7 +22,10 @@ def _samples(record: Record, notes: Counter[str]) -> list[Record]:
     if not _is_log(record):
         return [record]
     notes["Inspect logs without samples"] += not record.get("samples")
-    settings = as_object(as_object(record["eval"]).get("model_generate_config"))
+    settings = {
+        **as_object(as_object(record["eval"]).get("model_generate_config")),
+        **as_object(as_object(record.get("plan")).get("config")),
+    }
     return [{**sample, "config": settings} for sample in objects(record.get("samples"))]
 
 
@@ -63,4 +66,4 @@ def _part(part: Any, attachments: Record) -> Any:
     return part | {"text": _part(part["text"], attachments)} if isinstance(part, dict) and "text" in part else part
 
 
-FORMAT = Format(("eval", "samples", "epoch", "target", "attachments"), _recognises, _read, _samples)
+FORMAT = Format(("eval", "plan", "samples", "epoch", "target", "attachments"), _recognises, _read, _samples)

@@ -141,7 +141,7 @@ def test_a_fee_is_also_left_out_of_api_rows_that_lost_their_hashes(tmp_path):
 def test_pages_that_overlap_give_each_fill_once_in_one_file_or_many(tmp_path, seed, monkeypatch):
     monkeypatch.setattr(row_files, "_BATCH_ROWS", 7)
     chance = random.Random(seed)
-    fills = [h.fill(at) for at in reversed(range(40)) for _ in range(chance.choice((1, 1, 1, 1, 2, 3)))]
+    fills = [h.fill(at) for at in reversed(range(40)) for _ in range(1 + at % 3 * (chance.random() < 0.4))]
     # Each page goes back over four rows, and so past the start of the second in which the page before it ended.
     pages = [[*map(h.api_trades, fills[start : start + 15])] for start in range(0, len(fills), 11)]
     pages = pages if len({row["timestamp"] for row in pages[-1]}) > 1 else pages[:-1]

@@ -106,10 +106,12 @@ def test_removed_logs_and_other_events_are_dropped(tmp_path, markets):
     assert read.dropped == {"log of another event": 1, "log removed by a reorganisation": 1}
 
 
-def test_identical_rows_are_separate_fills_on_chain_but_overlap_in_api_pages(tmp_path, markets):
+def test_identical_rows_are_separate_fills_unless_they_share_a_log_or_come_again_in_api_pages(tmp_path, markets):
     twice = [FILLS[0], FILLS[0]]
     assert len(h.read(h.write(tmp_path / "a.csv", map(h.poly_data, twice))).fills) == 2
-    assert h.read(h.write(tmp_path / "b.csv", map(h.api_trades, twice))).dropped == {"duplicate": 1}
+    assert h.read(h.write(tmp_path / "b.csv", map(h.api_trades, [*twice, FILLS[1], FILLS[0]]))).dropped == {
+        "duplicate": 1
+    }
     logs = h.write(tmp_path / "c.csv", map(h.jon_becker, [*twice, replace(FILLS[0], log=99)]))
     assert h.read(logs, markets=markets).dropped == {"duplicate": 1}
 
@@ -126,10 +128,9 @@ def test_mixed_layouts_keep_the_highest_count_that_any_file_has(tmp_path, market
         counts = {one: chance.randrange(4) for one in FILLS}
         rows = [row(replace(one, log=copy)) for one, count in counts.items() for copy in range(count)]
         h.write(tmp_path / "fills" / f"{number}.csv", chance.sample(rows, len(rows)))
-        most = 1 if row in (h.api_trades, h.api_activity) else 9
-        best = {one: max(best[one], min(counts[one], most)) for one in FILLS}
+        best = {one: max(best[one], counts[one]) for one in FILLS}
     wanted = h.expected([one for one in FILLS for _ in range(best[one])])
-    assert h.read(tmp_path / "fills", markets=markets).fills == wanted
+    assert h.read(tmp_path / "fills", markets=markets, equal_rows="keep").fills == wanted
 
 
 def test_a_fee_does_not_make_one_fill_of_both_endpoints_two(tmp_path):

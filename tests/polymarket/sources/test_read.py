@@ -165,7 +165,7 @@ def test_a_dump_that_ends_at_a_page_limit_is_warned_of(tmp_path):
 
 
 def test_values_that_look_damaged_are_warned_of(tmp_path):
-    rows = poly_data(timestamp=lambda f, text: text[:16], usd_amount=lambda f, _: f.usdc // 100)
+    rows = poly_data(timestamp=lambda f, text: text[:16], usd_amount=lambda f, _: f.usdc / 10_000)
     warnings = "".join(h.read(h.write(tmp_path / "a.csv", rows)).inputs.warnings)
     assert "times have no seconds" in warnings and "far over 1 USDC a share" in warnings
 
