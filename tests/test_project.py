@@ -37,7 +37,7 @@ def run(*command, **options):
 
 def test_the_readme_runs(hub, tmp_path):
     """The stand-in Hub serves the sample in the published repo's place. Installing has a test of its own."""
-    for name in (*SAMPLE, "scripts"):
+    for name in (*SAMPLE, "scripts", "examples"):
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, tmp_path / name)
     hub.seed("Salesforce/BehaviorBench", tmp_path)
     environment = hub.environment()

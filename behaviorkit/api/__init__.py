@@ -9,6 +9,7 @@ __all__ = [
     "CheckResult",
     "CompareResult",
     "DescribeResult",
+    "DiffResult",
     "Endpoint",
     "Example",
     "ExportResult",
@@ -23,6 +24,7 @@ __all__ = [
     "check",
     "compare",
     "describe",
+    "diff",
     "examples",
     "export",
     "load",
@@ -34,6 +36,7 @@ __all__ = [
 ]
 
 from behaviorkit import __version__
+from behaviorkit.base.differences import DiffResult
 from behaviorkit.base.errors import BehaviorBenchError
 from behaviorkit.base.results import CheckResult, DescribeResult, ReleaseResult
 from behaviorkit.evaluate.examples import Example, Record
@@ -42,7 +45,7 @@ from behaviorkit.evaluate.results import CompareResult, ExportResult, RunResult,
 if TYPE_CHECKING:
     from behaviorkit.api.loading import load
     from behaviorkit.api.predicting import examples, export, run
-    from behaviorkit.api.publishing import check, describe, release
+    from behaviorkit.api.publishing import check, describe, diff, release
     from behaviorkit.api.scoring import audit, compare, report, score
     from behaviorkit.chat import Endpoint
     from behaviorkit.polymarket.audit import AuditResult
@@ -54,7 +57,7 @@ else:
         "api.scoring": ("audit", "compare", "report", "score"),
         "polymarket.audit": ("AuditResult",),
         "api.loading": ("load",),
-        "api.publishing": ("check", "describe", "release"),
+        "api.publishing": ("check", "describe", "diff", "release"),
         "chat": ("Endpoint",),
         "polymarket.building": ("ReadOptions", "build"),
         "polymarket.simulate": ("simulate",),

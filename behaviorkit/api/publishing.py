@@ -1,4 +1,4 @@
-"""Describe, check and release any dataset. Each function returns what its command prints with `--json`."""
+"""Describe, check, compare and release any dataset. Each function returns what its command prints with `--json`."""
 
 import glob
 from collections.abc import Callable
@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 
 from behaviorkit import catalog
 from behaviorkit.base import output
+from behaviorkit.base.differences import DiffResult
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress, silent
 from behaviorkit.base.results import CheckResult, DatasetSummary, DescribeResult, ReleaseResult
 from behaviorkit.metadata import describe as describing
+from behaviorkit.metadata import versions
 from behaviorkit.metadata.publication import Publication
 from behaviorkit.repo import hub
 from behaviorkit.repo.inventory import Inventory
@@ -18,6 +20,7 @@ from behaviorkit.repo.survey import Survey
 from behaviorkit.repo.tree import HubTree, Source, Tree, open_tree
 
 if TYPE_CHECKING:
+    from behaviorkit.release.diff import Side
     from behaviorkit.release.gate import Staged
 
 
@@ -61,12 +64,32 @@ def check(
     return checks.check(tree, benchmark, catalog.checks(benchmark), progress).as_json()
 
 
+def diff(old: Source, new: Source, *, encoding: str | None = None, progress: Progress = silent) -> DiffResult:
+    """What changed between two revisions of a dataset. Each is a folder, a Hub repo id, or REPO@REVISION."""
+    from behaviorkit.release import diff as diffing
+
+    with hub.without_progress_bars():
+        return diffing.diff(_side(old, encoding), _side(new, encoding), progress)
+
+
+def _side(source: Source, encoding: str | None) -> "Side":
+    from behaviorkit.release.diff import Side
+
+    tree, publication = open_whole(source, encoding)
+    side = Side(tree, publication.benchmark)
+    if not side.configs:
+        Inventory(tree, publication.benchmark).require_configs()
+    return side
+
+
 def release(
     source: Source = ".",
     out: Source | None = None,
     repo: str | None = None,
     push: bool = False,
     *,
+    version: str | None = None,
+    since: Source | None = None,
     create_pr: bool = False,
     private: bool = False,
     allow_new_data: bool = False,
@@ -76,14 +99,18 @@ def release(
 ) -> ReleaseResult:
     """Stage a folder or a Hub repo in `out`, check it and read it back. With `push`, publish it to `repo`.
 
+    The copy gets `version`, and a changelog entry drafted from its diff against `since` or the target of the push.
     `confirm` sees the result with its `plan` before anything is sent, and cancels the push by returning False.
     If a check fails, the error that is raised has the findings in its `report`.
     """
+    from behaviorkit.release import diff as diffing
     from behaviorkit.release import gate, target
     from behaviorkit.release import push as pushing
 
     if (create_pr or private) and not push:
         raise InputError("--create-pr and --private apply to a push. Add --push, or leave them out.")
+    if version is not None and not versions.PATTERN.fullmatch(version := version.removeprefix("v")):
+        raise InputError(f'--version is "{version}". Write it as MAJOR.MINOR.PATCH, such as 1.0.0.')
     tree, publication = open_whole(source, encoding)
     benchmark = publication.benchmark
     repo = benchmark.repo_id or None if repo is None else repo
@@ -102,12 +129,21 @@ def release(
 
     folder = Path("dist", benchmark.name or tree.title) if out is None else Path(out)
     with hub.without_progress_bars():
-        staged = gate.stage_checked(tree, folder, publication, catalog.checks(benchmark), url, progress)
+        main = pushing.current_main(repo) if push and repo else None
+        earlier = _side(since, encoding) if since is not None else diffing.Side(main, benchmark) if main else None
+        destination = gate.Destination(url, version, earlier, must_compare=since is not None)
+        staged = gate.stage_checked(tree, folder, publication, catalog.checks(benchmark), destination, progress)
         result = _release_result(staged, repo, refusal)
         if not (push and repo):
             return result
-        staged_from = tree.commit if isinstance(tree, HubTree) and tree.repo_id.lower() == repo.lower() else None
-        options = pushing.Options(create_pr, private, allow_new_data, staged_from)
+        began_at = tree if isinstance(tree, HubTree) and tree.repo_id.lower() == repo.lower() else main
+        options = pushing.Options(
+            create_pr,
+            private,
+            allow_new_data,
+            began_at.commit if began_at else None,
+            versions.stated_in(main) if main else None,
+        )
         plan = pushing.plan_push(pushing.Release.of(staged.copy.survey, folder, repo, result["tag"]), options)
         result["plan"] = plan.as_json(user)
         if not confirm(result) and not plan.refusals:
@@ -151,17 +187,20 @@ def _summary(
 
 def _release_result(staged: "Staged", repo: str | None, refusal: str | None) -> ReleaseResult:
     copy, files = staged.copy, staged.copy.survey.files
+    summary = _summary(copy.source, copy.description, staged.folder, copy.added, copy.rewritten)
+    summary["warnings"] += staged.warnings
     return {
-        **_summary(copy.source, copy.description, staged.folder, copy.added, copy.rewritten),
+        **summary,
         "ok": True,
         "repo": repo,
-        "tag": describing.tag(copy.description.version),
+        "tag": versions.tag(copy.description.version),
         "files": len(files),
         "bytes": sum(file.bytes for file in files.values()),
         "check": staged.report.as_json(),
         "streamed": staged.streamed,
         "record_sets": staged.record_sets,
         "refusal": refusal,
+        "diff": staged.changes,
         "plan": None,
         "pushed": None,
     }

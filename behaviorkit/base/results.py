@@ -2,6 +2,8 @@
 
 from typing import Literal, TypedDict
 
+from behaviorkit.base.differences import DiffResult
+
 Origin = Literal["simulated", "rebuilt", "published"]
 """Whether this project made the rows, from a simulator or from real input, or someone else did."""
 
@@ -108,5 +110,7 @@ class ReleaseResult(DatasetSummary):
     record_sets: int
     refusal: str | None
     """Why these rows could not be pushed to `repo`."""
+    diff: DiffResult | None
+    """Against `since`, or else the target of a push. None for a first release."""
     plan: PushPlan | None
     pushed: PushResult | None

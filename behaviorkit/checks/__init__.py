@@ -17,6 +17,7 @@ from behaviorkit.checks import (
     runner,
     settings,
     tables,
+    viewer,
 )
 from behaviorkit.checks.context import CheckContext
 from behaviorkit.checks.findings import (
@@ -52,7 +53,7 @@ __all__ = [
     "with_generic",
 ]
 
-_MODULES = (files, settings, leaks, tables, manifest, card, croissant, pages, columns, keys, repeats)
+_MODULES = (files, settings, leaks, tables, manifest, card, viewer, croissant, pages, columns, keys, repeats)
 GENERIC = {one.code: one for module in _MODULES for one in module.CHECKS}
 """The checks that every dataset gets, by code."""
 

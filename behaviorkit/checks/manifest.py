@@ -76,8 +76,8 @@ def manifest_differs(context: CheckContext) -> Iterator[Finding | Skipped]:
         yield from (one for one in compared if isinstance(one, Finding) and one.file not in rewritten)
     ours = _is_ours(context, manifest := context.json(MANIFEST))
     yield from _compare(context, MANIFEST, "error", ours)
-    if context.is_theirs and ours and manifest.get("origin") in ("simulated", "rebuilt"):
-        mend = "Restore the file: without it, the rows are taken for the publishers'."
+    if BUILD_RECORD not in context.files and ours and manifest.get("origin") in ("simulated", "rebuilt"):
+        mend = "Restore the file: only it says how the rows were made."
         yield Finding(
             BUILD_RECORD,
             f"is not there, and {MANIFEST} says that the rows are {manifest['origin']}",

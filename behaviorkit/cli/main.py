@@ -18,6 +18,7 @@ from behaviorkit.cli import (
     check,
     console,
     describe,
+    diff,
     fetch,
     neurips,
     release,
@@ -45,7 +46,7 @@ def _options(
     """Load, release, rebuild and score BehaviorBench and the Respan Behavior Benchmark."""
 
 
-for _commands in (run, score, audit, build, fetch, simulate, describe, check, release, neurips, respan):
+for _commands in (run, score, audit, build, fetch, simulate, describe, check, diff, release, neurips, respan):
     _commands.register(app)
 
 

@@ -26,6 +26,13 @@ def release(
         str | None,
         typer.Option(metavar="ID", help="The Hub repo it is for. [default: a known benchmark's official one]"),
     ] = None,
+    version: Annotated[
+        str | None, typer.Option(metavar="X.Y.Z", help="The staged copy's version. [default: the source's]")
+    ] = None,
+    since: Annotated[
+        str | None,
+        typer.Option(metavar="OLD", help="The release to compare with. [default: the target of a push]"),
+    ] = None,
     push: Annotated[bool, typer.Option("--push", help="Show the plan, ask, upload, tag and verify.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Push without asking.")] = False,
     create_pr: Annotated[bool, typer.Option("--create-pr", help="Open a pull request, and leave main alone.")] = False,
@@ -65,6 +72,8 @@ def release(
                 out,
                 repo,
                 push,
+                version=version,
+                since=since,
                 create_pr=create_pr,
                 private=private,
                 allow_new_data=allow_new_data,
@@ -102,6 +111,13 @@ def _print_staged(result: ReleaseResult) -> None:
     in_part = f" ({len(result['streamed'])} only in part, for their size)" if result["streamed"] else ""
     record_sets = counted(result["record_sets"], "RecordSet")
     console.say(f"load_dataset loaded every config{in_part}, and mlcroissant read {record_sets}.")
+    if changes := result["diff"]:
+        from behaviorkit.release.diff import summary
+
+        console.say(f"\nSince {summary.revision_name(changes['old'])}:")
+        for line in summary.summary(changes) or ["No rows changed."]:
+            console.say(f"  {line}")
+        console.say(changes["verdict"])
 
 
 def _print_next_step(result: ReleaseResult) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.evaluate import predictions, probabilities
+from behaviorkit.evaluate import predictions, probabilities, runfile
 from behaviorkit.evaluate.answers import PROBABILITIES, Answer, Form
 from behaviorkit.evaluate.data import Columns, Data, objects, sample, take
 from behaviorkit.evaluate.metrics import Metric
@@ -83,9 +83,10 @@ def grade(task: Task, data: Data, file: File, run_info: Mapping[str, Any], gradi
     path, truth = file.path, read_truth(task, data)
     found = fingerprint(task.form, truth)
     if run_info.get("data", found) != found:
+        revision, way = runfile.made_on(run_info["source"], path)
         raise InputError(
-            f"{path} was made for other data: fingerprint {run_info['data']}, from {run_info['source'].get('name')}. "
-            f"{data.where} has {found}. Give --data the data that the run used."
+            f"{path} was made for other data: {revision}, with the fingerprint {run_info['data']}. {data.where} has "
+            f"other rows or labels ({found}). To score the run where it was made, {way}."
         )
     truth["row"] = np.arange(len(truth["id"]))
     covered = sample(truth["id"], run_info.get("limit"), run_info.get("seed", 0))

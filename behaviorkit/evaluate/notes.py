@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Literal
 
 from behaviorkit.evaluate import runfile
@@ -37,6 +38,12 @@ def about_answers(graded: Graded) -> Iterator[str]:
         yield f"The answers were read from the column {column}. --answer-column names another."
     if graded.is_run and runfile.lacks_system_prompt(info) and graded.data.has(SYSTEM_COLUMN):
         yield f"The run did not send the rows' {SYSTEM_COLUMN}, so its model saw only a part of each prompt."
+    if graded.is_run and runfile.is_other_revision(info["source"], graded.data):
+        revision, way = runfile.made_on(info["source"], Path(graded.name))
+        yield (
+            f"The run was made on {revision}. This revision has the same rows and labels, and may have other prompts. "
+            f"To score the run where it was made, {way}."
+        )
     if info.get("control"):
         yield from graded.task.control_notes()
     yield from _about_probabilities(graded)

@@ -3,13 +3,14 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.chat import log
 from behaviorkit.evaluate.data import Data
 from behaviorkit.evaluate.questions import SYSTEM_COLUMN
 from behaviorkit.files import File, read_records
+from behaviorkit.metadata import versions
 
 _HEADER_TYPES: dict[str, Any] = {
     "config": str,
@@ -31,12 +32,30 @@ class DataSource(TypedDict):
     """A repo id, or a folder's path from the run file's folder. Release 0.1.0 wrote an absolute path."""
     revision: str | None
     """The repo's commit, or None for a folder."""
+    version: NotRequired[str | None]
+    """The dataset's own, where it states one."""
 
 
 def source_of(data: Data, run_file: Path) -> DataSource:
-    if data.revision:
-        return DataSource(name=data.tree.name, revision=data.revision)
-    return DataSource(name=_relative(data.tree.root, run_file.resolve().parent), revision=None)
+    name = data.tree.name if data.revision else _relative(data.tree.root, run_file.resolve().parent)
+    return DataSource(name=name, revision=data.revision, version=versions.stated_in(data.tree))
+
+
+def made_on(source: Mapping[str, Any], run_file: Path) -> tuple[str, str]:
+    """The revision that a run was made on, in words, and how to reach it."""
+    name, revision, version = source.get("name"), source.get("revision"), source.get("version")
+    at_version = f" (version {version})" if version else ""
+    if revision:
+        return f"{name} at revision {revision}{at_version}", f"pass --data {name}@{revision}"
+    folder = _relative(run_file.resolve().parent / str(name), Path.cwd())
+    pushed = f", or REPO@{versions.tag(str(version))} if that version was pushed" if version else ""
+    return f"the folder {folder}{at_version}", f"give --data a copy of the folder as it was then{pushed}"
+
+
+def is_other_revision(source: Mapping[str, Any], data: Data) -> bool:
+    if source.get("revision") and data.revision:
+        return bool(source["revision"] != data.revision)
+    return bool(source.get("version")) and versions.stated_in(data.tree) not in (None, source["version"])
 
 
 def locate(source: Mapping[str, Any], run_file: Path) -> DataSource:
@@ -87,8 +106,14 @@ def may_change(path: Path, settings: Mapping[str, Any]) -> set[str]:
     header = log.read_header(path)
     if header is None or not log.has_replies(path):
         return set()
-    is_same_data = all(header.get(key) == settings[key] for key in ("config", "split", "data"))
-    if is_same_data and settings.get(SYSTEM_COLUMN) and lacks_system_prompt(header):
+    is_same_split = all(header.get(key) == settings[key] for key in ("config", "split"))
+    if is_same_split and header.get("data") != settings["data"] and isinstance(header.get("source"), dict):
+        revision, way = made_on(header["source"], path)
+        raise OutputError(
+            f"{path} holds replies for other data: it was made on {revision}. To resume it there, {way}. "
+            "For this data, write to another file."
+        )
+    if is_same_split and settings.get(SYSTEM_COLUMN) and lacks_system_prompt(header):
         raise OutputError(
             f"{path} was made without the rows' {SYSTEM_COLUMN}, which is now sent, so its replies are to other "
             "prompts. It can still be scored. Write this run to another file."

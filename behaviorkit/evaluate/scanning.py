@@ -27,7 +27,8 @@ _BOXED = re.compile(r"\\boxed\s?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,300}+\}){0,300}
 _LATEX = re.compile(r"\\(?:text|math)[a-z]{0,4}\{([^{}]*+)\}|\\([{}_%$& ])")
 _FINAL = re.compile(
     r"<(?P<tag>(?:final_?)?answer)>(?P<inside>(?:(?!</?(?P=tag)>).)*+)"
-    r"|\bfinal[ _\xa0](?:answer|prediction|choice|decision|verdict|label|direction)\b[*_]*+(?: is\b:?| ?[:=–—-]|\s*?\n)",
+    r"|\bfinal[ _\xa0](?:answer|prediction|choice|decision|verdict|label|direction)\b"
+    r"[*_]*+(?: is\b:?| ?[:=–—-]|\s*?\n)",
     re.IGNORECASE | re.DOTALL,
 )
 _TOKEN = re.compile(

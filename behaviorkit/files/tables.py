@@ -128,12 +128,14 @@ class TableFile:
             is_plain=usual and self.quoted and not (self.header or reader.has_title),
         )
 
-    def batches(self, schema: pa.Schema, rows: int = _BATCH_ROWS) -> Iterator[pa.RecordBatch]:
+    def batches(
+        self, schema: pa.Schema, rows: int = _BATCH_ROWS, row_groups: list[int] | None = None
+    ) -> Iterator[pa.RecordBatch]:
         """The rows in bounded batches. Only the columns of `schema` are read; one that the file lacks is null."""
         if self.format == "parquet":
-            with open_parquet(self.file) as parquet:
+            with open_parquet(self.file, buffer_size=1 << 20) as parquet:
                 present = [name for name in schema.names if name in parquet.schema_arrow.names]
-                for batch in parquet.iter_batches(rows, columns=present):
+                for batch in parquet.iter_batches(rows, row_groups, present):
                     yield pa.record_batch([_conformed(batch, field) for field in schema], schema=schema)
         elif "json" in self.format:
             for objects in self._batches_of_objects():
@@ -148,6 +150,19 @@ class TableFile:
                     for one in schema
                 ]
                 yield pa.record_batch(columns, schema=schema)
+
+    def row(self, number: int, schema: pa.Schema) -> dict[str, Any]:
+        """The row with this number, from 0. Of Parquet, only its row group is read."""
+        groups = None
+        if footer := self.scan().footer if self.format == "parquet" else None:
+            groups = [0]
+            while number >= (size := footer.row_group(groups[0]).num_rows):
+                number, groups = number - size, [groups[0] + 1]
+        for batch in self.batches(schema, 1024, groups):
+            if number < len(batch):
+                return batch.slice(number, 1).to_pylist()[0]
+            number -= len(batch)
+        raise FileError(self.file, "changed while it was being read", "Run the command again.")
 
     def _require_gzip(self) -> None:
         if str(self.file).lower().endswith(".gz") and not self.file.is_gzipped():

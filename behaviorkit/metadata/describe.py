@@ -11,7 +11,7 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import FileError
 from behaviorkit.base.progress import Progress, silent
 from behaviorkit.base.wording import first_few, markdown_text
-from behaviorkit.metadata import card, croissant, observed, recordsets, schemas, statements, texts
+from behaviorkit.metadata import card, croissant, observed, recordsets, schemas, statements, texts, versions
 from behaviorkit.metadata.contents import GENERATOR, MANIFEST, Contents
 from behaviorkit.metadata.gaps import Gap, gaps
 from behaviorkit.metadata.publication import Publication
@@ -39,10 +39,6 @@ class Description:
     gaps: list[Gap]
 
 
-def tag(version: str) -> str:
-    return f"v{version}"
-
-
 def describe(tree: Tree, publication: Publication, progress: Progress = silent) -> Description:
     """Bring a folder's metadata up to date: all of it, or on an error none."""
     description = plan(take_survey(tree, publication.benchmark, progress), publication)
@@ -61,11 +57,16 @@ def apply(description: Description, folder: Path) -> None:
 
 
 def plan(
-    survey: Survey, publication: Publication, repo_url: str | None = None, date: datetime.date | None = None
+    survey: Survey,
+    publication: Publication,
+    repo_url: str | None = None,
+    date: datetime.date | None = None,
+    version: str | None = None,
 ) -> Description:
     """What `describe` would change. Nothing is written.
 
     With `repo_url`, Croissant's URLs are absolute. `date` stands for today, in a tree that has no date yet.
+    `version` takes the place of the tree's own.
     """
     tree = survey.tree
     _require_whole(survey)
@@ -87,8 +88,8 @@ def plan(
     given = {path: unseen if tree.exists(path) else theirs for path in (statements.RAI, statements.RELEASE)}
     credited = {"creator": observed.cited_authors(tree), **given[statements.RELEASE]}
     rai = statements.rai(tree, publication.render("rai.yaml", context), given[statements.RAI], survey.built_here)
-    release = statements.release(tree, publication.render("release.yaml", context), credited, date)
-    version = release.values["version"]
+    release = statements.release(tree, publication.render("release.yaml", context), credited, date, version)
+    version = str(release.values["version"])
 
     on_pages = markdown_text(provenance)
     generated = {path: schemas.page(publication.schema_pages[path], one, on_pages) for path, one in pages.items()}
@@ -99,7 +100,7 @@ def plan(
     keys = read_keys(readme, CARD)
     notice = provenance if survey.built_here else sample
     document = croissant.document(earlier, theirs, keys, release.values, rai.values, notice, repo_url)
-    document |= recordsets.files_and_records(contents, repo_url and f"{repo_url}/resolve/{tag(version)}")
+    document |= recordsets.files_and_records(contents, repo_url and f"{repo_url}/resolve/{versions.tag(version)}")
 
     generated |= _eval_yaml(publication, contents, str(release.values["name"]) if survey.built_here else None)
     written = {CARD: readme, statements.RAI: rai.text, statements.RELEASE: release.text}

@@ -16,11 +16,11 @@ from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.base.wording import markdown_text
 from behaviorkit.files.documents import YamlLoader, as_list, parse_mapping
 from behaviorkit.files.opening import with_line_feeds
-from behaviorkit.metadata import texts
+from behaviorkit.metadata import texts, versions
+from behaviorkit.metadata.versions import RELEASE
 from behaviorkit.repo.tree import Tree
 
 RAI = "metadata/rai.yaml"
-RELEASE = "metadata/release.yaml"
 RAI_PAGE = "docs/RESPONSIBLE_AI.md"
 FORMAT_VERSION = 1
 REQUIRED = {
@@ -48,7 +48,6 @@ _DRAFT_HEADER = (
     "# To confirm one as it stands, delete its line under from_template.\n"
 )
 _RELEASE_KEYS = {"name": "name", "description": "description", "citeAs": "citation", "license": "license", "url": "url"}
-_VERSION = re.compile(r"\d+\.\d+\.\d+(-[0-9A-Za-z]+(\.[0-9A-Za-z]+)*)?")
 
 
 @dataclass(frozen=True)
@@ -73,7 +72,7 @@ def rai(tree: Tree, template: str, theirs: Mapping[str, Any], built_here: bool) 
     # A template without answers is a list of questions, and is itself the start of the file.
     has_answers = any(parse_mapping(template, RAI).values())
     start = _HEADER + (_DRAFT_HEADER * (not built_here) if has_answers else template)
-    statement = _known(_update(tree, RAI, template, given, start), RAI, REQUIRED, is_rai)
+    statement = _known(_update(tree, RAI, template, given, start, {}), RAI, REQUIRED, is_rai)
     synthetic = str(statement.values.get("rai:hasSyntheticData", False)).lower()
     if synthetic in ("yes", "no"):
         statement.values["rai:hasSyntheticData"] = synthetic == "yes"
@@ -92,22 +91,28 @@ def as_draft(value: Any) -> Any:
     return DRAFT + value if isinstance(value, str) else value
 
 
-def release(tree: Tree, template: str, theirs: Mapping[str, Any], today: datetime.date | None) -> Statement:
+def release(
+    tree: Tree, template: str, theirs: Mapping[str, Any], today: datetime.date | None, version: str | None
+) -> Statement:
+    """A `version` wins over all that the tree states."""
     given = {ours: theirs[key] for key, ours in _RELEASE_KEYS.items() if key in theirs}
     if creators := theirs.get("creator"):
         given["creators"] = as_list(creators)
-    if short := re.fullmatch(r"v?(\d+)(\.\d+)?(\.\d+)?(-.+)?", str(theirs.get("version")).strip()):
-        given["version"] = short[1] + (short[2] or ".0") + (short[3] or ".0") + (short[4] or "")
+    given["version"] = their_version = versions.completed(theirs.get("version"))
     published = as_date(theirs.get("datePublished"))
     given["date"] = published or today or datetime.datetime.now(datetime.UTC).date()
     names = (*_RELEASE_KEYS.values(), "creators", "version", "date")
-    statement = _known(_update(tree, RELEASE, template, given, _HEADER), RELEASE, names, names.__contains__)
+    statement = _update(tree, RELEASE, template, given, _HEADER, {"version": version} if version else {})
+    statement = _known(statement, RELEASE, names, names.__contains__)
     values, where = statement.values, tree.where(RELEASE)
-    if not _VERSION.fullmatch(str(values["version"])):
+    if not versions.PATTERN.fullmatch(str(values["version"])):
         raise InputError(f'{where}: version is "{values["version"]}". Write it as MAJOR.MINOR.PATCH, such as 1.0.0.')
     if not as_date(values["date"]):
         raise InputError(f'{where}: date is "{values["date"]}". Write it as YYYY-MM-DD.')
-    for key, ours, understood in (("version", "version", short), ("datePublished", "date", published)):
+    for key, ours, understood in (
+        ("version", "version", version or their_version),
+        ("datePublished", "date", published),
+    ):
         if theirs.get(key) and not understood:
             statement.warnings.append(
                 f'croissant.json: {key} is "{theirs[key]}", which is not in the standard form. '
@@ -148,7 +153,9 @@ def _values(text: str, where: str) -> dict[str, Any]:
     return {key: value for key, value in values.items() if key != _TRACKED and value not in (None, "", "null", "~")}
 
 
-def _update(tree: Tree, path: str, template: str, given: Mapping[str, Any], start: str) -> Statement:
+def _update(
+    tree: Tree, path: str, template: str, given: Mapping[str, Any], start: str, forced: Mapping[str, Any]
+) -> Statement:
     """An edit wins over what the publishers have `given`, and that over the template. A new file is `start`."""
     where = tree.where(path)
     text = with_line_feeds(tree.text(path) or start)
@@ -159,10 +166,11 @@ def _update(tree: Tree, path: str, template: str, given: Mapping[str, Any], star
     given = {key: value for key, value in given.items() if value not in (None, "", [])}
     untouched = {key for key, value in current.items() if stamps.get(key) == texts.fingerprint(value)}
     values = {key: value for key, value in (fresh | given).items() if current.get(key) is None or key in untouched}
+    values |= forced
     tracked = {
         key: texts.fingerprint(value)
         for key, value in fresh.items()
-        if value is not None and key not in given and (key in values or key in stamps)
+        if value is not None and key not in (*given, *forced) and (key in values or key in stamps)
     }
     warnings = [
         f"{path}: the tree changed, and the edited {key} was kept. Read it again."

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from behaviorkit.base import output
+from behaviorkit.base.differences import DiffResult
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress, silent
 from behaviorkit.base.results import CheckResult
@@ -12,12 +13,12 @@ from behaviorkit.base.wording import counted
 from behaviorkit.checks import Check, Finding, Report, runner
 from behaviorkit.checks.manifest import changed_since_manifest
 from behaviorkit.checks.report import make_report
-from behaviorkit.metadata import croissant
+from behaviorkit.metadata import croissant, versions
 from behaviorkit.metadata.publication import Publication
-from behaviorkit.release import readback, stage
+from behaviorkit.release import diff, readback, stage, succession
 from behaviorkit.repo import card
 from behaviorkit.repo.shipping import STAGED_RECORD
-from behaviorkit.repo.survey import Survey, take_survey
+from behaviorkit.repo.survey import Survey, take_survey, with_changes
 from behaviorkit.repo.tree import Tree
 
 _MENDED_BY_STAGING = ("folder-excluded", "file-excluded", "column-index")
@@ -44,6 +45,19 @@ class Staged:
     streamed: list[str]
     """The configs that were too large to load whole. Each of their files gave its first row."""
     record_sets: int
+    changes: DiffResult | None
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Destination:
+    """Where a release is to go, under which version, and what it follows."""
+
+    repo_url: str | None = None
+    version: str | None = None
+    earlier: diff.Side | None = None
+    must_compare: bool = False
+    """The user named `earlier`, so it is an error if it cannot be read, or has a higher version."""
 
 
 def stage_checked(
@@ -51,7 +65,7 @@ def stage_checked(
     out: Path,
     publication: Publication,
     checks: Sequence[Check],
-    repo_url: str | None,
+    destination: Destination,
     progress: Progress = silent,
 ) -> Staged:
     """Stage `source` in `out`. Nothing is sent, and on any error `out` stays as it was.
@@ -65,14 +79,42 @@ def stage_checked(
         outcomes = runner.run(survey, [*of_data, changed_since_manifest], scratch, progress)
         if not _can_be_staged(survey, outcomes):
             raise GateError(make_report(survey, outcomes).as_json(), out)
-        copy = stage.fill(new, survey, publication, progress, repo_url)
+        copy = stage.fill(new, survey, publication, progress, destination.repo_url, destination.version)
+        copy, changes, warnings = _follow(copy, destination, progress)
         outcomes += runner.run(copy.survey, [one for one in checks if one.of_metadata], scratch, progress)
         _require_no_errors(make_report(survey, outcomes), out)
         streamed, failures = _load_configs(copy, progress)
         record_sets, findings = _read_record_sets(new.tree, progress)
         report = _require_no_errors(make_report(survey, [*outcomes, *failures, *findings]), out)
         new.save_record(waived=[asdict(waiver) for waiver in dict.fromkeys(waiver for _, waiver in report.waived)])
-    return Staged(out, copy, report, streamed, record_sets)
+    return Staged(out, copy, report, streamed, record_sets, changes, warnings)
+
+
+def _follow(
+    copy: stage.Copy, destination: Destination, progress: Progress
+) -> tuple[stage.Copy, DiffResult | None, list[str]]:
+    """Compare the copy with the release before it, and draft the changelog's entry from that."""
+    earlier, survey, version = destination.earlier, copy.survey, copy.description.version
+    if earlier is None:
+        return copy, None, []
+    highest = earlier.revision["version"]
+    if highest and versions.is_lower(version, highest):
+        if destination.must_compare:
+            raise InputError(versions.lower_refusal(version, highest, earlier.tree.name))
+        return copy, None, []  # the plan refuses it
+    try:
+        if not earlier.configs:
+            return copy, None, []
+        hashes = {path: file.sha256 for path, file in survey.files.items()}
+        changes = diff.diff(earlier, diff.Side(survey.tree, survey.benchmark, hashes), progress)
+        if succession.draft_changelog(survey.tree, earlier.tree, changes, version):
+            copy = replace(copy, survey=with_changes(survey, [succession.CHANGELOG]))
+    except InputError as error:
+        if destination.must_compare:
+            raise
+        # A push may be what mends a broken repo.
+        return copy, None, [f"What changed since the last release is not known. {error}"]
+    return copy, changes, list(succession.version_warnings(changes, version))
 
 
 def _can_be_staged(survey: Survey, outcomes: runner.Results) -> bool:

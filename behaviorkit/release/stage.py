@@ -15,7 +15,7 @@ from behaviorkit.metadata import describe, statements
 from behaviorkit.metadata.contents import GENERATOR
 from behaviorkit.metadata.describe import Description
 from behaviorkit.metadata.publication import Publication
-from behaviorkit.release import copies
+from behaviorkit.release import copies, succession
 from behaviorkit.repo import links, shipping
 from behaviorkit.repo.shipping import STAGED_RECORD
 from behaviorkit.repo.survey import Survey, take_survey, with_changes
@@ -68,7 +68,12 @@ def new_tree(source: Tree, out: Path, record_path: str) -> Iterator[NewTree]:
 
 
 def fill(
-    new: NewTree, source: Survey, publication: Publication, progress: Progress, repo_url: str | None = None
+    new: NewTree,
+    source: Survey,
+    publication: Publication,
+    progress: Progress,
+    repo_url: str | None = None,
+    version: str | None = None,
 ) -> Copy:
     source.require_readable()
     rewritten = [path for path, file in source.files.items() if file.rows and copies.has_pandas_index(file)]
@@ -80,9 +85,10 @@ def fill(
         # A release of a release must come out the same, so it goes on saying what was rewritten for the first.
         new.save_record(rewritten=sorted({*rewritten, *source.tree.json(STAGED_RECORD).get("rewritten", ())}))
         pages = unlink_absent(new.tree, source)
+        pages += succession.restate_version(new.tree, version) if version else []
         survey = take_survey(new.tree, source.benchmark, progress, earlier=source.files)
         _require_same(source, survey, {STAGED_RECORD, *rewritten, *pages})
-        description = describe.plan(survey, publication, repo_url, _earlier_date(new.out))
+        description = describe.plan(survey, publication, repo_url, _earlier_date(new.out), version)
         describe.apply(description, new.tree.root)
     return Copy(source, with_changes(survey, description.changed), description, added, rewritten)
 

@@ -169,7 +169,7 @@ def with_changes(survey: Survey, paths: Iterable[str]) -> Survey:
     return replace(survey, inventory=inventory, files=files)
 
 
-def in_threads(work: Callable[[T], R], items: Sequence[T], stage: str, progress: Progress) -> list[R]:
+def in_threads(work: Callable[[T], R], items: Sequence[T], stage: str = "", progress: Progress = silent) -> list[R]:
     results = []
     pool = ThreadPoolExecutor(THREADS)
     try:

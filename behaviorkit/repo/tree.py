@@ -36,7 +36,7 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 def open_tree(source: "Source | Tree", revision: str | None = None, encoding: str | None = None) -> "Tree":
-    """A folder if there is one of that name, as in `load_dataset`; else a repo id."""
+    """A folder if there is one of that name, as in `load_dataset`; else a repo id, or REPO@REVISION."""
     if isinstance(source, Tree):
         return source
     path = Path(source).expanduser()
@@ -46,9 +46,12 @@ def open_tree(source: "Source | Tree", revision: str | None = None, encoding: st
         return Tree(path, encoding=encoding)
     if path.is_file():
         raise InputError(f"{source} is a file. Give a dataset's folder; a single table needs a folder of its own.")
-    if not isinstance(source, str) or not re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", source):
+    repo = re.fullmatch(r"(\w[\w.-]*/\w[\w.-]*)(?:@(\S+))?", source) if isinstance(source, str) else None
+    if not repo:
         raise InputError(f"{source}: no such folder. Give a dataset's folder, or a Hub repo id such as owner/name.")
-    return HubTree(source, revision, encoding)
+    if repo[2] and revision not in (None, repo[2]):
+        raise InputError(f'{source} names a revision, and "{revision}" is another. Give one of them.')
+    return HubTree(repo[1], repo[2] or revision, encoding)
 
 
 @dataclass
@@ -184,6 +187,10 @@ class Tree:
             raise FileError(self.where(path), "not a JSON object", "Restore the file.")
         return value
 
+    def yaml(self, path: str) -> dict[str, Any]:
+        """A file that is one YAML mapping, or an empty one if there is no such file."""
+        return documents.parse_mapping(self.text(path) or "", self.where(path))
+
     @cached_property
     def settings(self) -> Settings:
         return settings.parse(self.text(settings.PATH) or "", self.where(settings.PATH))
@@ -291,6 +298,9 @@ class HubTree(Tree):
 
     def leads_out(self, path: str) -> bool:
         return False
+
+    def entry(self, path: str) -> hub.Entry:
+        return self._repo.files[path]
 
     def size(self, path: str) -> int:
         return self._repo.files[path].size

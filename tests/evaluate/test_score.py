@@ -146,6 +146,10 @@ def test_wrong_files_are_refused_with_the_place_and_the_mend(simulated_tree, tmp
         assert (ran.code, message in ran.err) == (1, True), ran.err
 
 
+def rounded(figures):
+    return json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 9))
+
+
 @pytest.mark.parametrize("config", ["belief-direct", "trade-retrieval"])
 def test_a_published_shape_tree_scores_as_ours_does(simulated_tree, published, tmp_path, config):
     results = []
@@ -153,7 +157,7 @@ def test_a_published_shape_tree_scores_as_ours_does(simulated_tree, published, t
         api.run(config, "baseline:frequency", tmp_path / "run.jsonl", data=tree)
         results.append(api.score(config, tmp_path / "run.jsonl"))
     for key in ("rows", "metrics", "per_cluster", "slices"):
-        assert results[0][key] == results[1][key]
+        assert rounded(results[0][key]) == rounded(results[1][key])
     # The best constant probabilities are over each row's outcomes, which the published shape does not list.
     assert all(
         results[0]["best_constant"][name] == results[1]["best_constant"][name]

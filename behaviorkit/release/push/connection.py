@@ -12,6 +12,7 @@ from huggingface_hub.hf_api import RepoSibling
 from behaviorkit.base.errors import BehaviorBenchError, HubError, causes
 from behaviorkit.release import readback
 from behaviorkit.repo.hub import is_connection_failure, repo_info, status
+from behaviorkit.repo.tree import HubTree
 
 UNCHANGED = "This push has not changed the main branch."
 _AGAIN = "run the same command again"
@@ -36,6 +37,15 @@ def snapshot(repo_id: str, revision: str = "main") -> Snapshot:
     info = repo_info(repo_id, revision)
     files = {file.rfilename: file for file in info.siblings or ()}
     return Snapshot(info.id, str(info.sha), bool(info.private), bool(info.gated), files)
+
+
+def current_main(repo_id: str) -> HubTree | None:
+    """The repo as it is now, or None if it is still to be created."""
+    with explained(repo_id):
+        try:
+            return HubTree(repo_id, snapshot(repo_id).commit)
+        except errors.RepositoryNotFoundError:
+            return None
 
 
 def require_access(repo_id: str, write: bool = True) -> str:

@@ -9,6 +9,7 @@ from huggingface_hub.hf_api import RepoSibling
 
 from behaviorkit.base import hashing
 from behaviorkit.base.results import Origin, PushPlan
+from behaviorkit.metadata import versions
 from behaviorkit.release.push.connection import Snapshot, explained, snapshot
 from behaviorkit.release.target import origin_refusal
 from behaviorkit.repo import names, settings, shipping
@@ -25,7 +26,9 @@ class Options:
     private: bool = False
     allow_new_data: bool = False
     staged_from: str | None = None
-    """The target's own commit, if the target was the source."""
+    """The target's commit when staging began."""
+    target_version: str | None = None
+    """The version on the target's main branch."""
 
 
 @dataclass(frozen=True)
@@ -158,13 +161,18 @@ def plan_push(release: Release, options: Options) -> Plan:
     changed = [path for path in differing if path in target.files]
     kept = sorted(target.files.keys() - release.files.keys() - deleted.keys())
     refusals += _target_refusals(release, options, target, [*changed, *deleted])
+    version, tags = tag.removeprefix("v"), (ref.name.removeprefix("v") for ref in refs.tags)
+    released = filter(versions.PATTERN.fullmatch, [options.target_version or "", *tags])
+    highest = max([version, *released], key=versions.precedence)
+    if versions.is_lower(version, highest) and (differing or deleted or not tagged):
+        refusals.insert(0, versions.lower_refusal(version, highest, repo_id))
     return Plan(release, options, target, added, changed, deleted, kept, tagged, refusals)
 
 
 def tag_taken(tag: str) -> str:
     return (
         f"The name {tag} already stands for other files there, and a release's tag is never moved. "
-        "Raise the version in the source's metadata/release.yaml."
+        "Raise the version, with --version or in the source's metadata/release.yaml."
     )
 
 

@@ -1,0 +1,96 @@
+"""One of the two revisions that are compared. A repo's file is known by the hash that the Hub lists for it."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from behaviorkit.base import hashing
+from behaviorkit.base.differences import Revision
+from behaviorkit.base.errors import InputError
+from behaviorkit.metadata import versions
+from behaviorkit.metadata.contents import GENERATOR, MANIFEST
+from behaviorkit.repo import layout, names
+from behaviorkit.repo.inventory import Inventory
+from behaviorkit.repo.layout import Found
+from behaviorkit.repo.spec import Benchmark
+from behaviorkit.repo.tree import HubTree, Tree
+
+
+class Side:
+    def __init__(self, tree: Tree, benchmark: Benchmark, hashes: Mapping[str, str | None] | None = None) -> None:
+        """`hashes` are those that are known already, by path."""
+        self.tree, self.benchmark = tree, benchmark
+        self._inventory, self._hashes = Inventory(tree, benchmark), hashes or {}
+
+    @cached_property
+    def revision(self) -> Revision:
+        commit = self.tree.commit if isinstance(self.tree, HubTree) else None
+        return Revision(name=self.tree.name, commit=commit, version=versions.stated_in(self.tree))
+
+    @cached_property
+    def paths(self) -> list[str]:
+        """All of a repo's files, or those of a folder that would ship."""
+        return self.tree.paths() if isinstance(self.tree, HubTree) else self._inventory.shipment.paths
+
+    @cached_property
+    def configs(self) -> dict[str, Found]:
+        """By the names that `load_dataset` takes."""
+        if not self._manifest:
+            return {found.name: found for found in self._inventory.configs.values()}
+        files: dict[str, dict[str, list[str]]] = {}
+        for path, (config, split, _) in self._manifest.items():
+            files.setdefault(config, {}).setdefault(split, []).append(path)
+        declared = {name: one for one in self.benchmark.configs for name in (one.name, *one.aliases)}
+        return {name: Found.of(self.tree, declared.get(name) or layout.undeclared(name), files[name]) for name in files}
+
+    def rows(self, paths: Sequence[str]) -> int:
+        return sum(self._manifest[path][2] if self._manifest else self.tree.table(path).count() for path in paths)
+
+    @cached_property
+    def _manifest(self) -> dict[str, tuple[str, str, int]]:
+        """Each table's config, split and rows, if a repo's manifest is true to it. That spares looking into files."""
+        if not isinstance(tree := self.tree, HubTree):
+            return {}
+        with suppress(InputError, LookupError, TypeError, AttributeError):
+            manifest = tree.json(MANIFEST)
+            listed = {path: about for path, about in manifest["files"].items() if "config" in about}
+            tables = {path for path in self.paths if names.is_table(path) and path.endswith((".parquet", ".gz"))}
+            is_true = all(
+                tree.size(path) == about["bytes"] and tree.entry(path).sha256 in (None, about["sha256"])
+                for path, about in listed.items()
+            )
+            if manifest["generator"] == GENERATOR and is_true and tables <= listed.keys():
+                return {path: (about["config"], about["split"], int(about["rows"])) for path, about in listed.items()}
+        return {}
+
+    def has_same(self, path: str, other: "Side", other_path: str) -> bool:
+        """Whether a file has the bytes of one on the other side."""
+        if self.tree.size(path) != other.tree.size(other_path):
+            return False
+        if like := self._listed_git_id(path) or other._listed_git_id(other_path):
+            return self._git_id(path, like) == other._git_id(other_path, like)
+        return self._sha256(path) == other._sha256(other_path)
+
+    def _listed_git_id(self, path: str) -> str | None:
+        """The Hub lists a small file by its id in Git, and a large one by its sha256."""
+        entry = self.tree.entry(path) if isinstance(self.tree, HubTree) else None
+        return entry.git_id if entry and not entry.sha256 else None
+
+    def _git_id(self, path: str, like: str) -> str:
+        listed = self._listed_git_id(path)
+        return listed if listed and len(listed) == len(like) else hashing.git_id(self.tree.local(path), like)
+
+    def _sha256(self, path: str) -> str:
+        return self._hashes.get(path) or self.tree.listed_sha256(path)
+
+
+def differing(old: Side, old_paths: Sequence[str], new: Side, new_paths: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The files of each side that the other does not have, under any name."""
+    unmatched, left = list(new_paths), []
+    for path in old_paths:
+        candidates = sorted(unmatched, key=lambda other: other != path)
+        if same := next((other for other in candidates if old.has_same(path, new, other)), None):
+            unmatched.remove(same)
+        else:
+            left.append(path)
+    return left, unmatched

@@ -1,0 +1,93 @@
+"""A diff in sentences, for the terminal and for the changelog."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from behaviorkit.base.differences import ConfigDetails, DiffResult, LabelShift, Revision, RowCounts, RowExample
+from behaviorkit.base.wording import counted, first_few
+
+_PARTS = {"card": "Card", "licence": "Licence", "rai": "Responsible AI"}
+_SHOWN = 4
+
+
+def revision_name(revision: Revision) -> str:
+    commit = f"@{revision['commit'][:8]}" if revision["commit"] else ""
+    return f"{revision['name']}{commit}" + (f" (version {revision['version']})" if revision["version"] else "")
+
+
+def summary(result: DiffResult) -> list[str]:
+    """A line for each change, without any row's content. Configs that changed alike share theirs."""
+    alike: dict[str, list[str]] = {}
+    for name, details in result["details"].items():
+        for change in _config_changes(result["configs"][name], details):
+            alike.setdefault(change, []).append(name)
+    lines = [f"{', '.join(names)}: {change}." for change, names in alike.items()]
+    for part, title in _PARTS.items():
+        if names := [change["name"] for change in result["documents"] if change["part"] == part]:
+            lines.append(f"{title}: {first_few(names, 8)} changed.")
+    return lines
+
+
+def in_full(result: DiffResult) -> Iterator[str]:
+    """Every change, with examples. Configs that changed alike show the examples of the first."""
+    for change in ("added", "removed", "changed"):
+        if paths := result["files"][change]:
+            yield f"{counted(len(paths), 'file')} {change}: {first_few(paths, _SHOWN)}"
+    for name, details in result["details"].items():
+        by = ", ".join(details["key"]) or "content, since no key is named"
+        yield f"\n{name}" + f" (rows matched by {by})" * bool(details["splits"])
+        yield from (f"  {change}" for change in _config_changes(result["configs"][name], details))
+        for split, about in details["splits"].items():
+            yield from (f"  {split}, {column}: {_shift(shift)}" for column, shift in about["labels"].items())
+            yield from (f"    {_example(example)}" for example in about["examples"])
+    yield from [""] if result["documents"] else []
+    for one in result["documents"]:
+        yield f"{_PARTS[one['part']]}, {one['name']}: {_value(one['old'])} -> {_value(one['new'])}"
+
+
+def _config_changes(counts: Mapping[str, RowCounts], details: ConfigDetails) -> Iterator[str]:
+    if (change := details["change"]) != "changed":
+        yield f"the config was {change}, with {counted(sum(one[change] for one in counts.values()), 'row')}"
+        return
+    retyped = [f"{name} ({old} to {new})" for name, (old, new) in details["retyped_columns"].items()]
+    for verb, names in (
+        ("added", details["added_columns"]),
+        ("removed", details["removed_columns"]),
+        ("retyped", retyped),
+    ):
+        if names:
+            yield f"{'columns' if names[1:] else 'column'} {verb}: {first_few(names, 10)}"
+    for split, rows in counts.items():
+        changes = [f"{counted(rows[verb], 'row')} {verb}" for verb in ("added", "removed", "changed") if rows[verb]]
+        columns = list(details["splits"][split]["columns"]) if split in details["splits"] else []
+        if changes:
+            yield f"{split} has {', '.join(changes)}" + f" (in {first_few(columns, 10)})" * bool(columns)
+    for move in details["moved"]:
+        yield f"{counted(move['rows'], 'row')} moved from {move['old_split']} to {move['new_split']}"
+
+
+def _shift(shift: LabelShift) -> str:
+    old, new = shift["old"], shift["new"]
+    gains = {label: new.get(label, 0) - old.get(label, 0) for label in {**old, **new}}
+    labels = sorted(filter(gains.get, gains), key=lambda label: -abs(gains[label]))
+
+    def shares(label: str) -> str:
+        before, after = (side.get(label, 0) / max(sum(side.values()), 1) for side in (old, new))
+        return f" ({before:.1%} to {after:.1%})" * shift["is_whole_split"]
+
+    return first_few([f"{label[:40]} {gains[label]:+,}{shares(label)}" for label in labels], _SHOWN)
+
+
+def _example(example: RowExample) -> str:
+    old, new = example["old"], example["new"]
+    where = ", ".join(f"{name} {value}" for name, value in example["key"].items())
+    cells = [
+        f"{name} {_value(old[name])} -> {_value(new[name])}" if old and new else f"{name} {_value((old or new)[name])}"
+        for name in old or new
+    ]
+    return f"{example['change']} {where or f'''row {example['row']:,} of {example['file']}'''}: {first_few(cells, 2)}"
+
+
+def _value(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
