@@ -1,6 +1,7 @@
 """Scoring files of answers by config names and paths. Each function returns what its command prints with `--json`."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -56,9 +57,12 @@ def score(
             raise InputError(
                 f"{path} was made for {key} {header.get(key)}, not {value}. Give that {key}, or another file."
             )
-    graded = grader.run(path, header) if header else grader.plain(path, *grader.open(config, split, None), stated)
+    task, opened = grader.open_run(path, header) if header else grader.open(config, split, None)
+    with ThreadPoolExecutor(1) as pool:  # slicing is Arrow's and NumPy's work, so it can go on beside the parsing
+        slicing = pool.submit(scoring.slicing, task, opened)
+        graded = grader.grade(path, task, opened, header or stated)
     _require_threshold_applies(threshold, [graded])
-    sliced = scoring.slicing(graded.task, graded.data)
+    sliced = slicing.result()
     if hub_result is not None:
         output.write_text(Path(hub_result), leaderboard.results_yaml(graded))
     if rows is not None:
@@ -151,12 +155,11 @@ class _Grader:
     def _source(self, file: File, header: Mapping[str, Any]) -> DataSource | None:
         return runfile.locate(header["source"], file.path) if self._data is None else None
 
-    def run(self, file: File, header: Mapping[str, Any]) -> Graded:
-        task, data = self.open(header["config"], header["split"], self._source(file, header))
-        return grade(task, data, file, header, self._grading)
+    def open_run(self, file: File, header: Mapping[str, Any]) -> tuple[Task, Data]:
+        return self.open(header["config"], header["split"], self._source(file, header))
 
-    def plain(self, file: File, task: Task, data: Data, stated: Mapping[str, Any]) -> Graded:
-        return grade(task, data, file, stated, self._grading)
+    def grade(self, file: File, task: Task, data: Data, run_info: Mapping[str, Any]) -> Graded:
+        return grade(task, data, file, run_info, self._grading)
 
     def all(self, files: Sequence[File], config: str | None, split: str | None) -> list[Graded]:
         """A run file keeps its own config and split. A plain one is graded on the rows among which its ids are."""
@@ -165,7 +168,7 @@ class _Grader:
         graded = []
         for file, header in zip(files, headers, strict=True):
             if header:
-                graded.append(self.run(file, header))
+                graded.append(self.grade(file, *self.open_run(file, header), header))
                 continue
             holding = (one for one in self._candidates(config, split, runs) if _holds_first_id(file, *one))
             # If none holds its ids, grading it on the likeliest says what is wrong with them.
@@ -175,7 +178,7 @@ class _Grader:
                     f"{file} does not say what it answers, as a run file would. Pass --config, and --data."
                 )
             task, data = found
-            graded.append(self.plain(file, task, data, {"config": config} if data.config == config else {}))
+            graded.append(self.grade(file, task, data, {"config": config} if data.config == config else {}))
         _require_threshold_applies(self._grading.threshold, graded)
         return graded
 

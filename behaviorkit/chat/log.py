@@ -62,13 +62,15 @@ def read_header(path: Path) -> dict[str, Any] | None:
 def lines(path: Path) -> Iterator[tuple[int, dict[str, Any], int]]:
     """Each line's number, its object, and the offset of its end. Half a last line, which a kill can leave, is left."""
     with path.open("rb") as file:
+        offset = 0
         for number, line in enumerate(file, 1):
+            offset += len(line)
             try:
-                row = json.loads(line)
+                row = json.loads(line.decode())
             except (ValueError, RecursionError):
                 row = None
             if isinstance(row, dict):
-                yield number, row, file.tell()
+                yield number, row, offset
             elif line.strip() and line.endswith(b"\n"):
                 raise InputError(f"{path}, line {number}: not a reply. Delete the line, and run again.")
 

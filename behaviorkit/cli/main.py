@@ -69,7 +69,7 @@ def _warnings_as_messages() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 when done, 1 for errors found or input refused, and 2 for wrong usage."""
-    gc.set_threshold(50_000)  # the default spends seconds looking for cycles among markets and predictions
+    gc.set_threshold(1_000_000)  # the default spends seconds looking for cycles among markets and predictions
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a redirected stream on Windows cannot hold all text
     try:

@@ -4,9 +4,10 @@ import math
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Any
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from behaviorkit.files.numbers import parse_number
 
@@ -135,10 +136,9 @@ class Threshold:
     default: float = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(NamedTuple):
     label: str | None = None
-    numbers: Mapping[str, float] = field(default_factory=dict)
+    numbers: Mapping[str, float] = MappingProxyType({})
     failure: str | None = None
     """Why there is no label: a key of FAILURES."""
     probabilities: Mapping[str, float] | None = None
@@ -171,6 +171,8 @@ class Form:
 
     def settle(self, pairs: Pairs, offered: Offered, point: str = ".") -> Answer:
         """One answer from keys and values. A field that is given twice counts only if both say the same."""
+        if point == "." and (plain := self._plain(pairs, offered)):
+            return plain
         given: dict[str, list[Any]] = {}
         for key, value in pairs:
             given.setdefault(key, []).append(value)
@@ -191,6 +193,22 @@ class Form:
         label = labels.pop()
         return Answer(label, numbers, None if label else "not_an_outcome", shares)
 
+    def _plain(self, pairs: Pairs, offered: Offered) -> Answer | None:
+        """The usual answer, which needs no rule: each field once, a label as offered, and numbers that are in range."""
+        given = dict(pairs)
+        label, numbers = given.get(self.label.name), {}
+        if len(given) < len(pairs) or type(label) is not str or label not in (offered or self.label.values):
+            return None
+        for number in self.all_numbers:
+            value = given.get(number.name)
+            if not (isinstance(value, float) or type(value) is int) or not 0 <= value <= number.maximum:
+                return None
+            numbers[number.name] = float(value)
+        has_shares = PROBABILITIES in given and not self.threshold
+        return Answer(
+            label, numbers, None, self._probabilities(given[PROBABILITIES], offered, ".") if has_shares else None
+        )
+
     def _probabilities(self, given: Any, offered: Offered, point: str) -> dict[str, float] | None:
         """Those of the row's labels, normalised. Others are passed over, since a table has columns for all rows."""
         if not isinstance(given, Mapping):
@@ -199,11 +217,11 @@ class Form:
             return None
         allowed, shares = self.label.allowed(offered), {}
         for key, value in given.items():
-            label: str | None = fold(key)
+            label: str | None = key if allowed and key in allowed else fold(key)
             if allowed is not None and label not in allowed:
                 label = self.label.match(fold(key), allowed) or self.label.match(fold(key).replace("_", " "), allowed)
             if label is not None and (allowed is not None or value not in (None, "")):
-                shares[label] = _number(value, point, may_be_percent=True)
+                shares[label] = value if type(value) is float else _number(value, point, may_be_percent=True)
         if not all(0 <= share < 1e300 for share in shares.values()) or not (total := sum(shares.values())):
             return {}
         return {label: share / total for label, share in shares.items()}

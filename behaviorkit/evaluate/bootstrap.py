@@ -7,6 +7,8 @@ and then all resamples are one matrix product.
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from behaviorkit.evaluate.results import Estimate
 
@@ -22,9 +24,9 @@ Statistic = Callable[[np.ndarray], np.ndarray]
 class Clusters:
     def __init__(self, names: np.ndarray) -> None:
         # Numbered in sorted order, so that the order of rows does not change the draws.
-        numbers = {name: number for number, name in enumerate(sorted(set(names)))}
-        self.count = len(numbers)
-        self.of_row = np.fromiter(map(numbers.__getitem__, names), np.intp, len(names))
+        coded = pa.array(names).dictionary_encode()
+        self.count = len(coded.dictionary)
+        self.of_row = (pc.rank(coded.dictionary).to_numpy().astype(np.intp) - 1)[coded.indices.to_numpy()]
 
     @property
     def effective_count(self) -> float:

@@ -145,6 +145,10 @@ def objects(values: Sequence[Any]) -> np.ndarray:
     return np.fromiter(values, dtype=object, count=len(values))
 
 
+def sorted_order(ids: np.ndarray) -> np.ndarray:
+    return pc.sort_indices(pa.array(ids, pa.large_string())).to_numpy()
+
+
 def take(columns: Columns, rows: np.ndarray) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
 

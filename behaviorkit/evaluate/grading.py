@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,9 @@ import numpy as np
 from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate import predictions, probabilities, runfile
 from behaviorkit.evaluate.answers import PROBABILITIES, Answer, Form
-from behaviorkit.evaluate.data import Columns, Data, objects, sample, take
+from behaviorkit.evaluate.data import Columns, Data, objects, sample, sorted_order, take
 from behaviorkit.evaluate.metrics import Metric
-from behaviorkit.evaluate.predictions import Predictions
+from behaviorkit.evaluate.predictions import Predictions, Row
 from behaviorkit.evaluate.task import Task
 from behaviorkit.evaluate.truth import fingerprint, read_truth
 from behaviorkit.files import File
@@ -32,6 +34,8 @@ class Graded:
     answers: Columns
     """What `tabulate` gives."""
     predictions: Predictions
+    is_reference: bool = False
+    """A baseline that a report adds. It has answers, and no file of them."""
 
     @property
     def is_run(self) -> bool:
@@ -39,13 +43,19 @@ class Graded:
 
     @property
     def answered(self) -> int:
-        return sum(failure is None for failure in self.answers["failure"])
+        return self.answers["failure"].tolist().count(None)
 
     @property
     def threshold(self) -> float | None:
         return next((used for used in self.answers["threshold"] if used is not None), None)
 
-    @property
+    @cached_property
+    def replies(self) -> list[Row]:
+        """The file's row for each of these rows; empty where it has none."""
+        rows = self.predictions.rows
+        return list(map(rows.get, self.truth["id"], repeat({}))) if rows else []
+
+    @cached_property
     def metrics(self) -> list[Metric]:
         """The task's metrics that these rows and answers allow."""
         present, has_probabilities = set(self.truth["split"]), probabilities.are_given(self.answers)
@@ -58,7 +68,7 @@ class Graded:
     def only(self, ids: Collection[str]) -> "Graded":
         """These rows, in the order of their ids."""
         rows = np.flatnonzero([id in ids for id in self.truth["id"]])
-        rows = rows[np.argsort(self.truth["id"][rows])]
+        rows = rows[sorted_order(self.truth["id"][rows])]
         return replace(self, truth=take(self.truth, rows), answers=take(self.answers, rows))
 
 
@@ -108,15 +118,16 @@ def grade(task: Task, data: Data, file: File, run_info: Mapping[str, Any], gradi
 
 def tabulate(form: Form, truth: Columns, answers: Iterable[Answer], threshold: float | None = None) -> Columns:
     """Each field, `failure`, `probabilities` and their terms, and `threshold` where one decided the label."""
-    decided = [decide(form, answer, threshold) for answer in answers]
+    decided, used = zip(*(decide(form, answer, threshold) for answer in answers), strict=True)
+    labels, numbers, failures, shares = zip(*decided, strict=True)
     columns = {
-        form.label.name: objects([answer.label for answer, _ in decided]),
-        "failure": objects([answer.failure for answer, _ in decided]),
-        "threshold": objects([used for _, used in decided]),
-        PROBABILITIES: objects([answer.probabilities for answer, _ in decided]),
+        form.label.name: objects(labels),
+        "failure": objects(failures),
+        "threshold": objects(used),
+        PROBABILITIES: objects(shares),
     }
     for number in form.numbers:
-        columns[number.name] = np.array([answer.numbers.get(number.name, np.nan) for answer, _ in decided])
+        columns[number.name] = np.array([given.get(number.name, np.nan) for given in numbers])
     if any(columns[PROBABILITIES]):
         columns |= probabilities.terms(form.label, truth, columns[PROBABILITIES])
     return columns
@@ -127,10 +138,12 @@ def decide(form: Form, answer: Answer, threshold: float | None = None) -> tuple[
 
     A label of its own stands, even one that is not on offer, unless a threshold is asked for.
     """
+    if answer.label is not None and threshold is None:
+        return answer, None
     names_no_label = answer.label is None and answer.failure not in ("not_an_outcome", "conflicting")
     if answer.probabilities and names_no_label:
-        return replace(
-            answer, label=max(answer.probabilities, key=answer.probabilities.__getitem__), failure=None
+        return answer._replace(
+            label=max(answer.probabilities, key=answer.probabilities.__getitem__), failure=None
         ), None
     rule = form.threshold
     if rule is None or rule.name not in answer.numbers or (threshold is None and not names_no_label):
@@ -140,9 +153,9 @@ def decide(form: Form, answer: Answer, threshold: float | None = None) -> tuple[
 
 
 def _refuse_foreign(path: Path, given: Predictions, ids: set[str], task: Task, data: Data) -> None:
-    foreign = [id for id in given.rows if id not in ids]
-    if not foreign:
+    if given.rows.keys() <= ids:
         return
+    foreign = [id for id in given.rows if id not in ids]
     mend = "The file was made for other data or another task, or its ids were changed: check the config and --data."
     for split in data.found.splits:
         if foreign[0] in data.with_split(split).read([])[task.id_column].to_pylist():

@@ -31,7 +31,7 @@ class Metric(ABC):
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic: ...
 
     def value(self, truth: Columns, answers: Columns) -> float:
-        one = Clusters(np.zeros(len(truth["id"]), object))
+        one = Clusters(np.zeros(len(truth["id"]), np.int8))
         return float(self.statistic(truth, answers, one)(np.ones((1, 1)))[0])
 
 
@@ -116,6 +116,9 @@ class MedianError(Metric):
     @property
     def higher_is_better(self) -> bool:
         return False
+
+    def value(self, truth: Columns, answers: Columns) -> float:
+        return float(np.median(self.per_row(truth, answers)))
 
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
         # A median has no sums. Counts by cluster in stretches of the sorted errors lead to the one stretch to search.

@@ -20,17 +20,19 @@ _SMALL_PART = 0.9
 
 def about_answers(graded: Graded) -> Iterator[str]:
     info, rows = graded.run_info, graded.predictions.rows
-    replies = [rows.get(id, {}) for id in graded.truth["id"]]
+    replies = graded.replies
     served = sorted({str(reply["served_by"]) for reply in replies if reply.get("served_by")})
     names = [info["model"]] if info.get("model") else []
     yield from dict.fromkeys(note for name in names + served for note in graded.task.notes(name, graded.data))
-    if not rows:
+    if not rows and not graded.is_reference:
         yield f"{graded.name} has no rows."
     if len(served) > 1:
         yield f"These replies came under {len(served)} names: {', '.join(served[:5])}."
     for note, count in Counter(str(reply["note"]) for reply in replies if reply.get("note")).most_common(5):
         yield f"{count:,} rows: {note}"
-    if graded.is_run and (left := sum(not reply or reply.get("status") == "failed" for reply in replies)):
+    if graded.is_run and (
+        left := len(graded.truth["id"]) - sum(bool(one) and one.get("status") != "failed" for one in replies)
+    ):
         yield f"The run is unfinished: {left:,} rows have no reply, and count as wrong. Run its command again."
     if not graded.is_run and 0 < (listed := sum(map(bool, replies))) < _SMALL_PART * len(replies):
         yield _small_part(graded, listed)

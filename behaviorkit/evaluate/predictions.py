@@ -17,8 +17,12 @@ from behaviorkit.files.numbers import own_mark
 
 Row = dict[str, Any]
 
+_MISSING = Answer(failure="missing")
 _BATCH_ID = "custom_id"
 _ABOUT_A_REPLY = ("status", "note", "served_by", "prompt_tokens", "completion_tokens")
+_OF_A_RUN = frozenset((*_ABOUT_A_REPLY, "response", "prompt", "detail"))
+_PACKED = ('{"role"', '{"id"', '[{"')
+"""How a message, a completion or a list of messages begins when it is kept as JSON text."""
 _LIKELY_COLUMNS = (
     *("prediction", "predictions", "predicted", "pred", "answer", "output", "completion", "generation"),
     *("reply", "responses", "raw_response", "model_output", "model_response", "model_answer", "generated_text"),
@@ -41,13 +45,11 @@ class Predictions:
     def _answer(self, id: str, form: Form, offered: Offered) -> Answer:
         row = self.rows.get(id)
         if row is None:
-            return Answer(failure="missing")
+            return _MISSING
         status, response = row.get("status"), row.get("response")
         if status == "failed":
             return Answer(failure="failed")
-        answer = Answer(failure="missing")
-        if response:
-            answer = replies.read(form, response, offered, cut_off=status in ("cut_off", "refused"))
+        answer = replies.read(form, response, offered, status in ("cut_off", "refused")) if response else _MISSING
         if "fields" in row:
             answer = _merged(form.settle(row["fields"], offered, self.point), answer)
         if status in ("cut_off", "refused", "empty") and answer.failure in (
@@ -85,6 +87,9 @@ def read(file: files.File, task: Task, answer_column: str | None = None) -> Pred
                 f"{path}, line {line}: {task.id_column} {id[:80]} is also on line {rows[id]['line']}. "
                 "Keep one answer for each row."
             )
+        if not answer_column and _is_plain_reply(record):
+            record["line"], rows[id] = line, record
+            continue
         columns |= dict.fromkeys(record)
         rows[id] = _row(form, line, record, answer_column or "response")
         if not answer_column and own.isdisjoint(record) and not _probability_columns(form, record):
@@ -102,6 +107,12 @@ def read(file: files.File, task: Task, answer_column: str | None = None) -> Pred
             )
         rows = {id: _row(form, rows[id]["line"], record, named[0]) for id, record in elsewhere.items()}
     return Predictions(rows, _decimal_mark(form, rows), named[0] if named else None)
+
+
+def _is_plain_reply(record: Row) -> bool:
+    """Whether the record is a line of a run file whose reply is text, and so is a row as it stands."""
+    response = record.get("response")
+    return type(response) is str and len(record.keys() - _OF_A_RUN) == 1 and not response.startswith(_PACKED)
 
 
 def first_id(file: files.File, id_column: str) -> str | None:
@@ -129,8 +140,10 @@ def _identified(file: files.File, task: Task, expected: Collection[str]) -> Iter
 
 
 def _id_of(record: Row, id_column: str) -> str:
-    id = record.get(id_column, record.get(_BATCH_ID))
-    return str(int(id) if isinstance(id, float) and id.is_integer() else "" if id is None else id).strip()
+    id = record[id_column] if id_column in record else record.get(_BATCH_ID)
+    if isinstance(id, str):
+        return id.strip()
+    return str(int(id) if isinstance(id, float) and id.is_integer() else "" if id is None else id)
 
 
 def _row(form: Form, line: int, record: Row, response_column: str) -> Row:
@@ -138,7 +151,7 @@ def _row(form: Form, line: int, record: Row, response_column: str) -> Row:
     row["line"], row["response"] = line, record.get(response_column)
     if row["response"] is None and record.get("error"):
         row["status"] = messages.ProviderError.of(record["error"]).reply().status
-    elif not isinstance(row["response"], str | None) or (row["response"] or "").startswith(('{"role"', '{"id"', '[{"')):
+    elif not isinstance(row["response"], str | None) or (row["response"] or "").startswith(_PACKED):
         reply = _unpacked(row["response"])
         row |= {name: value for name in ("response", *_ABOUT_A_REPLY) if (value := getattr(reply, name)) != "ok"}
     if "finish_reason" in record and (ending := messages.status_of(record["finish_reason"])) != "ok":

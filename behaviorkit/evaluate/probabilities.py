@@ -31,7 +31,7 @@ class Terms(NamedTuple):
 def terms(label: Label, truth: Columns, probabilities: np.ndarray) -> Columns:
     """Each row's `Terms`, as columns."""
     allowed = map(label.allowed, truth.get("offered", repeat(None)))
-    rows = np.array(list(map(_terms, truth[label.name], allowed, probabilities)), float)
+    rows = np.fromiter(map(_terms, truth[label.name], allowed, probabilities), (float, len(Terms._fields)))
     return dict(zip(Terms._fields, rows.T, strict=True))
 
 

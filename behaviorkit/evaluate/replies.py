@@ -8,7 +8,6 @@
 """
 
 import re
-from dataclasses import replace
 from functools import cache
 
 from behaviorkit.evaluate import scanning
@@ -39,7 +38,7 @@ def read(form: Form, reply: str, offered: Offered = None, cut_off: bool = False)
             return _read_cut_off(form, text, objects, offered)
         answer = _read_whole(form, text, objects, offered)
     if answer.failure == "missing":
-        return replace(answer, failure="unreadable" if reply.strip() else "empty")
+        return answer._replace(failure="unreadable" if reply.strip() else "empty")
     return answer
 
 
@@ -62,7 +61,7 @@ def _read_cut_off(form: Form, text: str, objects: Objects, offered: Offered) -> 
         or form.settle([*objects.closed, *objects.unclosed], offered).failure == "conflicting"
     ):
         return Answer(failure="conflicting")
-    return replace(whole, failure="unreadable") if whole.failure == "missing" else whole
+    return whole._replace(failure="unreadable") if whole.failure == "missing" else whole
 
 
 def _read_whole(form: Form, text: str, objects: Objects, offered: Offered) -> Answer:

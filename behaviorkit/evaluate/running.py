@@ -14,9 +14,11 @@ from behaviorkit.base.errors import OutputError, unknown_name, warn
 from behaviorkit.base.progress import Progress
 from behaviorkit.chat import Endpoint, Reply, log
 from behaviorkit.evaluate import runfile
+from behaviorkit.evaluate.examples import Example
 from behaviorkit.evaluate.predictors import Function, as_text
 from behaviorkit.evaluate.questions import Questions
 from behaviorkit.evaluate.results import RunResult
+from behaviorkit.evaluate.task import BatchPredictor
 
 BASELINE = "baseline:"
 CHARACTERS_A_TOKEN = 4
@@ -97,36 +99,42 @@ def run_function(questions: Questions, function: Function, out: Path, dry_run: b
 
 def run_baseline(questions: Questions, model: str, out: Path, dry_run: bool, progress: Progress) -> RunResult:
     """Write a baseline's file whole, since it costs nothing. Any other method's answers are never replaced."""
-    answers = baseline_answers(questions, model.removeprefix(BASELINE), questions.ids)
-    result, id_column = _summary(questions, model, out), questions.task.id_column
+    name, result = model.removeprefix(BASELINE), _summary(questions, model, out)
+    if name not in questions.task.baselines:
+        raise unknown_name("baseline", name, questions.task.baselines, questions.data.config)
     header = _header(questions, out) | {"model": model, "prompt": "none (a baseline)"}
     if dry_run:
         result["to_ask"] = 0
         return result
-    progress(f"running {model}", 0, None)
+    progress(f"running {model}", 0, len(questions.ids))
     with log.locked(out):
         earlier = log.read_header(out)
         if earlier and not str(earlier.get("model")).startswith(BASELINE):
             raise OutputError(f"{out} holds the replies of {earlier.get('model')}. Write to another file.")
         with output.whole_file(out) as scratch, scratch.open("wb") as file:
             file.write(log.header_line(header))
-            file.writelines(log.reply_line(id_column, id, Reply(as_text(answer))) for id, answer in answers)
+            file.writelines(_baseline_lines(questions, name, progress))
     result["statuses"], result["errors"] = {"ok": len(questions.ids)}, {}
     return result
 
 
-def baseline_answers(questions: Questions, name: str, ids: set[str]) -> Iterator[tuple[str, Mapping[str, Any]]]:
-    task, data = questions.task, questions.data
-    if name not in task.baselines:
-        raise unknown_name("baseline", name, task.baselines, data.config)
+def baseline(questions: Questions, name: str) -> BatchPredictor:
+    """Raises NotShownError if the rows do not show what the baseline needs."""
+    return questions.task.baselines[name](questions.data, replace(questions.view, wants_messages=False))
 
-    def answers() -> Iterator[tuple[str, Mapping[str, Any]]]:
-        view = replace(questions.view, wants_messages=False)
-        predict, examples = task.baselines[name](data, view), task.examples(data, ids, view)
-        while batch := list(islice(examples, _BATCH_ROWS)):
-            yield from zip((example.id for example in batch), predict(batch), strict=True)
 
-    return answers()
+def batches(questions: Questions, ids: set[str]) -> Iterator[list[Example]]:
+    """The examples that baselines are given."""
+    examples = questions.task.examples(questions.data, ids, replace(questions.view, wants_messages=False))
+    return iter(lambda: list(islice(examples, _BATCH_ROWS)), [])
+
+
+def _baseline_lines(questions: Questions, name: str, progress: Progress) -> Iterator[bytes]:
+    predict, done = baseline(questions, name), 0
+    for batch in batches(questions, questions.ids):
+        progress(f"running {BASELINE}{name}", done := done + len(batch), len(questions.ids))
+        for example, answer in zip(batch, predict(batch), strict=True):
+            yield log.reply_line(questions.task.id_column, example.id, Reply(as_text(answer)))
 
 
 def _header(questions: Questions, out: Path) -> dict[str, Any]:

@@ -78,8 +78,11 @@ def unwrapped(text: str) -> str:
 def json_pairs(text: str) -> Pairs | None:
     """The keys and values, at any depth, of a text that is one valid JSON object. None for any other text."""
     if text.startswith("{"):
-        with suppress(ValueError, RecursionError):
-            return pairs_of(_DECODER.decode(text))
+        try:
+            members, end = _DECODER.raw_decode(text)
+            return None if text[end:].strip() else pairs_of(members)
+        except (ValueError, RecursionError):
+            return None
     return None
 
 
@@ -87,6 +90,7 @@ class _Members(list[tuple[str, Any]]):
     """A JSON object's members, among which a key may come twice."""
 
 
+_CONTAINERS = (dict, list)
 _DECODER = json.JSONDecoder(object_pairs_hook=_Members)
 
 
@@ -94,7 +98,7 @@ def pairs_of(value: dict[str, Any] | _Members) -> Pairs:
     pairs: Pairs = []
     for name, member in value.items() if isinstance(value, dict) else value:
         name = as_key(name)
-        if not isinstance(member, dict | list):
+        if not isinstance(member, _CONTAINERS):
             pairs.append((name, member))
         elif name == PROBABILITIES:
             # Arrow gives a map as a list of tuples.

@@ -67,7 +67,6 @@ def score(graded: Graded, sliced: Slicing) -> ScoreResult:
     statistics = [metric.statistic(truth, answers, clusters) for metric in metrics]
     figures = bootstrap.estimate([*statistics, *(one.per_cluster(truth, answers, clusters) for one in means)], clusters)
     failures = Counter(answers["failure"])
-    replies = [graded.predictions.rows.get(id, {}) for id in truth["id"]]
     missing = {one.name: int(np.isnan(answers[one.name]).sum()) for one in graded.task.form.numbers}
     if has_probabilities := probabilities.are_given(answers):
         missing[PROBABILITIES] = sum(not shares for shares in answers[PROBABILITIES])
@@ -78,15 +77,17 @@ def score(graded: Graded, sliced: Slicing) -> ScoreResult:
         "answered": graded.answered,
         "metrics": _named(metrics, figures[: len(metrics)]),
         "per_cluster": _named(means, figures[len(metrics) :]),
-        "best_constant": _best_constants(graded, metrics),
+        "best_constant": _best_constants(
+            graded, [one for one in metrics if one.needs_probabilities or not graded.is_reference]
+        ),
         "failures": {reason: failures[reason] for reason in FAILURES if failures[reason]},
         "missing_numbers": missing,
         "calibration": probabilities.calibration(answers) if has_probabilities else [],
         "slices": _slices(graded, metrics, sliced.groups),
         "confusion": _confusion(graded),
         "tokens": {
-            kind: sum(count for reply in replies if type(count := reply.get(kind + "_tokens")) is int)
-            for kind in ("prompt", "completion")
+            kind: sum(reply[key] for reply in graded.replies if key in reply and type(reply[key]) is int)
+            for kind, key in (("prompt", "prompt_tokens"), ("completion", "completion_tokens"))
         },
         **_provenance(graded),
         **_method(graded, clusters),
@@ -185,7 +186,7 @@ def _best_constants(graded: Graded, metrics: Sequence[Metric]) -> dict[str, floa
             name: np.broadcast_to(np.array(value, object if isinstance(value, str) else float), rows)
             for name, value in one.items()
         }
-        for one in constants(form, truth)
+        for one in (constants(form, truth) if not all(metric.needs_probabilities for metric in metrics) else ())
     ]
     rates = _base_rates(graded) if probabilities.are_given(graded.answers) else {}
     return {
@@ -232,7 +233,9 @@ def _confusion(graded: Graded) -> dict[str, dict[str, int]]:
         commonest = sorted(Counter(true).items(), key=lambda item: (-item[1], item[0]))
         labels = [name for name, _ in commonest[:_CONFUSION_LABELS]]
     names = {None: _NO_ANSWER} | {name: name for name in labels}
-    counts = Counter((names.get(one, _OTHER), names.get(other, _OTHER)) for one, other in zip(true, given, strict=True))
+    counts: Counter[tuple[str, str]] = Counter()
+    for (one, other), count in Counter(zip(true, given, strict=True)).items():
+        counts[names.get(one, _OTHER), names.get(other, _OTHER)] += count
     rows = labels + [_OTHER] * any(one == _OTHER for one, _ in counts)
     columns = labels + [_OTHER] * any(_OTHER in pair for pair in counts) + [_NO_ANSWER]
     return {one: {other: counts[one, other] for other in columns} for one in rows}

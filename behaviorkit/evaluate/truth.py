@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ import pyarrow as pa
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate.answers import Form, fold
-from behaviorkit.evaluate.data import Columns, Data, objects, texts
+from behaviorkit.evaluate.data import Columns, Data, objects, sorted_order, texts
 from behaviorkit.evaluate.task import Task
 
 
@@ -70,7 +71,7 @@ def _are_amounts(values: np.ndarray) -> bool:
 
 def fingerprint(form: Form, truth: Columns) -> str:
     """A hash of the ids and right answers. It is the same for every interface, file format and order of rows."""
-    order = np.argsort(truth["id"])
+    order = sorted_order(truth["id"])
     digest = hashlib.sha256()
     for name in ("id", form.label.name):
         digest.update("\0".join([*truth[name][order], ""]).encode())
@@ -81,11 +82,12 @@ def fingerprint(form: Form, truth: Columns) -> str:
 
 def constants(form: Form, truth: Columns) -> Iterator[dict[str, Any]]:
     """Answers that ignore the row. For every metric of a label or a number, one of them is the best such answer."""
-    labels, counts = np.unique(truth[form.label.name], return_counts=True)
-    commonest = labels[np.argsort(-counts)[: len(form.label.values)]]
+    labels = Counter(truth[form.label.name])
+    commonest = sorted(labels, key=lambda label: (-labels[label], label))[: len(form.label.values)]
+    centres = [{one.name: centre(truth[one.name]) for one in form.numbers} for centre in (np.median, _densest)]
     for label in dict.fromkeys([*commonest, *(one for one in form.label.values[:1] if one in labels)]):
-        for centre in (np.median, _densest) if form.numbers else (np.median,):
-            yield {form.label.name: label, **{number.name: centre(truth[number.name]) for number in form.numbers}}
+        for numbers in centres if form.numbers else [{}]:
+            yield {form.label.name: label, **numbers}
 
 
 def _densest(values: np.ndarray) -> float:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from behaviorkit.base.errors import FileError
+from behaviorkit.files import jsonlines
 from behaviorkit.files.documents import MAX_DEPTH, is_too_deep, json_fault, read_text, too_deep
 from behaviorkit.files.opening import File
 from behaviorkit.files.rows import MAX_COLUMNS, Batch, Broken, Record, RowFile, fold, to_batches
@@ -31,16 +32,19 @@ def is_lines(file: File) -> bool:
 
 def values(file: File, nan_as_null: bool = False) -> Iterator[tuple[int, Any] | Broken]:
     """Each value at the top of the file with its line. For a list at the top, each of its items."""
-    decoder = _NAN_AS_NULL if nan_as_null else _PLAIN
     if not is_lines(file):
-        yield from _values_in(read_text(file, limit=sys.maxsize), file, 1, decoder)
+        yield from _values_in(read_text(file, limit=sys.maxsize), file, 1, _NAN_AS_NULL if nan_as_null else _PLAIN)
         return
-    with file.open_lines() as lines:
-        for number, line in enumerate(lines, 1):
-            try:
-                yield from _values_in(line.removesuffix("\n"), file, number, decoder)
-            except _Invalid as error:
-                yield Broken(number, error.reason, line.strip())
+    for chunk in jsonlines.chunks(file):
+        yield from values_of(chunk, file, nan_as_null)
+
+
+def values_of(chunk: jsonlines.Chunk, file: File, nan_as_null: bool) -> Iterator[tuple[int, Any] | Broken]:
+    for number, line in enumerate(chunk.content.decode().split("\n"), chunk.first_line):
+        try:
+            yield from _values_in(line, file, number, _NAN_AS_NULL if nan_as_null else _PLAIN)
+        except _Invalid as error:
+            yield Broken(number, error.reason, line.strip())
 
 
 def _values_in(text: str, file: File, line: int, decoder: json.JSONDecoder) -> Iterator[tuple[int, Any]]:

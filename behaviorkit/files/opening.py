@@ -1,16 +1,18 @@
 """From a file to its bytes and its text: gzip, the encoding, and the limits on size."""
 
 import codecs
-import gzip
 import io
 import os
 import re
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from gzip import BadGzipFile
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any, Literal
+
+from isal import igzip, isal_zlib
 
 from behaviorkit.base.errors import FileError, GzipError, InputError, LfsPointerError, UnreadableError, warn
 
@@ -84,12 +86,12 @@ class File:
         with self.open_stored() as stored:
             gzipped = stored.read(2) == _GZIP
             stored.seek(0)
-            content = gzip.GzipFile(fileobj=stored) if gzipped else stored
+            content = igzip.GzipFile(fileobj=stored) if gzipped else stored
             try:
                 while block := content.read(BLOCK):
                     self.require_modest(content.tell(), stored.tell())
                     yield block
-            except (gzip.BadGzipFile, EOFError, zlib.error):
+            except (BadGzipFile, EOFError, isal_zlib.error):  # type: ignore[misc]
                 raise GzipError(self, "not a whole gzip file", "Fetch or compress it again.") from None
 
     def require_modest(self, unpacked: int, packed: int) -> None:
@@ -99,7 +101,7 @@ class File:
 
     def pieces(self) -> Iterator[str]:
         """The text in pieces. ASCII reads the same in any encoding, so the first other block decides which it is."""
-        decoder, lines = None, 0
+        decoder, count = None, 0
         blocks = self.blocks()
         try:
             for block in blocks:
@@ -108,12 +110,12 @@ class File:
                         block += more
                     decoder = codecs.getincrementaldecoder(self._encoding_of(block))()
                 piece = decoder.decode(block) if decoder else block.decode()
-                yield piece if lines else piece.removeprefix("\ufeff")
-                lines += piece.count("\n")
+                yield piece if count else piece.removeprefix("\ufeff")
+                count += 1
             if decoder:
                 decoder.decode(b"", final=True)
         except UnicodeDecodeError as error:
-            line = lines + error.object.count(b"\n", 0, error.start) + 1
+            line = self._line_after(count) + error.object.count(b"\n", 0, error.start)
             encoding = error.encoding.replace("charmap", self.encoding or "cp1252")
             mend = f"Save the whole file as UTF-8. If it is all in one other encoding, {_NAME_IT}"
             raise FileError(self, f"not text in {encoding}", mend, f"line {line}") from None
@@ -131,19 +133,25 @@ class File:
     @contextmanager
     def open_lines(self, keep_ends: bool = False) -> Iterator[IO[str]]:
         """The text, to be read by lines. Every kind of line end becomes a line feed, unless `keep_ends`."""
-        with io.TextIOWrapper(_Stream(self._short_lines()), "utf-8", newline="" if keep_ends else None) as text:
+        with io.TextIOWrapper(_Stream(self.utf8_pieces()), "utf-8", newline="" if keep_ends else None) as text:
             yield text
 
-    def _short_lines(self) -> Iterator[bytes]:
-        lines = length = 0
-        for piece in self.pieces():
-            ends = [at for mark in "\n\r" if (at := piece.find(mark)) >= 0]
-            if length + min(ends, default=len(piece)) > MAX_LINE:
+    def utf8_pieces(self) -> Iterator[bytes]:
+        """The text in pieces of UTF-8. A line past the limit is refused."""
+        length = 0
+        for number, piece in enumerate(self.pieces()):
+            end = piece.rfind("\n")
+            end = max(end, piece.rfind("\r", end + 1))
+            if length + (len(piece) if end < 0 else re.search("[\n\r]", piece).start()) > MAX_LINE:  # type: ignore[union-attr]
                 reason = f"over the limit of {MAX_LINE >> 20} MiB for one line"
-                raise FileError(self, reason, "Write one row on each line.", f"line {lines + 1}")
-            length = len(piece) - 1 - max(map(piece.rfind, "\n\r")) + (0 if ends else length)
-            lines += piece.count("\n")
+                raise FileError(self, reason, "Write one row on each line.", f"line {self._line_after(number)}")
+            length = len(piece) - 1 - end + (length if end < 0 else 0)
             yield piece.encode()
+
+    def _line_after(self, pieces: int) -> int:
+        """The number of the line that so many pieces end in. Lines are counted only for a message."""
+        quiet = replace(self, note=lambda file, message: None)
+        return 1 + sum(piece.count("\n") for piece in islice(quiet.pieces(), pieces))
 
     def kind(self) -> Literal["parquet", "workbook", "json", "text"]:
         """The format that the content shows, whatever the file's name."""

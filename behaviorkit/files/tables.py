@@ -4,18 +4,18 @@ A text file has no types of its own, so it is read twice: `scan` finds them, and
 """
 
 import itertools
-import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from behaviorkit.base.errors import FileError, GzipError
 from behaviorkit.base.wording import first_few
-from behaviorkit.files import jsonfile, values
+from behaviorkit.files import jsonfile, jsonlines, values
 from behaviorkit.files.delimited import DelimitedFile
 from behaviorkit.files.opening import File
 from behaviorkit.files.parquetfile import open_parquet
@@ -25,8 +25,7 @@ FORMATS = ("parquet", "jsonl", "ndjson", "json", "csv", "tsv")
 """Where a table is there in several of these, the first is the one that is read."""
 ENDING = re.compile(r"\.(parquet)$|\.(jsonl|ndjson|json|csv|tsv)(?:\.gz)?$", re.IGNORECASE)
 _BATCH_ROWS = 4096
-_FIRST_BATCH_ROWS = 16
-_BATCH_CHARACTERS = 32 << 20
+_Part: TypeAlias = pa.Table | list[dict[str, Any]]
 
 
 class NotATableError(FileError):
@@ -95,14 +94,41 @@ class TableFile:
         return self._scan_json() if "json" in self.format else self._scan_delimited()
 
     def _scan_json(self) -> Scan:
-        rows, table = 0, values.JsonColumn()
-        for objects in self._batches_of_objects():
-            table.add(objects)
-            rows += len(objects)
-            if len(table.fields) > MAX_COLUMNS:
-                raise FileError(self.file, f"over {MAX_COLUMNS:,} columns", "Give every row the same keys.")
-        schema = pa.schema((name, column.arrow()) for name, column in table.fields.items())
+        rows, schema = 0, pa.schema([])
+        for part, schema in self._typed_parts():  # noqa: B007
+            rows += len(part)
         return Scan(rows, schema, self.format, is_plain=self.format != "json" or self.file.start().startswith("["))
+
+    def _typed_parts(self) -> Iterator[tuple[_Part, pa.Schema]]:
+        """Each part of a JSON file, with the narrowest schema that holds it and all before it."""
+        table, schema = values.JsonColumn(), pa.schema([])
+
+        def latest_schema() -> pa.Schema:
+            return schema
+
+        for part in self._json_parts(latest_schema, other_keys_fit=False):
+            if isinstance(part, list):
+                table.add(part)
+                if len(table.fields) > MAX_COLUMNS:
+                    raise FileError(self.file, f"over {MAX_COLUMNS:,} columns", "Give every row the same keys.")
+                schema = pa.schema((name, column.arrow()) for name, column in table.fields.items())
+            yield part, schema
+
+    def save_json_as_arrow(self, target: Path) -> None:
+        """Write the rows under the schema that `scan` finds. One pass does, if the first rows show all the types."""
+        parts = self._typed_parts()
+        first = list(itertools.islice(parts, 2))
+        schema = latest = first[-1][1] if first else pa.schema([])
+        # A part that Arrow read under a narrower schema cannot be converted without changing values.
+        is_settled = all(isinstance(part, list) or part.schema == schema for part, _ in first)
+        with pa.ipc.new_stream(str(target), schema) as writer:
+            for part, latest in itertools.chain(((part, schema) for part, _ in first), parts):
+                if is_settled := is_settled and latest == schema:
+                    writer.write_table(_as_table(part, schema), _BATCH_ROWS)
+        if not is_settled:
+            with pa.ipc.new_stream(str(target), latest) as writer:
+                for batch in self.batches(latest):
+                    writer.write_batch(batch)
 
     def _scan_delimited(self) -> Scan:
         reader = self._delimited()
@@ -138,9 +164,8 @@ class TableFile:
                 for batch in parquet.iter_batches(rows, row_groups, present):
                     yield pa.record_batch([_conformed(batch, field) for field in schema], schema=schema)
         elif "json" in self.format:
-            for objects in self._batches_of_objects():
-                columns = [values.from_values([row.get(one.name) for row in objects], one.type) for one in schema]
-                yield pa.record_batch(columns, schema=schema)
+            for part in self._json_parts(lambda: schema, other_keys_fit=True):
+                yield from _as_table(part, schema).combine_chunks().to_batches(rows)
         else:
             for cells in self._batches_of_cells(self._delimited()):
                 columns = [
@@ -185,14 +210,16 @@ class TableFile:
         self._require_gzip()
         found = jsonfile.values(self.file, nan_as_null=True)
         first = list(itertools.islice(found, 2))
-        head = first[0] if first else None
-        if isinstance(head, Broken):
-            self.file.kind()  # which names a web page, an archive or a code fence
-        elif head and self.format == "json":
-            line, value = head
+        if first and not isinstance(first[0], Broken) and self.format == "json":
+            line, value = first[0]
             if not isinstance(value, dict) or (len(first) == 1 and self.file.start().startswith("{")):
                 first = [(line, row) for row in self._rows_inside(value)]
-        for one in itertools.chain(first, found):
+        yield from self._only_objects(itertools.chain(first, found))
+
+    def _only_objects(self, found: Iterable[tuple[int, Any] | Broken]) -> Iterator[dict[str, Any]]:
+        for number, one in enumerate(found):
+            if isinstance(one, Broken) and not number:
+                self.file.kind()  # which names a web page, an archive or a code fence
             if isinstance(one, Broken) or not isinstance(one[1], dict):
                 line, reason = (one.line, one.reason) if isinstance(one, Broken) else (one[0], "not a JSON object")
                 raise FileError(self.file, reason, "Write one JSON object for each row.", f"line {line}")
@@ -206,12 +233,26 @@ class TableFile:
                 return rows
         raise NotATableError(self.file, "is JSON, but no list of rows", "Save it as a list of objects.")
 
-    def _batches_of_objects(self) -> Iterator[list[dict[str, Any]]]:
-        """Each batch has as many rows as would fill _BATCH_CHARACTERS if they were like the last row before it."""
-        objects, size = self._objects(), _FIRST_BATCH_ROWS
-        while batch := list(itertools.islice(objects, size)):
-            yield batch
-            size = max(1, min(_BATCH_ROWS, _BATCH_CHARACTERS // len(json.dumps(batch[-1]))))
+    def _json_parts(self, schema: Callable[[], pa.Schema], other_keys_fit: bool) -> Iterator[_Part]:
+        """The rows in parts of bounded size: as a table where they fit the schema as it then is, else as objects."""
+        self._require_gzip()
+        if self.format == "json" or not jsonfile.is_lines(self.file):
+            objects = self._objects()
+            yield from iter(lambda: list(itertools.islice(objects, _BATCH_ROWS)), [])
+            return
+        for chunk in jsonlines.chunks(self.file):
+            if (table := jsonlines.parsed(chunk, schema(), other_keys_fit)) is not None:
+                yield table
+            elif rows := list(self._only_objects(jsonfile.values_of(chunk, self.file, nan_as_null=True))):
+                yield rows
+
+
+def _as_table(part: _Part, schema: pa.Schema) -> pa.Table:
+    if isinstance(part, pa.Table):
+        return part
+    return pa.table(
+        [values.from_values([row.get(one.name) for row in part], one.type) for one in schema], schema=schema
+    )
 
 
 def common_schema(scans: Iterable[Scan], declared: pa.Schema) -> pa.Schema:

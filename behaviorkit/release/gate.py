@@ -84,7 +84,7 @@ def stage_checked(
         outcomes += runner.run(copy.survey, [one for one in checks if one.of_metadata], scratch, progress)
         _require_no_errors(make_report(survey, outcomes), out)
         streamed, failures = _load_configs(copy, progress)
-        record_sets, findings = _read_record_sets(new.tree, progress)
+        record_sets, findings = _read_record_sets(copy.survey, progress)
         report = _require_no_errors(make_report(survey, [*outcomes, *failures, *findings]), out)
         new.save_record(waived=[asdict(waiver) for waiver in dict.fromkeys(waiver for _, waiver in report.waived)])
     return Staged(out, copy, report, streamed, record_sets, changes, warnings)
@@ -150,7 +150,9 @@ def _load_configs(copy: stage.Copy, progress: Progress) -> tuple[list[str], list
     return streamed, findings
 
 
-def _read_record_sets(tree: Tree, progress: Progress) -> tuple[int, list[Finding]]:
+def _read_record_sets(survey: Survey, progress: Progress) -> tuple[int, list[Finding]]:
+    tree = survey.tree
+    hashes = {tree.local(path): file.sha256 for path, file in survey.files.items()}
     mend = "Mend what it names, in metadata/release.yaml, metadata/rai.yaml or the data file."
     error = Finding(croissant.PATH, "", severity="error", code="croissant-unreadable", mend=mend)
     document = tree.json(croissant.PATH)
@@ -168,7 +170,7 @@ def _read_record_sets(tree: Tree, progress: Progress) -> tuple[int, list[Finding
     local = {file["@id"]: tree.local(file["name"]) for file in document["distribution"]}
     for done, record_set in enumerate(reader.record_sets, 1):
         try:
-            reader.first_record(record_set, local)
+            reader.first_record(record_set, local, sha256=hashes.get)
         except InputError as refusal:
             findings.append(replace(error, message=str(refusal)))
         progress("Reading RecordSets", done, len(reader.record_sets))

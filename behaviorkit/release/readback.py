@@ -5,7 +5,7 @@ import glob
 import io
 import logging
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
@@ -136,8 +136,17 @@ class CroissantReader:
         files = [one for one in self._metadata.file_objects if one.uuid in sources and not one.contained_in]
         return {one.uuid: one.content_url for one in files}
 
-    def first_record(self, record_set: str, local: Mapping[str, Path], download: bool = False) -> dict[str, Any]:
-        """`local` has files by id. With `download`, the others are fetched by their URLs, past any cache."""
+    def first_record(
+        self,
+        record_set: str,
+        local: Mapping[str, Path],
+        download: bool = False,
+        sha256: Callable[[Path], str | None] = hashing.sha256,
+    ) -> dict[str, Any]:
+        """`local` has files by id. With `download`, the others are fetched by their URLs, past any cache.
+
+        A caller that has just hashed the local files can pass `sha256` to look the hashes up.
+        """
         needed = self.urls(record_set)
         mapping = self._metadata.ctx.mapping
         with output.scratch_folder() as scratch, _logged():
@@ -148,7 +157,7 @@ class CroissantReader:
                     # mlcroissant downloads to a mapped path that does not exist, and to none that does.
                     spare = Path(scratch, str(index))
                     if file.uuid in needed and file.uuid in local:
-                        mapping[file.uuid] = _bounded(file, local[file.uuid], spare)
+                        mapping[file.uuid] = _bounded(file, local[file.uuid], spare, sha256)
                     elif not file.contained_in:
                         mapping[file.uuid] = spare
                         if not download:
@@ -162,8 +171,8 @@ class CroissantReader:
                     raise
                 raise InputError(f"mlcroissant cannot read the RecordSet {record_set}: {reason(error)}") from error
             finally:
-                for file, sha256 in zip(files, hashes, strict=True):
-                    file.sha256 = sha256
+                for file, stated in zip(files, hashes, strict=True):
+                    file.sha256 = stated
                 # mlcroissant keeps every table that it has read, and has no public way to let them go.
                 for operation in self.dataset.operations.operations:
                     vars(operation).pop("_output", None)
@@ -181,7 +190,7 @@ def _fields(fields: Iterable[Any]) -> Iterator[Any]:
         yield from _fields(field.sub_fields or ())
 
 
-def _bounded(file: Any, path: Path, spare: Path) -> Path:
+def _bounded(file: Any, path: Path, spare: Path, sha256: Callable[[Path], str | None]) -> Path:
     """The file itself or, for a large Parquet file whose hash is right, a copy of its first rows."""
     try:
         parquet = pq.ParquetFile(path, pre_buffer=False)
@@ -189,7 +198,7 @@ def _bounded(file: Any, path: Path, spare: Path) -> Path:
         return path
     with parquet:
         footer = parquet.metadata
-        if not _is_large(footer.num_rows, unpacked_size(footer)) or file.sha256 != hashing.sha256(path):
+        if not _is_large(footer.num_rows, unpacked_size(footer)) or file.sha256 != sha256(path):
             return path
         pq.write_table(pa.table(next(parquet.iter_batches(100))), spare)
     file.sha256 = hashing.sha256(spare)

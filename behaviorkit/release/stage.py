@@ -18,7 +18,7 @@ from behaviorkit.metadata.publication import Publication
 from behaviorkit.release import copies, succession
 from behaviorkit.repo import links, shipping
 from behaviorkit.repo.shipping import STAGED_RECORD
-from behaviorkit.repo.survey import Survey, take_survey, with_changes
+from behaviorkit.repo.survey import Survey, in_threads, take_survey, with_changes
 from behaviorkit.repo.tree import HubTree, Tree
 
 
@@ -94,11 +94,11 @@ def fill(
 
 
 def copy_files(source: Tree, tree: Tree, paths: Iterable[str], progress: Progress) -> None:
-    paths = sorted(paths)
-    for done, path in enumerate(paths, 1):
+    def copy(path: str) -> None:
         with output.whole_file(tree.root / path) as scratch:
             shutil.copyfile(source.local(path), scratch)
-        progress("Copying", done, len(paths))
+
+    in_threads(copy, sorted(paths), "Copying", progress)
 
 
 def unlink_absent(tree: Tree, source: Survey) -> list[str]:

@@ -1,20 +1,22 @@
 """Runs arranged as leaderboards: one for each set of rows, with every run that covers them and the quick baselines."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress
 from behaviorkit.evaluate import controls, scoring
+from behaviorkit.evaluate.answers import Answer
 from behaviorkit.evaluate.grading import Graded, tabulate
 from behaviorkit.evaluate.metrics import Metric
 from behaviorkit.evaluate.predictions import Predictions
-from behaviorkit.evaluate.predictors import as_text
 from behaviorkit.evaluate.questions import Questions
 from behaviorkit.evaluate.results import Difference, ScoreResult
-from behaviorkit.evaluate.running import BASELINE, baseline_answers
+from behaviorkit.evaluate.running import BASELINE, baseline, batches
 from behaviorkit.evaluate.scoring import Slicing
 from behaviorkit.evaluate.task import Task
 
@@ -138,16 +140,16 @@ def boards(runs: Sequence[Graded], progress: Progress, with_slices: bool) -> lis
     for data, ids in dict.fromkeys(covered):
         progress("scoring", len(made), len(set(covered)))
         members = [run for run, (other, has) in zip(runs, covered, strict=True) if other == data and ids <= has]
-        made.append(_board([run.only(ids) for run in members], with_slices))
+        made.append(_board([run.only(ids) for run in members], with_slices, progress))
     return made
 
 
-def _board(runs: list[Graded], with_slices: bool) -> Board:
+def _board(runs: list[Graded], with_slices: bool, progress: Progress) -> Board:
     task, unsliced = runs[0].task, Slicing({}, [])
     sources = {run.data.where: run.data for run in runs} if with_slices else {}
     slices = {where: scoring.slicing(task, data) for where, data in sources.items()}
     entries: list[Entry] = []
-    for index, run in enumerate([*runs, *_references(runs)]):
+    for index, run in enumerate([*runs, *_references(runs, progress)]):
         is_given, sliced = index < len(runs), slices.get(run.data.where, unsliced)
         result = scoring.score(run, sliced if is_given else Slicing({}, sliced.notes))
         interface = str(run.data.interface) if "config" in run.run_info else NOT_GIVEN
@@ -161,19 +163,32 @@ def _board(runs: list[Graded], with_slices: bool) -> Board:
     return Board(task, entries)
 
 
-def _references(runs: Sequence[Graded]) -> Iterator[Graded]:
+def _references(runs: Sequence[Graded], progress: Progress) -> Iterator[Graded]:
     """The task's quick baselines, each on the first of the runs' interfaces that shows what it needs."""
-    task = runs[0].task
-    for name in task.reference_baselines:
-        if any(run.run_info.get("model") == BASELINE + name and not run.run_info.get("control") for run in runs):
-            continue
-        for run in {run.data.config: run for run in runs}.values():
-            try:
-                answers = baseline_answers(Questions(task, run.data), name, set(run.truth["id"]))
-                given = Predictions({id: {"response": as_text(answer)} for id, answer in answers})
-            except InputError:
-                continue
-            table = tabulate(task.form, run.truth, given.answers(task.form, run.truth))
+    given = {run.run_info.get("model") for run in runs if not run.run_info.get("control")}
+    wanted = [name for name in runs[0].task.reference_baselines if BASELINE + name not in given]
+    for run in {run.data.config: run for run in runs}.values():
+        for name, answers in _baseline_answers(run, wanted, progress).items():
+            wanted.remove(name)
+            table = tabulate(run.task.form, run.truth, map(answers.__getitem__, run.truth["id"]))
             run_info = {"model": BASELINE + name, "config": run.data.config}
-            yield replace(run, run_info=run_info, answers=table, predictions=given)
-            break
+            yield replace(run, run_info=run_info, answers=table, predictions=Predictions({}), is_reference=True)
+
+
+def _baseline_answers(run: Graded, names: Sequence[str], progress: Progress) -> dict[str, dict[str, Answer]]:
+    """The answers by id of those baselines that can run on these rows, from one pass over the examples."""
+    questions, predictors = Questions(run.task, run.data), {}
+    for name in names:
+        with suppress(InputError):
+            predictors[name] = baseline(questions, name)
+    offers = dict(zip(run.truth["id"], run.truth.get("offered", repeat(None)), strict=False))
+    answers: dict[str, dict[str, Answer]] = {name: {} for name in predictors}
+    try:
+        for batch in batches(questions, set(offers)) if predictors else ():
+            for name, predict in predictors.items():
+                for example, fields in zip(batch, predict(batch), strict=True):
+                    answers[name][example.id] = run.task.form.settle(list(fields.items()), offers[example.id])
+            progress("running baselines", len(answers[name]), len(offers))
+    except InputError:
+        return {}
+    return answers

@@ -14,20 +14,19 @@ from behaviorkit.polymarket.spec import HISTORY_LIMIT, RETRIEVAL_LIMIT
 from behaviorkit.repo.spec import Config
 
 _NUMBERED = r"\n\d+\. "
-_STRIDE = 1 << 18
+_STRIDE = 1 << 20
+"""Bytes to look at in one step: few enough to stay in the processor's cache."""
 
 
 def _at_most(prompts: pa.Array) -> np.ndarray:
     """No fewer than each prompt's numbered lines: those that start with a digit. A regex takes ten times as long."""
     content, offsets = text_bytes(prompts)
-    bits = np.zeros(len(content) // 64 + 1, "<u8")  # one for each byte: set at a line break before a digit
-    for at in range(0, len(content), _STRIDE):  # in pieces that stay in the processor's cache
-        piece = content[at : at + _STRIDE + 1]
-        marks = np.packbits((piece[:-1] == ord("\n")) & (piece[1:] - ord("0") < 10), bitorder="little")
-        bits.view(np.uint8)[at // 8 : at // 8 + len(marks)] = marks
-    words, within = np.divmod(offsets.astype(np.uint64), 64)
-    before = np.bitwise_count(bits).cumsum(dtype=np.int64)[words] - np.bitwise_count(bits[words] >> within)
-    counts = np.diff(before)
+    before_last = content[:-1]
+    pieces = (
+        np.flatnonzero(before_last[at : at + _STRIDE] == ord("\n")) + at for at in range(0, len(content), _STRIDE)
+    )
+    breaks = np.concatenate([np.zeros(0, np.int64), *pieces])
+    counts = np.diff(np.searchsorted(breaks[content[breaks + 1] - ord("0") < 10], offsets))
     filled = np.flatnonzero(np.diff(offsets))
     counts[filled] += content[offsets[filled]] - ord("0") < 10
     return counts

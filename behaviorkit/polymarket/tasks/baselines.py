@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from operator import attrgetter
 from statistics import median
 from typing import Any
 
@@ -15,6 +16,7 @@ from behaviorkit.polymarket.tasks import profiles, retrieved
 from behaviorkit.polymarket.tasks.timeline import Timeline
 
 Answer = dict[str, Any]
+_LABEL, _NUMBER = attrgetter("label"), attrgetter("number")
 
 
 class Prior:
@@ -69,10 +71,10 @@ def crowd(prior: Prior, example: Example) -> Answer:
 
 def _commonest(prior: Prior, example: Example, records: Sequence[Record]) -> tuple[dict[str, float], Answer]:
     """The counts of the labels on offer, and an answer with the commonest (of equals, the latest) and the median."""
-    labels = [record.label for record in reversed(records)]
+    labels = list(map(_LABEL, reversed(records)))
     offered = prior.offered(example)
     counts: dict[str, float] = {label: labels.count(label) for label in dict.fromkeys(labels) if label in offered}
-    number = median([record.number for record in records]) if records else None
+    number = median(map(_NUMBER, records)) if records else None
     return counts, prior.answer(example, max(counts, key=counts.__getitem__, default=None), number)
 
 

@@ -81,7 +81,10 @@ class Timeline:
             column = self.samples.column(name)
             if column is None and self.is_built_here and (self.task, name) in JOINS:
                 column = JOINS[self.task, name](self.samples)
-            self._columns[name] = column
+            # Taking rows from a column in many chunks would join the chunks each time.
+            self._columns[name] = (
+                pa.chunked_array([column.combine_chunks()]) if column and name == "outcomes" else column
+            )
         return self._columns[name]
 
     def has(self, name: str) -> bool:
