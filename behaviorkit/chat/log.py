@@ -20,6 +20,7 @@ HEADER = "behaviorbench"
 FORMAT_VERSION = 1
 _MAX_HEADER = 8 << 20
 _FIELDS = tuple(field.name for field in fields(Reply))
+_DECODER = json.JSONDecoder()
 _NO_SETTINGS = ("format_version", "version")
 
 
@@ -66,7 +67,7 @@ def lines(path: Path) -> Iterator[tuple[int, dict[str, Any], int]]:
         for number, line in enumerate(file, 1):
             offset += len(line)
             try:
-                row = json.loads(line.decode())
+                row = _DECODER.decode(line.decode())
             except (ValueError, RecursionError):
                 row = None
             if isinstance(row, dict):

@@ -21,7 +21,7 @@ from behaviorkit.repo.survey import FileFacts, Survey, in_threads
 
 Results = list[Finding | Skipped]
 FAILED = "check-failed"
-_BATCH_BYTES = 8 << 20
+_BATCH_BYTES = 15 << 20
 _BATCH_ROWS = 65_536
 _WRONG_TYPE = (pa.ArrowNotImplementedError, pa.ArrowTypeError, duckdb.BinderException, duckdb.ConversionException)
 

@@ -169,7 +169,7 @@ class Form:
             properties[number.name] = {"type": "number", "minimum": 0} | ({"maximum": 1} if number.maximum == 1 else {})
         return {"type": "object", "properties": properties, "required": self.names, "additionalProperties": False}
 
-    def settle(self, pairs: Pairs, offered: Offered, point: str = ".") -> Answer:
+    def settle(self, pairs: Collection[tuple[str, Any]], offered: Offered, point: str = ".") -> Answer:
         """One answer from keys and values. A field that is given twice counts only if both say the same."""
         if point == "." and (plain := self._plain(pairs, offered)):
             return plain
@@ -193,7 +193,7 @@ class Form:
         label = labels.pop()
         return Answer(label, numbers, None if label else "not_an_outcome", shares)
 
-    def _plain(self, pairs: Pairs, offered: Offered) -> Answer | None:
+    def _plain(self, pairs: Collection[tuple[str, Any]], offered: Offered) -> Answer | None:
         """The usual answer, which needs no rule: each field once, a label as offered, and numbers that are in range."""
         given = dict(pairs)
         label, numbers = given.get(self.label.name), {}
@@ -213,8 +213,6 @@ class Form:
         """Those of the row's labels, normalised. Others are passed over, since a table has columns for all rows."""
         if not isinstance(given, Mapping):
             return {} if is_given(given) else None
-        if all(value is None or value == "" for value in given.values()):
-            return None
         allowed, shares = self.label.allowed(offered), {}
         for key, value in given.items():
             label: str | None = key if allowed and key in allowed else fold(key)
@@ -222,8 +220,9 @@ class Form:
                 label = self.label.match(fold(key), allowed) or self.label.match(fold(key).replace("_", " "), allowed)
             if label is not None and (allowed is not None or value not in (None, "")):
                 shares[label] = value if type(value) is float else _number(value, point, may_be_percent=True)
-        if not all(0 <= share < 1e300 for share in shares.values()) or not (total := sum(shares.values())):
-            return {}
+        # The sum is NaN if any of them is.
+        if not 0 < (total := sum(shares.values())) < 1e300 or min(shares.values()) < 0:
+            return None if all(value is None or value == "" for value in given.values()) else {}
         return {label: share / total for label, share in shares.items()}
 
 

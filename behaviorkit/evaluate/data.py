@@ -129,7 +129,7 @@ class Data:
         """The id and those of `columns` that exist, for the rows with these ids, in bounded memory."""
         self.require(self.id_column)
         for batch in self._batches([self.id_column, *columns], rows):
-            wanted = [id in ids for id in batch[self.id_column].to_pylist()]
+            wanted = list(map(ids.__contains__, batch[self.id_column].to_pylist()))
             if any(wanted):
                 yield batch if all(wanted) else batch.filter(wanted)
 

@@ -19,7 +19,7 @@ class Record(NamedTuple):
     price: float | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Example:
     """One row to predict. A part that its interface does not show, or that the data cannot give, is None."""
 

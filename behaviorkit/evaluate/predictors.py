@@ -74,9 +74,9 @@ def as_text(prediction: Any) -> str | None:
     """A predictor's answer as a run file stores it."""
     if prediction is None or isinstance(prediction, str):
         return prediction
-    if not isinstance(prediction, Mapping):
+    if not isinstance(prediction, (dict, Mapping)):
         raise TypeError(f"the predictor returned {type(prediction).__name__}, and must return a dict or text")
-    return json.dumps(dict(prediction), default=_plain)
+    return _ENCODER.encode(dict(prediction))
 
 
 def _plain(value: Any) -> Any:
@@ -84,6 +84,9 @@ def _plain(value: Any) -> Any:
     if hasattr(value, "items"):
         return dict(value.items())
     return value.tolist() if hasattr(value, "tolist") else float(value)
+
+
+_ENCODER = json.JSONEncoder(default=_plain)
 
 
 def _source(code: Any) -> str:

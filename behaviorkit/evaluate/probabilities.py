@@ -1,5 +1,6 @@
 """Metrics of the probabilities that answers give for their labels. A row without any counts as uniform."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import repeat
@@ -42,7 +43,7 @@ def _terms(true: str, allowed: Offered, shares: Mapping[str, float] | None) -> T
     values = list(shares.values())
     given, top = shares.get(true, 0), max(values)
     # A market whose outcomes are unknown has two: the true label, and all the rest.
-    others = (1 - given) ** 2 if allowed is None else sum(value * value for value in values) - given * given
+    others = (1 - given) ** 2 if allowed is None else math.hypot(*values) ** 2 - given * given
     return Terms(given, (1 - given) ** 2 + max(others, 0), top, (given == top) / values.count(top))
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from behaviorkit import __version__
 from behaviorkit.base.errors import HubError, InputError
 from behaviorkit.evaluate import bootstrap, notes, probabilities
-from behaviorkit.evaluate.answers import FAILURES, PROBABILITIES
+from behaviorkit.evaluate.answers import FAILURES, PROBABILITIES, Offered
 from behaviorkit.evaluate.bootstrap import Clusters
 from behaviorkit.evaluate.data import Columns, Data, objects, take
 from behaviorkit.evaluate.grading import Graded
@@ -201,14 +201,17 @@ def _base_rates(graded: Graded) -> Columns:
     """The terms of giving every row its labels' shares among all these rows."""
     label, truth = graded.task.form.label, graded.truth
     counts = Counter(truth[label.name])
-    offers = [
-        label.allowed(offered) for _, offered in zip(truth["id"], truth.get("offered", repeat(None)), strict=False)
-    ]
-    shares = {}
-    for offer in set(offers):
-        total = sum(counts[name] for name in offer or counts) or 1
-        shares[offer] = {name: counts[name] / total for name in offer or counts}
-    return probabilities.terms(label, truth, objects([shares[offer] for offer in offers]))
+    # The terms depend only on a row's label and offer, so they are worked out once for each pair of those.
+    pairs: dict[tuple[str, Offered], int] = {}
+    rows = zip(truth[label.name], truth.get("offered", repeat(None)), strict=False)
+    places = np.array([pairs.setdefault(pair, len(pairs)) for pair in rows])
+    shares = []
+    for _, offered in pairs:
+        names = label.allowed(offered) or counts
+        total = sum(counts[name] for name in names) or 1
+        shares.append({name: counts[name] / total for name in names})
+    distinct = dict(zip((label.name, "offered"), map(objects, zip(*pairs, strict=True)), strict=True))
+    return take(probabilities.terms(label, distinct, objects(shares)), places)
 
 
 def _slices(graded: Graded, metrics: Sequence[Metric], groups: Columns) -> dict[str, dict[str, Slice]]:

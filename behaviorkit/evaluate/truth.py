@@ -85,9 +85,10 @@ def constants(form: Form, truth: Columns) -> Iterator[dict[str, Any]]:
     labels = Counter(truth[form.label.name])
     commonest = sorted(labels, key=lambda label: (-labels[label], label))[: len(form.label.values)]
     centres = [{one.name: centre(truth[one.name]) for one in form.numbers} for centre in (np.median, _densest)]
-    for label in dict.fromkeys([*commonest, *(one for one in form.label.values[:1] if one in labels)]):
-        for numbers in centres if form.numbers else [{}]:
-            yield {form.label.name: label, **numbers}
+    tried = list(dict.fromkeys([*commonest, *(one for one in form.label.values[:1] if one in labels)]))
+    # No metric looks at both a label and a number, so not every pair of them is needed.
+    for at in range(max(len(tried), len(centres))):
+        yield {form.label.name: tried[at % len(tried)], **centres[at % len(centres)]}
 
 
 def _densest(values: np.ndarray) -> float:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -85,7 +86,7 @@ class Earlier:
 
     def latest_of_each(self, targets: Integers, limit: int = HISTORY_LIMIT) -> list[Integers]:
         picks, counts = self.latest(targets, limit)
-        return np.split(picks, counts.cumsum())[:-1]
+        return [picks[start:end] for start, end in pairwise(prefix_sums(counts).tolist())]
 
     def all_of(self, target: int) -> Integers:
         """All the earlier rows of one target, oldest first."""

@@ -1,6 +1,6 @@
 """Runs arranged as leaderboards: one for each set of rows, with every run that covers them and the quick baselines."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -170,25 +170,28 @@ def _references(runs: Sequence[Graded], progress: Progress) -> Iterator[Graded]:
     for run in {run.data.config: run for run in runs}.values():
         for name, answers in _baseline_answers(run, wanted, progress).items():
             wanted.remove(name)
-            table = tabulate(run.task.form, run.truth, map(answers.__getitem__, run.truth["id"]))
+            table = tabulate(run.task.form, run.truth, answers)
             run_info = {"model": BASELINE + name, "config": run.data.config}
             yield replace(run, run_info=run_info, answers=table, predictions=Predictions({}), is_reference=True)
 
 
-def _baseline_answers(run: Graded, names: Sequence[str], progress: Progress) -> dict[str, dict[str, Answer]]:
-    """The answers by id of those baselines that can run on these rows, from one pass over the examples."""
+def _baseline_answers(run: Graded, names: Sequence[str], progress: Progress) -> dict[str, Iterable[Answer]]:
+    """The answers to these rows of those baselines that can run on them, from one pass over the examples."""
     questions, predictors = Questions(run.task, run.data), {}
     for name in names:
         with suppress(InputError):
             predictors[name] = baseline(questions, name)
     offers = dict(zip(run.truth["id"], run.truth.get("offered", repeat(None)), strict=False))
-    answers: dict[str, dict[str, Answer]] = {name: {} for name in predictors}
+    answers: dict[str, list[Answer]] = {name: [] for name in predictors}
+    done = 0
     try:
         for batch in batches(questions, set(offers)) if predictors else ():
+            offered = [offers[example.id] for example in batch]
             for name, predict in predictors.items():
-                for example, fields in zip(batch, predict(batch), strict=True):
-                    answers[name][example.id] = run.task.form.settle(list(fields.items()), offers[example.id])
-            progress("running baselines", len(answers[name]), len(offers))
+                answers[name] += map(run.task.form.settle, (one.items() for one in predict(batch)), offered)
+            progress("running baselines", done := done + len(batch), len(offers))
     except InputError:
         return {}
-    return answers
+    # Examples come in the data's order.
+    places = run.truth["row"].argsort().argsort().tolist()
+    return {name: map(listed.__getitem__, places) for name, listed in answers.items()}

@@ -25,6 +25,7 @@ class Prior:
     def __init__(self, task: Task, line: Timeline) -> None:
         line.require_train("A baseline")
         self._task, train = task, line.in_split("train")
+        self._label_name, self._number_name = task.form.label.name, task.form.numbers[0].name
         counts = np.bincount(line.labels.codes[train], minlength=len(line.labels.values))
         self.counts = Counter(dict(zip(line.labels.values, counts.tolist(), strict=True)))
         self.number = float(np.median(line.amounts[train]))
@@ -35,9 +36,8 @@ class Prior:
 
     def answer(self, example: Example, label: str | None = None, number: float | None = None) -> Answer:
         """An answer in the task's form. What is not given comes from the train split."""
-        form = self._task.form
         label = label or max(self.offered(example), key=self.counts.__getitem__)
-        return {form.label.name: label, form.numbers[0].name: self.number if number is None else number}
+        return {self._label_name: label, self._number_name: self.number if number is None else number}
 
 
 def majority(prior: Prior, example: Example) -> Answer:
@@ -46,8 +46,8 @@ def majority(prior: Prior, example: Example) -> Answer:
 
 def last(prior: Prior, example: Example) -> Answer:
     """The latest label that is on offer, and the latest number."""
-    history, offered = example.history or [], prior.offered(example)
-    label = next((record.label for record in reversed(history) if record.label in offered), None)
+    history = example.history or []
+    label = next(filter(prior.offered(example).__contains__, map(_LABEL, reversed(history))), None)
     return prior.answer(example, label, history[-1].number if history else None)
 
 
@@ -60,9 +60,11 @@ def frequency(prior: Prior, example: Example) -> Answer:
         answer = prior.answer(example, label, figures.get("confidence", figures.get("amount")))
     else:
         counts, answer = _commonest(prior, example, example.history or [])
-    weights = {label: 1 + (counts if any(counts.values()) else prior.counts).get(label, 0) for label in offered}
-    total = sum(weights.values())
-    return answer | {"probabilities": {label: round(weight / total, 6) for label, weight in weights.items()}}
+    seen = counts if any(counts.values()) else prior.counts
+    weights = [1 + seen.get(label, 0) for label in offered]
+    total = sum(weights)
+    answer["probabilities"] = {label: weight / total for label, weight in zip(offered, weights, strict=True)}
+    return answer
 
 
 def crowd(prior: Prior, example: Example) -> Answer:

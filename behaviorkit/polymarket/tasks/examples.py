@@ -1,11 +1,12 @@
 """Belief and Trade rows as examples. Every part comes from columns, and only what the interface shows is filled in."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import fields
+from itertools import repeat
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +23,7 @@ from behaviorkit.polymarket.tasks.timeline import Timeline
 WITH_HISTORY = ("direct", "retrieval")
 _BATCH_ROWS = 2048
 _COMPARED_ROWS = 200
+_FIELDS = [field.name for field in fields(Example)]
 _NUMBERED_LINE = re.compile(r"^[ \t]*(\d{1,6})[.)] (.*)", re.MULTILINE)
 
 
@@ -29,24 +31,25 @@ def examples(form: Form, data: Data, ids: Collection[str], view: View) -> Iterat
     is_rendered = view.wants_messages and bool(view.control or data.derived)
     parts = _Parts(form, data, ids, view, is_rendered) if view.wants_parts or is_rendered else None
     columns = list(parts.columns if parts else ())
-    if view.wants_messages and not is_rendered:
+    if sends_own_text := view.wants_messages and not is_rendered:
         data.require("input_text")
         columns += ["input_text", SYSTEM_COLUMN]
     shared_system = _shared_system_prompt(data) if is_rendered else None
-    rows = (row for batch in data.batches(columns, ids) for row in batch.to_pylist())
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        for row, fields in zip(batch, parts.of(batch) if parts else [{}] * len(batch), strict=True):
-            example = Example(row[data.id_column], [], **fields)
+    for batch in data.batches(columns, ids, _BATCH_ROWS):
+        rows = batch.to_pydict()
+        found = {"id": rows[data.id_column], **(parts.of(rows) if parts else {})}
+        found["messages"] = _own_messages(data, rows) if sends_own_text else [[] for _ in found["id"]]
+        for example in map(Example, *(found.get(name, repeat(None)) for name in _FIELDS)):
             if is_rendered:
-                text = rendering.render(str(data.found.config.task), example)
-                example = replace(example, messages=_messages(shared_system, text))
-            elif view.wants_messages:
-                if not row["input_text"]:
-                    raise InputError(
-                        f"{data.where}: row {example.id} has no input_text. Fetch or build the data again."
-                    )
-                example.messages.extend(_messages(row.get(SYSTEM_COLUMN), row["input_text"]))
+                example.messages = _messages(shared_system, rendering.render(str(data.found.config.task), example))
             yield example
+
+
+def _own_messages(data: Data, rows: Mapping[str, list[Any]]) -> list[list[dict[str, str]]]:
+    for id, text in zip(rows[data.id_column], rows["input_text"], strict=True):
+        if not text:
+            raise InputError(f"{data.where}: row {id} has no input_text. Fetch or build the data again.")
+    return list(map(_messages, rows.get(SYSTEM_COLUMN, repeat(None)), rows["input_text"]))
 
 
 def _messages(system: str | None, text: str) -> list[dict[str, str]]:
@@ -104,31 +107,32 @@ class _Parts:
                 f"{purpose} needs a column that {self._data.where} lacks: {retrieved.COLUMN}. Use the direct interface."
             )
 
-    def of(self, batch: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-        ids = [row[self._data.id_column] for row in batch]
-        rows = pa.array([self._rows[id] for id in ids], pa.int64()).to_numpy()
-        fields = {name: self._line.values(column, rows) for name, column in self._shown.items()}
-        fields["outcomes"] = self._outcomes.of(rows)
+    def of(self, batch: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+        """From columns of the data to columns of the fields."""
+        ids = batch[self._data.id_column]
+        rows = np.fromiter(map(self._rows.__getitem__, ids), np.int64, len(ids))
+        parts = {name: self._line.values(column, rows) for name, column in self._shown.items()}
+        parts["outcomes"] = self._outcomes.of(rows)
         if self._pick:
-            fields["history"] = self._line.records(self._pick(rows, ids))
-            if self._compares:
-                self._compare(batch, fields["history"])
+            parts["history"] = self._line.records(self._pick(rows, ids))
+            if self._compares and "input_text" in batch:
+                self._compare(ids, batch["input_text"], parts["history"])
         if self._retrieved:
-            fields["retrieved"] = [self._retrieved.records(row[retrieved.COLUMN]) for row in batch]
-        if self._data.interface == "profile":
-            fields["profile"] = [row.get("profile") for row in batch]
+            parts["retrieved"] = list(map(self._retrieved.records, batch[retrieved.COLUMN]))
+        if self._data.interface == "profile" and "profile" in batch:
+            parts["profile"] = batch["profile"]
         if self._figures:
-            fields["profile_figures"] = self._figures.of(rows)
-        return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)]
+            parts["profile_figures"] = self._figures.of(rows)
+        return parts
 
-    def _compare(self, batch: Sequence[dict[str, Any]], listed: Sequence[list[Record]]) -> None:
+    def _compare(self, ids: Sequence[str], prompts: Sequence[str | None], histories: Sequence[list[Record]]) -> None:
         """Warn once if other people's prompts list other rows than the tables give."""
-        sample = list(zip(batch, listed, strict=True))[:: self._compare_every]
-        if odd := [row for row, history in sample if _disagrees(str(row.get("input_text") or ""), history)]:
+        sample = list(zip(ids, prompts, histories, strict=True))[:: self._compare_every]
+        if odd := [id for id, prompt, history in sample if _disagrees(str(prompt or ""), history)]:
             self._compares = False
             warn(
                 f"{self._data.where}: in {len(odd):,} of {len(sample):,} prompts compared, such as that of "
-                f"{odd[0][self._data.id_column]}, the numbered lines are not the wallet's earlier rows in the tables. "
+                f"{odd[0]}, the numbered lines are not the wallet's earlier rows in the tables. "
                 "Predictors and baselines get those rows, so they see another history than a chat model does."
             )
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +11,11 @@ from behaviorkit.polymarket.scans import Integers
 from behaviorkit.polymarket.tasks.timeline import Timeline
 
 YES_OR_NO = ("yes", "no")
+
+
+@lru_cache(maxsize=1 << 14)
+def _lower(name: object) -> str:
+    return str(name).lower()
 
 
 class Outcomes:
@@ -24,8 +29,7 @@ class Outcomes:
         self._line = line
 
     def of(self, rows: Integers) -> list[list[str] | None]:
-        listed = self._line.values("outcomes", rows)
-        outcomes = [[str(name).lower() for name in one] if one and isinstance(one, list) else None for one in listed]
+        outcomes = [[*map(_lower, one)] if one else None for one in self._line.values("outcomes", rows)]
         if all(outcomes) or not (self._line.has("market_id") and self._line.has("wallet")):
             return outcomes
         owners = zip(self._line.values("market_id", rows), self._line.values("wallet", rows), strict=True)

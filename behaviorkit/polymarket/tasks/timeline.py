@@ -12,7 +12,7 @@ from behaviorkit.evaluate.answers import Form
 from behaviorkit.evaluate.data import Data, objects
 from behaviorkit.evaluate.examples import Record
 from behaviorkit.evaluate.task import NotShownError
-from behaviorkit.files.values import is_number
+from behaviorkit.files.values import is_list, is_number
 from behaviorkit.polymarket.earlier import Earlier
 from behaviorkit.polymarket.scans import CLOCK_BITS, Integers
 from behaviorkit.polymarket.spec import BLOCK, FIRST_BLOCK, LAST_BLOCK
@@ -81,10 +81,7 @@ class Timeline:
             column = self.samples.column(name)
             if column is None and self.is_built_here and (self.task, name) in JOINS:
                 column = JOINS[self.task, name](self.samples)
-            # Taking rows from a column in many chunks would join the chunks each time.
-            self._columns[name] = (
-                pa.chunked_array([column.combine_chunks()]) if column and name == "outcomes" else column
-            )
+            self._columns[name] = column
         return self._columns[name]
 
     def has(self, name: str) -> bool:
@@ -138,13 +135,18 @@ class Timeline:
     def values(self, name: str, rows: Integers) -> list:
         """These rows' values of a column, with None for a gap, and for all of them if there is no such column."""
         if name == "outcomes":
-            column = self._column(name)
-            return [None] * len(rows) if column is None else _take(column, self.order[rows])
+            return [None] * len(rows) if self._outcomes is None else _take(self._outcomes, self.order[rows])
         if name in ("price", "last_price", "holding"):
             numbers = self.numbers(name)
             return [None] * len(rows) if numbers is None else pa.array(numbers[rows], from_pandas=True).to_pylist()
         texts = self.texts(name)
         return [None] * len(rows) if texts is None else texts.at(rows).tolist()
+
+    @cached_property
+    def _outcomes(self) -> pa.Array | None:
+        """In one piece, since taking rows from many would join them each time."""
+        column = self._column("outcomes")
+        return column.combine_chunks() if column is not None and is_list(column.type) else None
 
     @cached_property
     def labels(self) -> Texts:
@@ -187,7 +189,8 @@ class Timeline:
 
     def records(self, histories: Sequence[Integers]) -> list[list[Record]]:
         """Each list of rows as records. A row that several lists hold is made only once."""
-        rows, places = np.unique(np.concatenate(histories), return_inverse=True)
+        coded = pa.array(np.concatenate(histories)).dictionary_encode()
+        rows, places = coded.dictionary.to_numpy(), coded.indices.to_numpy()
         columns = [self.values("question", rows), self.values("event_slug", rows)]
         columns += [self.labels.at(rows).tolist(), self.amounts[rows].tolist()]
         if self.task == "trade":
