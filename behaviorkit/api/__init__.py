@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __all__ = [
     "AuditResult",
     "BehaviorBenchError",
+    "BuildRecord",
     "CheckResult",
     "CompareResult",
     "DescribeResult",
@@ -18,6 +19,7 @@ __all__ = [
     "ReleaseResult",
     "RunResult",
     "ScoreResult",
+    "SimulationRecord",
     "__version__",
     "audit",
     "build",
@@ -41,6 +43,7 @@ from behaviorkit.base.errors import BehaviorBenchError
 from behaviorkit.base.results import CheckResult, DescribeResult, ReleaseResult
 from behaviorkit.evaluate.examples import Example, Record
 from behaviorkit.evaluate.results import CompareResult, ExportResult, RunResult, ScoreResult
+from behaviorkit.polymarket.records import BuildRecord, SimulationRecord
 
 if TYPE_CHECKING:
     from behaviorkit.api.loading import load
@@ -64,7 +67,10 @@ else:
     }
 
     def __getattr__(name: str) -> Any:
-        """Each part is imported when it is first used, so that a command pays only for its own."""
+        """Import a public name.
+
+        Each part is imported when it is first used, so that a command pays only for its own.
+        """
         for module, names in _ON_DEMAND.items():
             if name in names:
                 return getattr(importlib.import_module(f"behaviorkit.{module}"), name)

@@ -1,6 +1,7 @@
 """Loading a config by its name."""
 
 from collections.abc import Iterator
+from typing import Literal, overload
 
 import datasets
 import pyarrow as pa
@@ -15,6 +16,18 @@ CONFIGS = {config.name: config.description for config in BENCHMARK.configs}
 """The builder's configs."""
 
 
+@overload
+def load(
+    config: str, split: str, source: Source = ..., revision: str | None = ..., streaming: Literal[False] = ...
+) -> datasets.Dataset: ...
+@overload
+def load(
+    config: str, split: None = ..., source: Source = ..., revision: str | None = ..., streaming: Literal[False] = ...
+) -> datasets.DatasetDict: ...
+@overload
+def load(
+    config: str, split: str | None = ..., source: Source = ..., revision: str | None = ..., streaming: bool = ...
+) -> loading.Loaded: ...
 def load(
     config: str,
     split: str | None = None,

@@ -162,7 +162,10 @@ class _Grader:
         return grade(task, data, file, run_info, self._grading)
 
     def all(self, files: Sequence[File], config: str | None, split: str | None) -> list[Graded]:
-        """A run file keeps its own config and split. A plain one is graded on the rows among which its ids are."""
+        """Grade every file.
+
+        A run file keeps its own config and split. A plain one is graded on the rows among which its ids are.
+        """
         headers = list(map(runfile.read_header, files))
         runs = [(header, self._source(file, header)) for file, header in zip(files, headers, strict=True) if header]
         graded = []

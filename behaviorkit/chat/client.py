@@ -96,17 +96,17 @@ class Client:
         return Outcome(error.reply(status_code), status_code)
 
     def _stop_if_final(self, error: ProviderError, status_code: int) -> None:
-        said = f"HTTP {status_code}: {self._without_secrets(error.message)}"
+        server_message = f"HTTP {status_code}: {self._without_secrets(error.message)}"
         if error.is_quota or status_code == 402:
             raise EndpointError(
-                f"{self.address}: the quota or the credit is used up ({said}). "
+                f"{self.address}: the quota or the credit is used up ({server_message}). "
                 "The replies so far are saved. Add credit, then run the same command again."
             )
         if status_code == 401:
             raise self.denied(status_code)
         if status_code in (404, 405):
             raise EndpointError(
-                f"{self.address}, model {self._endpoint.model}: {said}. "
+                f"{self.address}, model {self._endpoint.model}: {server_message}. "
                 "Check the model's name, and --base-url, which usually ends in /v1."
             )
 

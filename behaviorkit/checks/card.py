@@ -165,7 +165,10 @@ def card_features(context: CheckContext) -> Iterator[Finding | Skipped]:
 
 @tree_check("card-stale", DESCRIBE)
 def card_stale(context: CheckContext) -> Iterator[Finding | Skipped]:
-    """`datasets` keys its cache on the card, so a stale hash there serves the rows of an earlier build."""
+    """Find configs whose content hash is out of date.
+
+    `datasets` keys its cache on the card, so a stale hash there serves the rows of an earlier build.
+    """
     for name, entry in _entries(context, "configs").items():
         stated, found = card.content_hash(entry), _found(context, name)
         if stated and found:

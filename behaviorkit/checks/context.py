@@ -61,7 +61,10 @@ class CheckContext:
 
     @property
     def tables_only(self) -> bool:
-        """Such a build has no card or other metadata, unless it was described later."""
+        """Whether the tree was built with --tables-only.
+
+        Such a build has no card or other metadata, unless it was described later.
+        """
         return self.recorded("options").get("tables_only") is True
 
     def if_unlisted(self, path: str) -> Severity:

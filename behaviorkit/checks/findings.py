@@ -96,16 +96,16 @@ def summarise(findings: Iterable[Finding]) -> tuple[Finding, ...]:
         groups.setdefault(replace(finding, place="", count=0), []).append(finding)
     folded = []
     for kind, group in groups.items():
-        places = list(dict.fromkeys(one.place for one in group if one.place))[:PLACES]
-        folded.append(replace(kind, place="; ".join(places), count=sum(one.count for one in group)))
-    return tuple(sorted(folded, key=lambda one: (one.severity != "error", one.code, one.file)))
+        places = list(dict.fromkeys(finding.place for finding in group if finding.place))[:PLACES]
+        folded.append(replace(kind, place="; ".join(places), count=sum(finding.count for finding in group)))
+    return tuple(sorted(folded, key=lambda finding: (finding.severity != "error", finding.code, finding.file)))
 
 
 def merge(skipped: Iterable[Skipped]) -> tuple[Skipped, ...]:
     """Each one once, with all the columns that a check lacks in a file in one reason."""
     groups: dict[tuple[str, str, str], dict[str, None]] = {}
-    for one in skipped:
-        groups.setdefault((one.code, one.file, one.reason), {}).update(dict.fromkeys(one.columns))
+    for skip in skipped:
+        groups.setdefault((skip.code, skip.file, skip.reason), {}).update(dict.fromkeys(skip.columns))
     return tuple(
         Skipped(file, f"{reason} {', '.join(columns)}".strip(), code=code)
         for (code, file, reason), columns in sorted(groups.items())

@@ -153,14 +153,17 @@ def differences(
 
 
 def _comparable(context: CheckContext, kind: str, column: str) -> str:
-    """Text is hashed so that the join stays small. The publishers' files may spell a label in two cases."""
+    """SQL for a column in the form in which copies are compared.
+
+    Text is hashed so that the join stays small. The publishers' files may spell a label in two cases.
+    """
     if kind != "string":
         return quoted(column)
     return f"hash(lower(trim({quoted(column)})))" if context.is_theirs else f"hash({quoted(column)})"
 
 
 @config_check("twins-differ", "Write both from the same rows, remove the stale one, or list each as its own config.")
-def twins_differ(context: CheckContext, found: Found) -> Iterator[Finding | Skipped]:
+def copies_differ(context: CheckContext, found: Found) -> Iterator[Finding | Skipped]:
     table = found.config.table
     plain = [n for n, c in declared(table.columns) if not (c.fields or c.is_list or "[" in n or n in table.key)]
     for model, *copies in found.forms.values():
@@ -177,7 +180,10 @@ def twins_differ(context: CheckContext, found: Found) -> Iterator[Finding | Skip
 
 
 def _differences_without_key(context: CheckContext, copy: Paths, model: Paths) -> Iterator[Finding]:
-    """Two programs may type the same cells differently, so other values are only a warning."""
+    """Compare two copies of a table by their rows alone.
+
+    Two programs may type the same cells differently, so other values are only a warning.
+    """
     if (rows := context.count(copy)) != (wanted := context.count(model)):
         message = f"the split has {rows:,} rows here, and {wanted:,} in {model[0]}, which is what is loaded"
         yield Finding(copy[0], message, severity="warning" if context.benchmark.is_known else "error")
@@ -191,4 +197,4 @@ def _differences_without_key(context: CheckContext, copy: Paths, model: Paths) -
             yield Finding(copy[0], f"has other values than {model[0]}, which is what is loaded", severity="warning")
 
 
-CHECKS = (key_repeated, splits_overlap, twins_differ)
+CHECKS = (key_repeated, splits_overlap, copies_differ)

@@ -23,8 +23,8 @@ def secret(context: CheckContext) -> Iterator[Finding | Skipped]:
         elif not file.footer:
             yield from _in_file(context, file.path)
         else:
-            about = str([file.schema.names, file.footer.metadata]).replace("\\n", " ")
-            for match in secrets.ANY.finditer(about):
+            footer_text = str([file.schema.names, file.footer.metadata]).replace("\\n", " ")
+            for match in secrets.ANY.finditer(footer_text):
                 yield Finding(file.path, f"holds {secrets.kind(match[0])}", "the column names or the footer")
             # The rows have a check of their own, but a text file may hold more than rows: a title, or an envelope.
             if not file.is_plain:

@@ -43,9 +43,9 @@ def entries(manifest: Any) -> Iterator[tuple[str, dict[str, Any]]]:
     for node in objects_in(manifest):
         keyed = [(key, {"sha256": value} if isinstance(value, str) else value) for key, value in node.items()]
         named = [(node[key], node) for key in _NAMES["path"] if isinstance(node.get(key), str)]
-        for path, about in (*keyed, *named[:1]):
-            if isinstance(about, dict) and "." in path:
-                figures = {name: next((about[k] for k in keys if k in about), None) for name, keys in _NAMES.items()}
+        for path, entry in (*keyed, *named[:1]):
+            if isinstance(entry, dict) and "." in path:
+                figures = {name: next((entry[k] for k in keys if k in entry), None) for name, keys in _NAMES.items()}
                 yield path.replace("\\", "/").removeprefix("./"), figures
 
 
@@ -62,9 +62,9 @@ def manifest_invalid(context: CheckContext) -> Iterator[Finding]:
         if not isinstance(files, dict):
             yield Finding(MANIFEST, "has no object called files")
             return
-        for path, about in files.items():
-            whole = isinstance(about, dict) and type(about.get("bytes")) is int
-            if not whole or not re.fullmatch(r"[0-9a-f]{64}", str(about.get("sha256"))):
+        for path, entry in files.items():
+            whole = isinstance(entry, dict) and type(entry.get("bytes")) is int
+            if not whole or not re.fullmatch(r"[0-9a-f]{64}", str(entry.get("sha256"))):
                 yield Finding(MANIFEST, "an entry lacks its bytes or its sha256", path)
 
 
@@ -92,7 +92,7 @@ def manifest_differs(context: CheckContext) -> Iterator[Finding | Skipped]:
 
 def _files(manifest: Any) -> dict[str, Any]:
     files = manifest.get("files") if isinstance(manifest, dict) else None
-    return {path: about for path, about in files.items() if isinstance(about, dict)} if isinstance(files, dict) else {}
+    return {path: entry for path, entry in files.items() if isinstance(entry, dict)} if isinstance(files, dict) else {}
 
 
 def _compare(context: CheckContext, source: str, severity: Severity, ours: bool = False) -> Iterator[Finding | Skipped]:

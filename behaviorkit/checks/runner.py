@@ -38,15 +38,15 @@ def run(survey: Survey, checks: Sequence[Check], scratch: Path, progress: Progre
             results += some
     of_rows = {check.code for check in checks if check.scope != "tree" and check.waivable}
     return [
-        replace(one, severity="warning")
-        if isinstance(one, Finding) and one.code in of_rows and context.is_extract(one.file)
-        else one
-        for one in results
+        replace(outcome, severity="warning")
+        if isinstance(outcome, Finding) and outcome.code in of_rows and context.is_extract(outcome.file)
+        else outcome
+        for outcome in results
     ]
 
 
 def _reads_pages(checks: Sequence[Check]) -> bool:
-    """Damage behind a sound footer shows only when the rows are read."""
+    """Whether the checks need every row to be read. Damage behind a sound footer shows only when the rows are read."""
     return any(check.code == "parquet-broken" for check in checks)
 
 
@@ -93,9 +93,9 @@ def _scan(
 
 
 def _batches(file: FileFacts, group: int) -> Iterator[pa.RecordBatch]:
-    about = file.footer.row_group(group)
-    repeating = [index for index in range(about.num_columns) if _repeats(about.column(index))]
-    size = max(1, min(_BATCH_ROWS, about.num_rows * _BATCH_BYTES // max(1, about.total_byte_size)))
+    row_group = file.footer.row_group(group)
+    repeating = [index for index in range(row_group.num_columns) if _repeats(row_group.column(index))]
+    size = max(1, min(_BATCH_ROWS, row_group.num_rows * _BATCH_BYTES // max(1, row_group.total_byte_size)))
     options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
     with pq.ParquetFile(file.parquet, metadata=file.footer, read_dictionary=repeating, **options) as reader:
         yield from reader.iter_batches(size, [group], use_threads=False)
@@ -122,11 +122,11 @@ def _attempt(check: Check, where: str, *arguments: object) -> Results:
     """What one call of a check yields. Whatever stops it, the other checks still run."""
     results: Results = []
     try:
-        for one in check.run(*arguments):
-            if isinstance(one, Finding):
-                severity, waivable = one.severity or check.severity, one.waivable and check.waivable
-                one = replace(one, severity=severity, mend=one.mend or check.mend, waivable=waivable)
-            results.append(replace(one, code=check.code))
+        for outcome in check.run(*arguments):
+            if isinstance(outcome, Finding):
+                severity, waivable = outcome.severity or check.severity, outcome.waivable and check.waivable
+                outcome = replace(outcome, severity=severity, mend=outcome.mend or check.mend, waivable=waivable)
+            results.append(replace(outcome, code=check.code))
     except CannotCheck as reason:
         results.append(replace(reason.skipped, code=check.code))
     except _WRONG_TYPE:

@@ -19,9 +19,9 @@ def setting_unused(context: CheckContext) -> Iterator[Finding]:
     yield from (Finding(settings.PATH, message.rstrip(".")) for message in stated.ignored)
     by_name = {name: found for found in context.configs.values() for name in (found.name, found.config.name)}
     yield from _absent_columns(context, stated.shared, list(context.configs.values()), "")
-    for name, about in stated.configs.items():
+    for name, config_settings in stated.configs.items():
         if name in by_name:
-            yield from _absent_columns(context, about, [by_name[name]], f"configs, {name}")
+            yield from _absent_columns(context, config_settings, [by_name[name]], f"configs, {name}")
         else:
             yield Finding(settings.PATH, str(unknown_name("config", name, by_name)).rstrip("."))
     for name, entry in inventory.card_entries.items():
@@ -32,12 +32,12 @@ def setting_unused(context: CheckContext) -> Iterator[Finding]:
 
 
 def _absent_columns(
-    context: CheckContext, about: ConfigSettings, configs: list[Found], place: str
+    context: CheckContext, config_settings: ConfigSettings, configs: list[Found], place: str
 ) -> Iterator[Finding]:
     files = [context.files[path] for found in configs for path in found.paths]
     if not any(file.fault for file in files):
         present = {name.replace("[]", "") for file in files for name in kinds(file.schema)}
-        for column in dict.fromkeys((*about.key, *about.columns, *about.rename)):
+        for column in dict.fromkeys((*config_settings.key, *config_settings.columns, *config_settings.rename)):
             if column.replace("[]", "") not in present:
                 yield Finding(settings.PATH, f"no file has a column {column}", place)
 

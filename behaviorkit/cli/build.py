@@ -4,13 +4,14 @@ import os
 import secrets
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Option
 
 from behaviorkit.cli import console
 from behaviorkit.cli.options import Encoding
+from behaviorkit.polymarket.records import BuildRecord
 
 KEY_VARIABLE = "BEHAVIORBENCH_PSEUDONYM_KEY"
 
@@ -126,7 +127,7 @@ def build(
         console.warn(f"The key was random and is gone. Set {KEY_VARIABLE} to get the same pseudonyms in another build.")
 
 
-def _summarise(record: dict[str, Any], out: Path) -> None:
+def _summarise(record: BuildRecord, out: Path) -> None:
     counts, rows = record["counts"], record["rows"]
     console.say(
         f"Built {out}: {record['origin']} rows, not the published ones. The clock is in {record['clock'].rstrip('s')}s."
@@ -134,8 +135,8 @@ def _summarise(record: dict[str, Any], out: Path) -> None:
     console.say(f"{counts['wallets']:,} wallets, {counts['markets']:,} markets, {counts['events']:,} events.\n")
 
     table: list[list[object]] = []
-    for task, source in (("belief", "stances"), ("trade", "trades")):
-        table.append([task.title(), counts[source]])
+    for task, source in (("belief", counts["stances"]), ("trade", counts["trades"])):
+        table.append([task.title(), source])
         if record["experiment_wallets"]:
             table[-1] += [rows.get(f"{task}-support", {}).get("train", 0), record["experiment_wallets"][task]]
             table[-1] += [rows[f"{task}-splits"].get(split, 0) for split in ("train", "validation", "test")]

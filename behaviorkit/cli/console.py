@@ -15,7 +15,7 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def _plain(text: str) -> str:
-    """Text from users' files must not drive the terminal."""
+    """Replace control characters. Text from users' files must not drive the terminal."""
     return _CONTROL.sub("?", text)
 
 

@@ -1,8 +1,8 @@
 """`behaviorbench score`, `compare` and `report`."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, TypeVar
 
 import typer
 from typer import Argument, Option
@@ -10,6 +10,7 @@ from typer import Argument, Option
 from behaviorkit.cli import console
 from behaviorkit.cli.options import AsJson, Config, Data, Encoding, Split
 from behaviorkit.evaluate import wording
+from behaviorkit.evaluate.results import CompareResult, ScoreResult
 
 PlainConfig = Annotated[str | None, Option("--config", help="The config of any file that `run` did not write.")]
 Threshold = Annotated[
@@ -22,6 +23,8 @@ SampleSeed = Annotated[int | None, Option(help="The seed of that sample. Default
 AnswerColumn = Annotated[
     str | None, Option(metavar="NAME", help="The column that holds a plain file's answers, if it is not response.")
 ]
+
+_Result = TypeVar("_Result", ScoreResult, CompareResult)
 
 
 def register(app: typer.Typer) -> None:
@@ -70,7 +73,7 @@ def score(
     _print(result, _print_score, as_json)
 
 
-def _print(result: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], None], as_json: bool) -> None:
+def _print(result: _Result, as_text: Callable[[_Result], None], as_json: bool) -> None:
     """The notes go wherever the figures do, so that a saved result keeps its cautions."""
     (console.say_json if as_json else as_text)(result)
     for note in result["notes"]:
@@ -80,13 +83,14 @@ def _print(result: Mapping[str, Any], as_text: Callable[[Mapping[str, Any]], Non
             console.say(f"Note: {note}")
 
 
-def _print_score(result: Mapping[str, Any]) -> None:
+def _print_score(result: ScoreResult) -> None:
     rows, answered, means = result["rows"], result["answered"], result["per_cluster"]
     console.say(
         f"{result['config']}, {result['split']}: {answered:,} of {rows:,} rows answered ({wording.answered(result)})."
     )
-    for title, key in (("Unanswered", "failures"), ("Rows without a usable number", "missing_numbers")):
-        if counted := wording.counts(result[key]):
+    gaps = {"Unanswered": result["failures"], "Rows without a usable number": result["missing_numbers"]}
+    for title, counts in gaps.items():
+        if counted := wording.counts(counts):
             console.say(f"{title}: {counted}.")
     console.say()
     console.say_table(
@@ -147,7 +151,7 @@ def compare(
     _print(result, _print_comparison, as_json)
 
 
-def _print_comparison(result: Mapping[str, Any]) -> None:
+def _print_comparison(result: CompareResult) -> None:
     for name in ("first", "second"):
         side = result[name]
         console.say(

@@ -31,8 +31,8 @@ class Metric(ABC):
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic: ...
 
     def value(self, truth: Columns, answers: Columns) -> float:
-        one = Clusters(np.zeros(len(truth["id"]), np.int8))
-        return float(self.statistic(truth, answers, one)(np.ones((1, 1)))[0])
+        single = Clusters(np.zeros(len(truth["id"]), np.int8))
+        return float(self.statistic(truth, answers, single)(np.ones((1, 1)))[0])
 
 
 @dataclass(frozen=True)
@@ -74,9 +74,9 @@ class F1(Metric):
         hits, mentions = [], []
         for within in [truth["split"] == split for split in self.splits] or [np.True_]:
             for label in self.labels:
-                true, said = (truth[self.field] == label) & within, (answers[self.field] == label) & within
-                hits.append(true & said)
-                mentions.append(true.astype(float) + said)
+                true, given = (truth[self.field] == label) & within, (answers[self.field] == label) & within
+                hits.append(true & given)
+                mentions.append(true.astype(float) + given)
         sums = clusters.sums(hits + mentions)
 
         def f1(weights: np.ndarray) -> np.ndarray:

@@ -119,7 +119,7 @@ def run_baseline(questions: Questions, model: str, out: Path, dry_run: bool, pro
 
 
 def baseline(questions: Questions, name: str) -> BatchPredictor:
-    """Raises NotShownError if the rows do not show what the baseline needs."""
+    """Prepare a baseline for these rows. Raises NotShownError if the rows do not show what the baseline needs."""
     return questions.task.baselines[name](questions.data, replace(questions.view, wants_messages=False))
 
 

@@ -237,8 +237,10 @@ def _confusion(graded: Graded) -> dict[str, dict[str, int]]:
         labels = [name for name, _ in commonest[:_CONFUSION_LABELS]]
     names = {None: _NO_ANSWER} | {name: name for name in labels}
     counts: Counter[tuple[str, str]] = Counter()
-    for (one, other), count in Counter(zip(true, given, strict=True)).items():
-        counts[names.get(one, _OTHER), names.get(other, _OTHER)] += count
-    rows = labels + [_OTHER] * any(one == _OTHER for one, _ in counts)
+    for (true_label, given_label), count in Counter(zip(true, given, strict=True)).items():
+        counts[names.get(true_label, _OTHER), names.get(given_label, _OTHER)] += count
+    rows = labels + [_OTHER] * any(true_label == _OTHER for true_label, _ in counts)
     columns = labels + [_OTHER] * any(_OTHER in pair for pair in counts) + [_NO_ANSWER]
-    return {one: {other: counts[one, other] for other in columns} for one in rows}
+    return {
+        true_label: {given_label: counts[true_label, given_label] for given_label in columns} for true_label in rows
+    }

@@ -1,7 +1,8 @@
 """How figures are written, in the terminal and in a report."""
 
 from collections.abc import Mapping
-from typing import Any
+
+from behaviorkit.evaluate.results import Estimate, Method, Provenance, ScoreResult
 
 _HASHES = {
     None: "",
@@ -15,17 +16,17 @@ def number(value: float, sign: str = "") -> str:
     return format(value, f"{sign},.{3 if abs(value) < 100 else 1}f")
 
 
-def interval(estimate: Mapping[str, Any], sign: str = "") -> str:
-    if estimate["low"] is None:
+def interval(estimate: Estimate, sign: str = "") -> str:
+    if estimate["low"] is None or estimate["high"] is None:
         return "no interval"
     return f"{number(estimate['low'], sign)} to {number(estimate['high'], sign)}"
 
 
-def with_interval(estimate: Mapping[str, Any], sign: str = "") -> str:
+def with_interval(estimate: Estimate, sign: str = "") -> str:
     return f"{number(estimate['value'], sign)} ({interval(estimate, sign)})"
 
 
-def answered(result: Mapping[str, Any]) -> str:
+def answered(result: ScoreResult) -> str:
     """The share of rows that were answered, rounded down so that 100% means all of them."""
     return f"{result['answered'] * 1000 // result['rows'] / 10:.1f}%"
 
@@ -39,7 +40,7 @@ def counts(counted: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counted.items() if count)
 
 
-def setup(result: Mapping[str, Any]) -> str:
+def setup(result: Provenance) -> str:
     """The model, the prompt, any control and, for a task that can have one, the threshold."""
     text = f"Model: {result['model'] or 'not given'}. Prompt: {result['prompt'] or 'not given'}."
     if result["control"]:
@@ -50,20 +51,20 @@ def setup(result: Mapping[str, Any]) -> str:
     return text
 
 
-def origin(result: Mapping[str, Any]) -> str:
+def origin(result: Provenance) -> str:
     """What the data is, in a few words. Only its hashes can show that it is the published data."""
     source = result["data"]
     is_doubtful = source["published_hashes"] in ("differ", "unknown")
     return f"{source['name']}, not verified as the published data" if is_doubtful else f"{source['origin']} data"
 
 
-def data(result: Mapping[str, Any]) -> str:
+def data(result: Provenance) -> str:
     source = result["data"]
     revision = f" at {source['revision'][:8]}" if source["revision"] else ""
     hashes = _HASHES[source["published_hashes"]]
     return f"Data: {source['name']}{revision} ({source['origin']}; fingerprint {source['fingerprint']}).{hashes}"
 
 
-def method(result: Mapping[str, Any]) -> str:
+def method(result: Method) -> str:
     how = result["bootstrap"]
     return f"95% intervals from {how['resamples']:,} resamples by {how['by']} ({how['clusters']:,} distinct)."

@@ -21,7 +21,7 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
 
 
 def _bare(text: pa.Array) -> pa.Array:
-    """Without currency signs, or the spaces and apostrophes that group digits."""
+    """Remove currency signs, and the spaces and apostrophes that group digits."""
     text = pc.replace_substring_regex(text, r"^\$\s*|[\s\x{a0}]*(\$|USDC?)$", "")
     return pc.replace_substring_regex(text, r"[ '’\x{a0}\x{202f}\x{2009}](\d{3})", r"\1")
 
@@ -62,7 +62,7 @@ def _grouped(mark: str) -> str:
 
 
 def numbers(text: pa.Array, mark: str | None) -> np.ndarray:
-    """With no `mark`, "1.234" is taken as written and "1,234" is left unread."""
+    """Read a column of text as numbers. With no `mark`, "1.234" is taken as written and "1,234" is left unread."""
     if mark != ",":
         try:
             return pc.cast(text, pa.float64()).to_numpy()

@@ -217,13 +217,15 @@ class TableFile:
         yield from self._only_objects(itertools.chain(first, found))
 
     def _only_objects(self, found: Iterable[tuple[int, Any] | Broken]) -> Iterator[dict[str, Any]]:
-        for number, one in enumerate(found):
-            if isinstance(one, Broken) and not number:
+        for number, entry in enumerate(found):
+            if isinstance(entry, Broken) and not number:
                 self.file.kind()  # which names a web page, an archive or a code fence
-            if isinstance(one, Broken) or not isinstance(one[1], dict):
-                line, reason = (one.line, one.reason) if isinstance(one, Broken) else (one[0], "not a JSON object")
+            if isinstance(entry, Broken) or not isinstance(entry[1], dict):
+                line, reason = (
+                    (entry.line, entry.reason) if isinstance(entry, Broken) else (entry[0], "not a JSON object")
+                )
                 raise FileError(self.file, reason, "Write one JSON object for each row.", f"line {line}")
-            yield one[1]
+            yield entry[1]
 
     def _rows_inside(self, document: Any) -> list[dict[str, Any]]:
         """The rows of a .json file that is one value: its only list of objects, or the one under a key like `data`."""

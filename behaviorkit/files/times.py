@@ -54,7 +54,7 @@ def times(text: pa.Array, order: str | None) -> np.ndarray:
         counts = rest & matches(text, r"^\d{10,19}([.,]\d*)?$")
         seconds[counts] = epoch_seconds(numbers(pc.replace_substring(text.filter(counts), ",", "."), None))
         rest &= ~counts
-        seconds[rest] = [_time(one, order) for one in text.filter(rest).to_pylist()]
+        seconds[rest] = [_time(first, order) for first in text.filter(rest).to_pylist()]
     seconds[(seconds < EARLIEST) | (seconds >= LATEST)] = np.nan
     return seconds
 
@@ -80,7 +80,7 @@ def _time(text: str, order: str | None) -> float:
         return np.nan
     try:
         # Two defaults show whether the text itself gives the whole date.
-        one, other = (parser.parse(text, default=datetime(1990 + n, n, n), tzinfos=_zone) for n in (1, 3))
-        return one.replace(tzinfo=one.tzinfo or UTC).timestamp() // 1 if one == other else np.nan
+        first, other = (parser.parse(text, default=datetime(1990 + n, n, n), tzinfos=_zone) for n in (1, 3))
+        return first.replace(tzinfo=first.tzinfo or UTC).timestamp() // 1 if first == other else np.nan
     except (ValueError, ArithmeticError):
         return np.nan

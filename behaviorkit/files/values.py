@@ -140,7 +140,10 @@ def common_type(kinds: Sequence[pa.DataType]) -> pa.DataType:
 
 
 def settled(kind: pa.DataType, declared: pa.DataType | None) -> pa.DataType:
-    """`declared` decides only what a text file leaves open: the type of nulls, and whether 1 is 1.0."""
+    """Choose a text column's final type.
+
+    `declared` decides only what a text file leaves open: the type of nulls, and whether 1 is 1.0.
+    """
     if pa.types.is_null(kind):
         return pa.string() if declared is None or pa.types.is_null(declared) else declared
     if kind == pa.int64() and declared == pa.float64():

@@ -68,50 +68,59 @@ def _listings(contents: Contents, present: Mapping[str, Any]) -> dict[str, texts
     """`configs` and `dataset_info`. The owners' own entries stay for as long as a config has no Parquet files."""
     configs, infos, loadable = texts.Rows(), texts.Rows(), contents.loadable
     their_configs, their_infos = entries(present), entries(present, "dataset_info")
-    for one in contents.configs:
-        if one.reader != "parquet" and one.name in their_configs and not content_hash(their_configs[one.name]):
-            configs.append(their_configs[one.name])
-            infos += [their_infos[one.name]] if one.name in their_infos else []
-        elif one in loadable:
-            configs.append(_config(one, default=not configs))
-            infos += [_info(one, their_infos.get(one.name, {}))] if one.reader == "parquet" else []
+    for config in contents.configs:
+        if config.reader != "parquet" and config.name in their_configs and not content_hash(their_configs[config.name]):
+            configs.append(their_configs[config.name])
+            infos += [their_infos[config.name]] if config.name in their_infos else []
+        elif config in loadable:
+            configs.append(_config(config, default=not configs))
+            if config.reader == "parquet" and not contents.survey.tree.settings.short_card:
+                infos.append(_info(config, their_infos.get(config.name, {})))
     return {"configs": configs, "dataset_info": infos}
 
 
-def _config(one: Described, default: bool) -> dict[str, Any]:
+def _config(config: Described, default: bool) -> dict[str, Any]:
     def paths(split: str) -> str | list[str]:
-        patterns = [glob.escape(file.path) for file in one.files[split]]
+        patterns = [glob.escape(file.path) for file in config.files[split]]
         return patterns[0] if len(patterns) == 1 else patterns
 
-    rows = f" The rows are {one.survey.origin}." * one.survey.built_here
+    description = config.description + f" The rows are {config.survey.origin}." * config.survey.built_here
+    description *= not config.survey.tree.settings.short_card
     return {
-        "config_name": one.name,
+        "config_name": config.name,
         **({"default": True} if default else {}),
         # `datasets` keys its cache of a folder on the card alone: without the hash it would serve an old build's rows.
-        "description": f"{one.description}{rows} Content: {one.survey.content_hash(one.found)}.".strip(),
-        "data_files": [{"split": split, "path": paths(split)} for split in one.files],
+        "description": f"{description} Content: {config.survey.content_hash(config.found)}.".strip(),
+        "data_files": [{"split": split, "path": paths(split)} for split in config.files],
     }
 
 
-def _info(one: Described, earlier: Mapping[str, Any]) -> dict[str, Any]:
-    """Class labels and media are features that Arrow's types do not show, so what the owners gave for them is kept."""
+def _info(config: Described, earlier: Mapping[str, Any]) -> dict[str, Any]:
+    """A config's entry in `dataset_info`.
+
+    Class labels and media are features that Arrow's types do not show, so what the owners gave for them is kept.
+    """
     splits = [
-        {"name": split, "num_bytes": sum(unpacked_size(file.footer) for file in one.files[split]), "num_examples": rows}
-        for split, rows in one.rows.items()
+        {
+            "name": split,
+            "num_bytes": sum(unpacked_size(file.footer) for file in config.files[split]),
+            "num_examples": rows,
+        }
+        for split, rows in config.rows.items()
     ]
     theirs = {
         feature.get("name"): feature
         for feature in as_list(earlier.get("features"))
         if isinstance(feature, dict) and ("'class_label'" in str(feature) or _is_media(feature.get("dtype")))
     }
-    schemas = [file.schema for files in one.files.values() for file in files]
+    schemas = [file.schema for files in config.files.values() for file in files]
     if not theirs and b"huggingface" in (schemas[0].metadata or {}) and all(map(schemas[0].equals, schemas)):
-        return {"config_name": one.name, "splits": splits}
+        return {"config_name": config.name, "splits": splits}
     try:
-        features = [theirs.get(feature["name"], feature) for feature in _features(one.schema)]
+        features = [theirs.get(feature["name"], feature) for feature in _features(config.schema)]
     except _NoYamlForm:
-        return {"config_name": one.name, "splits": splits}
-    return {"config_name": one.name, "features": features, "splits": splits}
+        return {"config_name": config.name, "splits": splits}
+    return {"config_name": config.name, "features": features, "splits": splits}
 
 
 def _is_media(kind: Any) -> bool:

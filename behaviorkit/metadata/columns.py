@@ -39,7 +39,9 @@ class Shape:
 def shapes(
     fields: Iterable[pa.Field], declared: Mapping[str, Column], meanings: Mapping[str, str], built_here: bool
 ) -> tuple[Shape, ...]:
-    """`meanings` are the owners' own descriptions, by dotted name, and they win.
+    """Describe these columns.
+
+    `meanings` are the owners' own descriptions, by dotted name, and they win.
 
     Of someone else's rows, a declaration is used only as far as the benchmark's publishers state it.
     """

@@ -72,7 +72,10 @@ class Described:
 
     @property
     def key(self) -> tuple[str, ...]:
-        """A key is never guessed: its owners name it, or the benchmark does for columns that are known to be its."""
+        """The config's key, if one is known.
+
+        A key is never guessed: its owners name it, or the benchmark does for columns that are known to be its.
+        """
         table = self.config.table
         stated = self.survey.built_here or all(one.published for one in table.columns if one.name in table.key)
         key = self.found.settings.key or tuple(self.found.stored_name(name, self.schema) for name in table.key * stated)
@@ -94,7 +97,10 @@ class Contents:
 
     @classmethod
     def of(cls, survey: Survey, meanings: Mapping[str, str]) -> "Contents":
-        """`meanings` are those of the owners' own Croissant file. What they say in dataset.yaml wins over it."""
+        """Describe every config that has rows.
+
+        `meanings` are those of the owners' own Croissant file. What they say in dataset.yaml wins over it.
+        """
         configs = (Described(survey, one, {**meanings, **one.settings.columns}) for one in survey.configs.values())
         return cls(survey, tuple(one for one in configs if one.files))
 

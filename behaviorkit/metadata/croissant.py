@@ -89,7 +89,7 @@ def document(
 
 
 def entities(values: Mapping[str, Any]) -> Node:
-    """With every inner dataset typed as a prov:Entity: mlcroissant takes any sc:Dataset for the one described."""
+    """Type every inner dataset as a prov:Entity, since mlcroissant takes any sc:Dataset for the one described."""
 
     def retype(value: Any) -> Any:
         if isinstance(value, list):

@@ -132,17 +132,20 @@ def _require_whole(survey: Survey) -> None:
 def _json_files(tree: Tree, contents: Contents, document: Mapping[str, Any]) -> dict[str, bytes]:
     """What describes files and fields is always ours. The owners' file of the same name is kept aside."""
     values = {croissant.PATH: document, MANIFEST: contents.manifest()}
-    for one in contents.configs:
-        values[f"{schemas.FOLDER}/{one.name.replace('/', '-').lstrip('.')}.json"] = schemas.json_schema(one)
+    for config in contents.configs:
+        values[f"{schemas.FOLDER}/{config.name.replace('/', '-').lstrip('.')}.json"] = schemas.json_schema(config)
     files = {path: texts.to_json(value).encode(errors="backslashreplace") for path, value in values.items()}
     theirs = [path for path in values if _is_theirs(tree, path)]
     return files | {f"{ORIGINALS}/{path.removeprefix('metadata/')}": tree.local(path).read_bytes() for path in theirs}
 
 
 def _eval_yaml(publication: Publication, contents: Contents, name: str | None) -> dict[str, str]:
-    """A built tree's leaderboard goes by its own `name`, so that it is not taken for the published benchmark's."""
+    """The text of eval.yaml, by its path.
+
+    A built tree's leaderboard goes by its own `name`, so that it is not taken for the published benchmark's.
+    """
     benchmark = replace(publication.benchmark, name=name or publication.benchmark.name)
-    loadable = {one.config.name: one.found for one in contents.loadable}
+    loadable = {config.config.name: config.found for config in contents.loadable}
     tasks = publication.eval_yaml and publication.eval_yaml(benchmark, loadable)
     return {EVAL: f"# {texts.MARK}. Remove this line to keep your own edits.\n{tasks}"} if tasks else {}
 
@@ -164,7 +167,7 @@ def _is_theirs(tree: Tree, path: str) -> bool:
 
 
 def _license(survey: Survey, publication: Publication, card_agrees: bool) -> dict[str, bytes]:
-    """Nobody but its owners can license someone else's tree."""
+    """The LICENSE file for a built tree that lacks one. Nobody but its owners can license someone else's tree."""
     packaged = publication.templates / "LICENSE"
     lacks_one = not any(path.startswith("LICENSE") for path in survey.files)
     wanted = survey.built_here and card_agrees and packaged.exists() and lacks_one
@@ -173,9 +176,9 @@ def _license(survey: Survey, publication: Publication, card_agrees: bool) -> dic
 
 def _unloadable(contents: Contents) -> Iterator[str]:
     mend = "`behaviorbench release`, or `describe --out DIR`, adds them in a copy."
-    if left_out := [one.name for one in contents.configs if one not in contents.loadable]:
+    if left_out := [config.name for config in contents.configs if config not in contents.loadable]:
         yield f"Left out of the card, for want of Parquet files: {first_few(left_out, 10)}. {mend}"
-    elif any(one.reader != "parquet" for one in contents.configs):
+    elif any(config.reader != "parquet" for config in contents.configs):
         yield f"For want of Parquet files, `datasets` guesses the types and Croissant has no RecordSets. {mend}"
 
 

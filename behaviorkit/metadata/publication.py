@@ -49,7 +49,10 @@ FOR_ANY_DATASET = Publication(ANY_DATASET, Path(__file__).with_name("templates")
 
 
 def _one_line(value: Any) -> Any:
-    """A name from a build record stays inside the YAML block or the table row that quotes it."""
+    """Put a template's value on one line.
+
+    A name from a build record stays inside the YAML block or the table row that quotes it.
+    """
     if isinstance(value, jinja2.Undefined):
         return value
     if type(value) is int:

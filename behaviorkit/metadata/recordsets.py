@@ -66,32 +66,35 @@ class _Graph:
         self._ids: set[str] = set()
 
     def _node(self, kind: str, wanted: str, name: str, description: str) -> Node:
-        """Ids are unique in the file and free of spaces, whatever the columns and files are called."""
+        """Start a node with an id of its own.
+
+        Ids are unique in the file and free of spaces, whatever the columns and files are called.
+        """
         unique = re.sub(r"[^A-Za-z0-9_./-]|(?<![^/])\.|(?<=/)/|/$", "_", wanted)
         while unique in self._ids:
             unique += "_"
         self._ids.add(unique)
         return {"@type": kind, "@id": unique, "name": name} | ({"description": description} if description else {})
 
-    def file(self, file: FileFacts, one: Described, base_url: str | None) -> Node:
+    def file(self, file: FileFacts, config: Described, base_url: str | None) -> Node:
         kind = _MEDIA_TYPES.get(tables.format_of(file.path) or "", "application/jsonlines")
-        return self._node("cr:FileObject", file.path, file.path, f"Config {one.name}, split {file.split}.") | {
+        return self._node("cr:FileObject", file.path, file.path, f"Config {config.name}, split {file.split}.") | {
             "contentUrl": f"{base_url}/{quote(file.path)}" if base_url else file.path,
             "contentSize": f"{file.bytes} B",
             "encodingFormat": "application/gzip" if file.path.lower().endswith(".gz") else kind,
             "sha256": file.sha256,
         }
 
-    def records(self, file: FileFacts, source: str, one: Described) -> Node:
-        shards = [shard.path for shard in one.files[file.split]]
-        name = shard_name(f"{one.name}_{file.split}", shards.index(file.path), len(shards))
-        columns = one.shapes(file.schema)
+    def records(self, file: FileFacts, source: str, config: Described) -> Node:
+        shards = [shard.path for shard in config.files[file.split]]
+        name = shard_name(f"{config.name}_{file.split}", shards.index(file.path), len(shards))
+        columns = config.shapes(file.schema)
         readable = _readable(columns, file)
-        description = f"{one.description} Split {file.split}: {file.rows:,} rows in {file.path}."
+        description = f"{config.description} Split {file.split}: {file.rows:,} rows in {file.path}."
         description += _unread([shape for shape in columns if shape not in readable])
         records = self._node("cr:RecordSet", name, name, description.strip())
         fields = {shape.name: self._field(shape, records["@id"], source) for shape in readable}
-        key = one.key
+        key = config.key
         if key and set(key) <= set(fields):
             records["key"] = [{"@id": fields[column]["@id"]} for column in key]
         return records | {"field": list(fields.values())}
@@ -123,7 +126,10 @@ class _Graph:
         return field | _array(shape.lists) | {"subField": subfields}
 
     def _enumeration(self, shape: Shape) -> Node:
-        """Splits are such a set too. As cr:Split, TFDS would filter by the column, which mlcroissant cannot do."""
+        """Make the RecordSet for a fixed set of values.
+
+        Splits are such a set too. As cr:Split, TFDS would filter by the column, which mlcroissant cannot do.
+        """
         if shape.values not in self.enumerations:
             name = f"{shape.name}_values"
             records = self._node("cr:RecordSet", name, name, f"The values of {shape.name}.")
@@ -171,13 +177,13 @@ def _unreadable(shape: Shape, lists: int = 0) -> Iterator[Shape]:
 
 
 def _unread(columns: list[Shape]) -> str:
-    def about(shape: Shape) -> str:
+    def explained(shape: Shape) -> str:
         inner = f" of {{{', '.join(field.name for field in shape.fields)}}}" if shape.fields else ""
         return f"{shape.name} ({shape.type_name}{inner}{shape.description and ': '}{shape.description.rstrip('.')})"
 
     if not columns:
         return ""
-    return f" The file also holds what mlcroissant cannot read, and Arrow can: {'; '.join(map(about, columns))}."
+    return f" The file also holds what mlcroissant cannot read, and Arrow can: {'; '.join(map(explained, columns))}."
 
 
 def _transforms(path: tuple[Shape, ...]) -> list[Node]:

@@ -24,15 +24,15 @@ _JSON_TYPES = (
 )
 
 
-def json_schema(one: Described) -> dict[str, Any]:
+def json_schema(config: Described) -> dict[str, Any]:
     return {
         "$schema": "https://json-schema.org/draft/2020-12/schema",
         "$comment": f"{texts.MARK}.",
-        "title": one.name,
-        **({"description": one.row_description} if one.row_description else {}),
-        **({"x-key": list(one.key)} if one.key else {}),
+        "title": config.name,
+        **({"description": config.row_description} if config.row_description else {}),
+        **({"x-key": list(config.key)} if config.key else {}),
         "type": "object",
-        **_properties(one.columns),
+        **_properties(config.columns),
     }
 
 
@@ -67,7 +67,7 @@ def _or_null(schema: dict[str, Any]) -> dict[str, Any]:
 
 def page(task: str | None, configs: Sequence[Described], provenance: str) -> str:
     title = f"{task or ''} tables".strip().capitalize()
-    declared = any(shape.declared for one in configs for shape in one.columns)
+    declared = any(shape.declared for config in configs for shape in config.columns)
     parts = [
         f"<!-- {texts.MARK} from the tables. Edits are overwritten. -->\n# {title}",
         provenance,
@@ -81,25 +81,33 @@ def page(task: str | None, configs: Sequence[Described], provenance: str) -> str
     ]
     heading = ["| column | type | meaning |" + " stated by |" * declared, "|---|---|---|" + "---|" * declared]
     groups: dict[tuple[object, ...], list[Described]] = {}
-    for one in configs:
-        groups.setdefault((one.config.table.name, one.key, one.columns), []).append(one)
+    for config in configs:
+        groups.setdefault((config.config.table.name, config.key, config.columns), []).append(config)
+    listed: dict[Shape, str] = {}
     for group in groups.values():
         first = group[0]
+        # A benchmark's tables share many columns, and each is explained only where it first comes.
+        repeated: dict[str, list[str]] = {}
+        for shape in (shape for shape in first.columns if shape in listed):
+            repeated.setdefault(listed[shape], []).append(_code(shape.name))
+        new = [shape for shape in first.columns if shape not in listed]
+        listed |= dict.fromkeys((shape for shape in new if shape.declared), first.name)
         parts += [
-            f"## {', '.join(one.name for one in group)}",
+            f"## {', '.join(config.name for config in group)}",
             (
                 markdown_text(first.row_description) + f" Key: {', '.join(map(_code, first.key))}." * bool(first.key)
             ).strip(),
             "\n".join(["| config | folder | rows |", "|---|---|---|", *map(_place, group)]),
-            "\n".join([*heading, *_rows(first.columns, "", declared)]),
+            " ".join(f"As in {_code(name)}: {', '.join(columns)}." for name, columns in repeated.items()),
+            "\n".join([*heading, *_rows(new, "", declared)]) if new else "",
         ]
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _place(one: Described) -> str:
-    rows = ", ".join(f"{split} {count:,}" for split, count in one.rows.items())
-    folder = one.config.folder or posixpath.commonpath(list(map(posixpath.dirname, one.found.paths)))
-    return f"| {_code(one.name)} | {_code(posixpath.join(folder or '.', ''))} | {rows} |"
+def _place(config: Described) -> str:
+    rows = ", ".join(f"{split} {count:,}" for split, count in config.rows.items())
+    folder = config.config.folder or posixpath.commonpath(list(map(posixpath.dirname, config.found.paths)))
+    return f"| {_code(config.name)} | {_code(posixpath.join(folder or '.', ''))} | {rows} |"
 
 
 def _rows(shapes: Sequence[Shape], prefix: str, credited: bool) -> Iterator[str]:

@@ -64,7 +64,10 @@ def is_rai(key: object) -> bool:
 
 
 def rai(tree: Tree, template: str, theirs: Mapping[str, Any], built_here: bool) -> Statement:
-    """`theirs` is the publishers' Croissant, or empty. Of rows not `built_here`, the template can only be a draft."""
+    """Bring rai.yaml up to date.
+
+    `theirs` is the publishers' Croissant, or empty. Of rows not `built_here`, the template can only be a draft.
+    """
     given = {key: theirs[bare] for key in REQUIRED if (bare := key.partition(":")[2]) in theirs}
     given |= {key: value for key, value in theirs.items() if is_rai(key)}
     if str(given.get("rai:hasSyntheticData")).lower() in ("true", "false"):
@@ -94,7 +97,7 @@ def as_draft(value: Any) -> Any:
 def release(
     tree: Tree, template: str, theirs: Mapping[str, Any], today: datetime.date | None, version: str | None
 ) -> Statement:
-    """A `version` wins over all that the tree states."""
+    """Bring release.yaml up to date. A `version` wins over all that the tree states."""
     given = {ours: theirs[key] for key, ours in _RELEASE_KEYS.items() if key in theirs}
     if creators := theirs.get("creator"):
         given["creators"] = as_list(creators)
@@ -156,7 +159,10 @@ def _values(text: str, where: str) -> dict[str, Any]:
 def _update(
     tree: Tree, path: str, template: str, given: Mapping[str, Any], start: str, forced: Mapping[str, Any]
 ) -> Statement:
-    """An edit wins over what the publishers have `given`, and that over the template. A new file is `start`."""
+    """Merge a file with its template.
+
+    An edit wins over what the publishers have `given`, and that over the template. A new file is `start`.
+    """
     where = tree.where(path)
     text = with_line_feeds(tree.text(path) or start)
     current = _values(text, where)

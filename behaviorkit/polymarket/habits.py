@@ -27,7 +27,7 @@ def of_stances(
     total_held: np.ndarray,
     is_one_block: np.ndarray,
 ) -> dict[str, Figure]:
-    """`held` and `total_held` are in millionths of a share."""
+    """The figures of a Belief profile. `held` and `total_held` are in millionths of a share."""
     return {
         "rows": Figure(earlier.count),
         "events": Figure(earlier.distinct(event)),
@@ -53,7 +53,7 @@ def of_trades(
     price: np.ndarray,
     is_first_outcome: np.ndarray,
 ) -> dict[str, Figure]:
-    """`direction` is a place in DIRECTIONS, and `usdc` is in millionths."""
+    """The figures of a Trade profile. `direction` is a place in DIRECTIONS, and `usdc` is in millionths."""
     return {
         "rows": Figure(earlier.count),
         "markets": Figure(earlier.distinct(market)),

@@ -49,7 +49,7 @@ def add_copies(survey: Survey, root: Path, progress: Progress) -> list[str]:
         progress("Writing Parquet copies", done, sum(map(bool, wanting.values())))
         found = survey.configs[name]
         wide = without_index(survey.schema(found))
-        schema = _like_the_parquet(survey, found, wide)
+        schema = _with_stored_widths(survey, found, wide)
         for file in files:
             stem = _free_stem(survey, root, file.path)
             batches = (batch.cast(schema) for batch in _batches(file, wide))
@@ -60,7 +60,10 @@ def add_copies(survey: Survey, root: Path, progress: Progress) -> list[str]:
 
 
 def _free_stem(survey: Survey, root: Path, path: str) -> str:
-    """The copy of a.csv is a.parquet or, if that is another table or is excluded, a.csv.parquet."""
+    """Name a file's Parquet copy.
+
+    The copy of a.csv is a.parquet or, if that is another table or is excluded, a.csv.parquet.
+    """
     for stem in (names.stem(path), path):
         if not (root / f"{stem}.parquet").exists() and not settings.covers(
             survey.tree.settings.exclude, f"{stem}.parquet"
@@ -79,8 +82,11 @@ def _batches(file: FileFacts, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
     return tables.TableFile(File(file.parquet, name=f"{names.stem(file.path)}.parquet")).batches(schema)
 
 
-def _like_the_parquet(survey: Survey, found: Found, wide: pa.Schema) -> pa.Schema:
-    """Text has no narrow numbers. Where other splits are Parquet, take their widths if every value fits exactly."""
+def _with_stored_widths(survey: Survey, found: Found, wide: pa.Schema) -> pa.Schema:
+    """The schema for Parquet copies.
+
+    Text has no narrow numbers. Where other splits are Parquet, take their widths if every value fits exactly.
+    """
     files = _files(survey, found)
     stored = [field for file in files if tables.is_parquet(file.path) for field in file.schema]
     numbers = [one for one in stored if pa.types.is_integer(one.type) or pa.types.is_floating(one.type)]

@@ -135,12 +135,12 @@ def _load_configs(copy: stage.Copy, progress: Progress) -> tuple[list[str], list
     configs = copy.description.contents.configs
     streamed, findings = [], []
     with readback.loadable_folder(copy.survey.tree) as folder:
-        for done, one in enumerate(configs, 1):
+        for done, config in enumerate(configs, 1):
             try:
-                if readback.load_config(folder, one):
-                    streamed.append(one.name)
+                if readback.load_config(folder, config):
+                    streamed.append(config.name)
             except InputError as error:
-                paths = [file.path for files in one.files.values() for file in files]
+                paths = [file.path for files in config.files.values() for file in files]
                 misnamed = [path for path in paths if "::" in path or not path.endswith(".parquet")]
                 for path in misnamed:
                     message = "load_dataset cannot read a file with :: in its name, or an ending in capitals"

@@ -47,26 +47,28 @@ def loadable_folder(tree: Tree) -> Iterator[Path]:
         yield links
 
 
-def load_config(folder: Path, one: Described) -> bool:
+def load_config(folder: Path, config: Described) -> bool:
     """Load a config by its name, and say whether it was so large that each file's first row had to do."""
     import datasets
 
-    files = [file for split in one.files.values() for file in split]
-    streaming = _is_large(sum(one.rows.values()), sum(unpacked_size(file.footer) for file in files))
+    files = [file for split in config.files.values() for file in split]
+    streaming = _is_large(sum(config.rows.values()), sum(unpacked_size(file.footer) for file in files))
     with _quiet_and_offline(), output.scratch_folder() as cache:
         try:
-            splits = datasets.load_dataset(str(folder.absolute()), one.name, streaming=streaming, cache_dir=str(cache))
+            splits = datasets.load_dataset(
+                str(folder.absolute()), config.name, streaming=streaming, cache_dir=str(cache)
+            )
             for name, rows in splits.items():
                 if not streaming:
-                    if len(rows) != one.rows[name]:
-                        raise ValueError(f"{name} gives {len(rows):,} rows, and its files hold {one.rows[name]:,}")
+                    if len(rows) != config.rows[name]:
+                        raise ValueError(f"{name} gives {len(rows):,} rows, and its files hold {config.rows[name]:,}")
                     continue
                 for index in range(rows.num_shards):
                     next(iter(rows.shard(rows.num_shards, index)))
         except Exception as error:
             if output.is_disk_full(error):
                 raise
-            raise InputError(f"load_dataset cannot load the config {one.name}: {reason(error)}") from None
+            raise InputError(f"load_dataset cannot load the config {config.name}: {reason(error)}") from None
     return streaming
 
 
@@ -143,7 +145,9 @@ class CroissantReader:
         download: bool = False,
         sha256: Callable[[Path], str | None] = hashing.sha256,
     ) -> dict[str, Any]:
-        """`local` has files by id. With `download`, the others are fetched by their URLs, past any cache.
+        """Read a RecordSet's first record.
+
+        `local` has files by id. With `download`, the others are fetched by their URLs, past any cache.
 
         A caller that has just hashed the local files can pass `sha256` to look the hashes up.
         """

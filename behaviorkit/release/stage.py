@@ -122,7 +122,7 @@ def unlink_absent(tree: Tree, source: Survey) -> list[str]:
 
 
 def _require_same(source: Survey, copy: Survey, altered: set[str]) -> None:
-    """The copy must have the bytes that were surveyed, and a place for every row."""
+    """Verify the copy. The copy must have the bytes that were surveyed, and a place for every row."""
     for path, file in source.files.items():
         same = copy.files.get(path)
         if same and path not in altered and same.sha256 != file.sha256:
@@ -160,7 +160,10 @@ def _earlier_files(out: Path, record_path: str) -> list[str]:
 
 
 def _earlier_date(out: Path) -> datetime.date | None:
-    """A source without a date would otherwise stage to other bytes each day."""
+    """The date of the copy that `out` already holds.
+
+    A source without a date would otherwise stage to other bytes each day.
+    """
     with suppress(InputError):
         return statements.as_date(statements.read(Tree(out), statements.RELEASE).get("date"))
     return None

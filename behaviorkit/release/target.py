@@ -18,7 +18,7 @@ def repo_url(repo_id: str) -> str:
 
 
 def require_own_repo(source: str, benchmark: Benchmark, repo_id: str, known: Iterable[Benchmark]) -> None:
-    """A benchmark's official repo takes no other dataset."""
+    """Refuse a target that belongs to another benchmark. A benchmark's official repo takes no other dataset."""
     for other in known:
         if repo_id.lower() == other.repo_id.lower() and other.name != benchmark.name:
             example = other.configs[0].path(next(iter(other.configs[0].stems)))

@@ -81,7 +81,7 @@ def repo_info(repo_id: str, revision: str) -> "DatasetInfo":
 
 
 def list_repo(repo_id: str, revision: str | None) -> Listing:
-    """If the Hub cannot be reached, the listing that data was last fetched by."""
+    """List a repo's files. If the Hub cannot be reached, the listing that data was last fetched by."""
     revision = revision or "main"
     try:
         with reading(repo_id, revision):
@@ -130,7 +130,7 @@ def stream(listing: Listing, path: str) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def without_progress_bars() -> Iterator[None]:
-    """The client would show a bar of its own for each file."""
+    """Turn the Hub client's progress bars off. The client would show a bar of its own for each file."""
     from huggingface_hub import utils
 
     were_shown = not utils.are_progress_bars_disabled()

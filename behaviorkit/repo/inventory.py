@@ -155,7 +155,7 @@ class Inventory:
     @cached_property
     def _listed(self) -> dict[str, Found]:
         """The configs whose files dataset.yaml lists."""
-        listed = {name: about.patterns for name, about in self.tree.settings.configs.items() if about.patterns}
+        listed = {name: stated.patterns for name, stated in self.tree.settings.configs.items() if stated.patterns}
         paths, found = self._usable(self.listing.files) if listed else [], {}
         for name, patterns in listed.items():
             for split, pattern in ((split, pattern) for split, some in patterns.items() for pattern in some):

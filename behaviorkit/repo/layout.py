@@ -167,7 +167,10 @@ def recognise(tree: Tree, configs: Sequence[Config], paths: Sequence[str]) -> li
 
 
 def _is_candidate(tree: Tree, configs: Sequence[Config], path: str) -> bool:
-    """A repo's root may hold anything, so a file there needs a table's name. CSV or JSON needs its columns."""
+    """Whether a file could be one of these tables.
+
+    A repo's root may hold anything, so a file there needs a table's name. CSV or JSON needs its columns.
+    """
     stems = [stem for config in configs for stem in config.stems.values()]
     if not configs[0].folder and all(_clue(names.table_name(path), stem) == "none" for stem in stems):
         return False

@@ -58,8 +58,10 @@ def split_word(name: str) -> tuple[str | None, str]:
     if not found:
         return None, name
     parts = name.split("/")
-    word = max(found, key=lambda one: (one[0] in parts, name.count("/", 0, one.start()), -one.start()))
-    rest = re.sub(rf"(?i)(split=)?{_SPLIT}", lambda one: "-" if one[2].lower() == word[1].lower() else one[0], name)
+    word = max(found, key=lambda match: (match[0] in parts, name.count("/", 0, match.start()), -match.start()))
+    rest = re.sub(
+        rf"(?i)(split=)?{_SPLIT}", lambda match: "-" if match[2].lower() == word[1].lower() else match[0], name
+    )
     return word[1].lower(), "/".join(filter(None, (re.sub(r"^[\W_]+|[\W_]+$", "", part) for part in rest.split("/"))))
 
 

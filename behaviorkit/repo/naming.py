@@ -21,10 +21,10 @@ def family_of(path: str) -> str:
 
 def same_columns(tree: Tree, path: str, other: str) -> bool:
     """JSON leaves out a key that has no value, so a JSON file may lack some of the other's columns."""
-    one, two = columns_of(tree, path), columns_of(tree, other)
-    if not one or not two:
+    first, second = columns_of(tree, path), columns_of(tree, other)
+    if not first or not second:
         return True
-    return one == two or (tables.is_json(path) and one < two) or (tables.is_json(other) and two < one)
+    return first == second or (tables.is_json(path) and first < second) or (tables.is_json(other) and second < first)
 
 
 @dataclass

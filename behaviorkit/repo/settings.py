@@ -25,6 +25,7 @@ _KEYS = (
     "encoding",
     "header",
     "unquoted",
+    "short_card",
     "waive",
 )
 _CONFIG_KEYS = ("data_files", "description", "key", "columns", "rename")
@@ -62,6 +63,8 @@ class Settings:
     header: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     """Globs of CSV files that have no header, to the names of their columns."""
     unquoted: tuple[str, ...] = ()
+    short_card: bool = False
+    """The card's YAML is to hold only what loading needs."""
     waivers: tuple[Waiver, ...] = ()
     ignored: tuple[str, ...] = ()
     """A message for each key that means nothing here. In someone else's dataset, this file may serve another end."""
@@ -141,7 +144,7 @@ class _Parser:
         headers = self._mapping(values.get("header"), "header")
         waivers = enumerate(as_list(values.get("waive") or None), 1)
         return Settings(
-            {name: self._config(name, about) for name, about in configs.items()},
+            {name: self._config(name, stated) for name, stated in configs.items()},
             ConfigSettings(
                 columns=self._texts_by_name(values, "columns"), rename=self._texts_by_name(values, "rename")
             ),
@@ -150,7 +153,8 @@ class _Parser:
             self._encoding(self._text(values.get("encoding"), "encoding")),
             {pattern: self._texts(names, f"header, {pattern}") for pattern, names in headers.items()},
             self._texts(values.get("unquoted"), "unquoted"),
-            tuple(self._waiver(about, f"waive, item {number}") for number, about in waivers),
+            self._text(values.get("short_card"), "short_card").lower() in ("true", "yes"),
+            tuple(self._waiver(stated, f"waive, item {number}") for number, stated in waivers),
             tuple(self._ignored),
         )
 
@@ -163,27 +167,27 @@ class _Parser:
             ) from None
         return name or None
 
-    def _config(self, name: str, about: Any) -> ConfigSettings:
+    def _config(self, name: str, stated: Any) -> ConfigSettings:
         place = f"configs, {name}"
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise FileError(self._name, "that is no name for a config", "Use letters, digits, - and _.", place)
-        about = self._mapping(about, place, _CONFIG_KEYS)
-        patterns = split_patterns(about.get("data_files") or None)
+        stated = self._mapping(stated, place, _CONFIG_KEYS)
+        patterns = split_patterns(stated.get("data_files") or None)
         for split in patterns:
             if not re.fullmatch(r"\w+", split) or split == "all":
                 raise FileError(self._name, f'"{split}" is no name for a split', "Use letters, digits and _.", place)
         return ConfigSettings(
             patterns,
-            self._text(about.get("description"), f"{place}, description"),
-            self._texts(about.get("key"), f"{place}, key"),
-            self._texts_by_name(about, "columns", f"{place}, "),
-            self._texts_by_name(about, "rename", f"{place}, "),
+            self._text(stated.get("description"), f"{place}, description"),
+            self._texts(stated.get("key"), f"{place}, key"),
+            self._texts_by_name(stated, "columns", f"{place}, "),
+            self._texts_by_name(stated, "rename", f"{place}, "),
         )
 
-    def _waiver(self, about: Any, place: str) -> Waiver:
-        about = self._mapping(about, place, _WAIVER_KEYS)
-        waiver = Waiver(*(self._text(about.get(key), f"{place}, {key}").strip() for key in _WAIVER_KEYS))
-        if not waiver.code or not waiver.reason or about.keys() - set(_WAIVER_KEYS):
+    def _waiver(self, stated: Any, place: str) -> Waiver:
+        stated = self._mapping(stated, place, _WAIVER_KEYS)
+        waiver = Waiver(*(self._text(stated.get(key), f"{place}, {key}").strip() for key in _WAIVER_KEYS))
+        if not waiver.code or not waiver.reason or stated.keys() - set(_WAIVER_KEYS):
             mend = 'Write it as: {code: CODE, path: "GLOB", reason: "WHY"}. Text with a comma needs the quotes.'
             raise FileError(self._name, "a waiver has a code, a reason and perhaps a path", mend, place)
         return waiver
@@ -203,6 +207,6 @@ class _Parser:
     def _texts(self, value: Any, place: str) -> tuple[str, ...]:
         return tuple(self._text(item, place) for item in as_list(value or None))
 
-    def _texts_by_name(self, about: dict[str, Any], key: str, prefix: str = "") -> dict[str, str]:
-        values = self._mapping(about.get(key), prefix + key)
+    def _texts_by_name(self, stated: dict[str, Any], key: str, prefix: str = "") -> dict[str, str]:
+        values = self._mapping(stated.get(key), prefix + key)
         return {name: self._text(value, f"{prefix}{key}, {name}") for name, value in values.items()}

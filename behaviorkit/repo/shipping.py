@@ -41,7 +41,9 @@ class Shipment:
 
 
 def select(tree: Tree, benchmark: Benchmark, listing: Listing, declared: Collection[str]) -> Shipment:
-    """`declared` are the files of the benchmark's own tables and of the configs that dataset.yaml lists.
+    """Decide which files ship.
+
+    `declared` are the files of the benchmark's own tables and of the configs that dataset.yaml lists.
 
     They ship although Git ignores them, as do the records that say what the rows are: data is often kept out of Git.
     """
@@ -117,7 +119,7 @@ def _linked_from_card(tree: Tree) -> set[str]:
 
 
 def _folded(left_out: dict[str, str], shipped: Collection[str]) -> dict[str, str]:
-    """With each folder from which nothing ships, all for one reason, in place of its files."""
+    """Name a folder in place of its files, where none of them ships and all for one reason."""
 
     def folders(path: str) -> list[str]:
         return [path[: slash.end()] for slash in re.finditer("/", path)]
@@ -128,7 +130,10 @@ def _folded(left_out: dict[str, str], shipped: Collection[str]) -> dict[str, str
             reasons.setdefault(folder, set()).add(left_out.get(path))
 
     def highest(path: str, why: str) -> str:
-        """A benchmark's own top folders are never named, since it is what is inside them that stays behind."""
+        """The outermost folder that can stand for a path.
+
+        A benchmark's own top folders are never named, since it is what is inside them that stays behind.
+        """
         whole = (folder for folder in folders(path) if reasons[folder] == {why} and folder[:-1] not in FOLDERS)
         return next(whole, path)
 

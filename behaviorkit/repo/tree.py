@@ -215,7 +215,7 @@ class Tree:
         return "simulated" if self.record.get("origin") == "simulated" else "rebuilt"
 
     def _footer(self, path: str) -> dict[bytes, bytes] | None:
-        """A damaged file has none. Whoever reads its rows reports the damage."""
+        """A Parquet file's own metadata. A damaged file has none. Whoever reads its rows reports the damage."""
         with suppress(FileError), open_parquet(self.peek(path)) as file:
             return file.metadata.metadata
         return None

@@ -47,7 +47,10 @@ def label(
     encoding: str | None = None,
     progress: Progress = silent,
 ) -> Labelled:
-    """`teachers` is the two teachers and then the tie-breaker. Behaviours that all have rules need none."""
+    """Label traces, and write them as a tree.
+
+    `teachers` is the two teachers and then the tie-breaker. Behaviours that all have rules need none.
+    """
     behaviors = read_behaviors(behavior_file, encoding)
     teachers = _needed(teachers, behaviors)
     progress("Reading traces", 0, None)

@@ -60,7 +60,10 @@ def read(files: Sequence[File], messages_key: str | None, notes: Counter[str], p
 
 
 def _joined(files: Sequence[File], keys: tuple[str, ...], notes: Counter[str], progress: Progress) -> Iterator[Entry]:
-    """`keys` may hold a record's messages. The Batch API's requests and responses are joined by custom_id."""
+    """Read the records of all files.
+
+    `keys` may hold a record's messages. The Batch API's requests and responses are joined by custom_id.
+    """
     halves: dict[tuple[str, bool], tuple[Entry, Record]] = {}
     for done, file in enumerate(files):
         progress("Importing", done, len(files))

@@ -28,7 +28,7 @@ def read_messages(raw: Any, notes: Counter[str]) -> list[Message]:
 
 
 def read_message(raw: Any, notes: Counter[str], place: str) -> Message:
-    """`notes` counts whatever could not be kept as it was."""
+    """Read one message. `notes` counts whatever could not be kept as it was."""
     if not isinstance(raw, dict) or not isinstance(raw.get("role"), str) or not raw["role"].strip():
         raise Unreadable(f'{place} has no "role", so it is not in the OpenAI chat format')
     calls = decoded(raw.get("tool_calls")) or ([raw["function_call"]] if raw.get("function_call") else [])
@@ -49,7 +49,10 @@ def read_message(raw: Any, notes: Counter[str], place: str) -> Message:
 
 
 def _content(content: Any, is_result: bool, notes: Counter[str], place: str) -> str | None:
-    """A tool's result may be any JSON, even objects with a `type` of their own, and then it stays whole."""
+    """A message's content as text.
+
+    A tool's result may be any JSON, even objects with a `type` of their own, and then it stays whole.
+    """
     parts = [content] if isinstance(content, dict) and not is_result else content
     if not (parts and isinstance(parts, list)) or (is_result and not all(map(_is_typed_part, parts))):
         return text(content)

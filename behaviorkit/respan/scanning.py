@@ -83,7 +83,10 @@ def _summary(rows: Iterable[Mapping[str, Any]], detectors: Detectors, progress: 
     known: dict[bytes, frozenset[Kind]] = {}
 
     def kinds_in(text: str) -> frozenset[Kind]:
-        """Each text is read once: a trace repeats for every behaviour, and a message in every later call of its run."""
+        """The kinds of sensitive text that are found.
+
+        Each text is read once: a trace repeats for every behaviour, and a message in every later call of its run.
+        """
         key = hashlib.sha1(text.encode(), usedforsecurity=False).digest()
         if key not in known:
             known[key] = detectors.kinds_in(text)

@@ -67,7 +67,10 @@ def _ask(
     logs: Path,
     progress: Progress,
 ) -> list[str]:
-    """A reply is filed under its prompt's hash, so it still serves after traces or behaviours are added or changed."""
+    """Ask one model for its votes.
+
+    A reply is filed under its prompt's hash, so it still serves after traces or behaviours are added or changed.
+    """
     ids = []
 
     def prompts() -> Iterator[Prompt]:

@@ -52,6 +52,7 @@ def test_a_tree_in_the_publishers_shape_has_no_error_and_its_faults_are_still_na
     assert {(one.code, one.severity) for one in found.findings} == {
         ("published-count", "warning"),
         ("croissant-invalid", "warning"),
+        ("viewer-table", "warning"),
     }
     skipped = {(one.code, one.file): one.reason for one in found.skipped}
     assert skipped["splits-time-order", "benchmark/Trade/direct/train.parquet"] == "it has no column block_number"

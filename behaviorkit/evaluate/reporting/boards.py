@@ -70,7 +70,7 @@ class Board:
 
     @property
     def first(self) -> ScoreResult:
-        """A result to take what all have in common from: the rows, the data and the method."""
+        """The first result, for what all results share: the rows, the data and the method."""
         return self.given[0].result
 
     @property

@@ -5,7 +5,6 @@ import os
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from behaviorkit import __version__, chat
 from behaviorkit.base import output
@@ -16,6 +15,7 @@ from behaviorkit.polymarket import sources
 from behaviorkit.polymarket.building import pipeline, profiles, record, runner
 from behaviorkit.polymarket.building.options import DEFAULT_MEMORY, TASKS, Options, Resources
 from behaviorkit.polymarket.publishing import PUBLICATION
+from behaviorkit.polymarket.records import BuildRecord
 from behaviorkit.polymarket.sources import ReadOptions
 from behaviorkit.polymarket.sources.files import BAD_ROWS
 from behaviorkit.repo.tree import BUILD_RECORD, Source
@@ -45,17 +45,17 @@ def build(
     memory: str = DEFAULT_MEMORY,
     scheduler: str | None = None,
     progress: Progress = silent,
-) -> dict[str, Any]:
+) -> BuildRecord:
     """Build a tree in `out`, and return its metadata/build.json. The arguments are those of `behaviorbench build`.
 
-    `jsonl` is True for twins of both tasks' benchmark files, or the names of tasks.
+    `jsonl` is True for JSON Lines copies of both tasks' benchmark files, or the names of tasks.
     """
     if wallets is not None and wallet_list is not None:
         raise InputError("--wallets and --wallet-list both choose the experiment's wallets. Give one of them.")
-    twins = TASKS if jsonl is True else (jsonl,) if isinstance(jsonl, str) else tuple(sorted(set(jsonl or ())))
+    jsonl_tasks = TASKS if jsonl is True else (jsonl,) if isinstance(jsonl, str) else tuple(sorted(set(jsonl or ())))
     model = profile_model.model if profile_model and not tables_only else None
     options = Options(
-        wallets, seed, min_beliefs, min_trades, history, split_by, tables_only, twins, model, float(min_stake)
+        wallets, seed, min_beliefs, min_trades, history, split_by, tables_only, jsonl_tasks, model, float(min_stake)
     )
     resources = Resources.of(threads, memory)
     reading = reading or ReadOptions()

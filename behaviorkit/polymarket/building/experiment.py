@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from behaviorkit.evaluate.notes import lopsided_warning
 from behaviorkit.polymarket import scans
 from behaviorkit.polymarket.building import scratch
 from behaviorkit.polymarket.building.options import TASKS, Options
+from behaviorkit.polymarket.building.outputs import Draw, LabelledShard, TaskDraw
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.building.scratch import Names, Rows
 from behaviorkit.polymarket.earlier import Earlier
@@ -51,8 +51,8 @@ class Experiment:
 
 
 def draw(
-    attempt: Attempt, names: Names, shards: Sequence[dict[str, Any]], options: Options, listed: list[str] | None
-) -> dict[str, Any]:
+    attempt: Attempt, names: Names, shards: Sequence[LabelledShard], options: Options, listed: list[str] | None
+) -> Draw:
     usable = Rows(pa.concat_tables(scratch.read(shard["usable_file"]) for shard in shards))
     warnings = []
     in_list = None
@@ -62,7 +62,7 @@ def draw(
         if absent := wanted.filter(pc.invert(pc.is_in(wanted, names.wallets))):
             warnings.append(f"Listed wallets that are not in the input: {_some(absent)}.")
 
-    result: dict[str, Any] = {"warnings": warnings}
+    tasks = {}
     for task in TASKS:
         enough = usable[task] >= options.minimum(task)
         if in_list is None:
@@ -81,12 +81,12 @@ def draw(
         tables = (Rows(scratch.read(shard["files"][task]).select(columns)) for shard in shards)
         clocks = [experiment.samples(rows)["clock"].copy() for rows in tables]
         cuts = _time_cuts(np.concatenate(clocks)) if options.split_by == "time" else None
-        result[task] = {"wallets": experiment.wallets, "cuts": cuts, "samples": list(map(len, clocks))}
+        tasks[task] = TaskDraw(wallets=experiment.wallets, cuts=cuts, samples=list(map(len, clocks)))
         warnings += _lopsided(Experiment(task, experiment.wallets, cuts), names, shards)
-    return result
+    return Draw(tasks=tasks, warnings=warnings)
 
 
-def _lopsided(experiment: Experiment, names: Names, shards: Sequence[dict[str, Any]]) -> list[str]:
+def _lopsided(experiment: Experiment, names: Names, shards: Sequence[LabelledShard]) -> list[str]:
     """A warning if nearly all test rows have one label."""
     counts: Counter[str] = Counter()
     is_trade = experiment.task == "trade"

@@ -85,7 +85,7 @@ class Prompter:
         others = text.runs(text.fill(wording.retrieved_line, **self.samples.line_words(found)), counts)
         others_heading = pc.if_else(counts > 0, wording.retrieved_heading, wording.none_retrieved)
         schema = BENCHMARK.config(f"{task}-retrieval").table.schema
-        facts = {**self.samples.names.about(found), "block": found["clock"], **self.samples.facts(found)}
+        facts = {**self.samples.names.identity(found), "block": found["clock"], **self.samples.facts(found)}
         retrieved = _struct(schema.field("retrieved").type.value_type, facts)
 
         target = {"target": _struct(schema.field("target").type, self.samples.facts(rows))}

@@ -1,7 +1,5 @@
 """One shard's fills to its trades, holdings and stances. docs/data_construction.md states the rules."""
 
-from typing import Any
-
 import duckdb
 import numpy as np
 import pyarrow as pa
@@ -9,6 +7,7 @@ import pyarrow as pa
 from behaviorkit.base.errors import InputError
 from behaviorkit.polymarket import scans, sources
 from behaviorkit.polymarket.building import scratch
+from behaviorkit.polymarket.building.outputs import FillCounts, LabelledShard
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.building.scratch import Names, Rows
 from behaviorkit.polymarket.spec import DIRECTIONS, MICRO
@@ -52,8 +51,11 @@ ORDER BY held.wallet, clock, last_clock, market
 
 def label(
     attempt: Attempt, inputs: sources.Inputs, names: Names, min_stake: float, start: int, stop: int
-) -> dict[str, Any]:
-    """Both files have `id, wallet, market, event, outcome, clock`, sorted by wallet and then in split order."""
+) -> LabelledShard:
+    """Write one shard's trades and stances.
+
+    Both files have `id, wallet, market, event, outcome, clock`, sorted by wallet and then in split order.
+    """
     wallets = names.wallets[start:stop]
     with attempt.connect() as db:
         dropped = sources.load_fills(db, inputs, wallets[0].as_py(), wallets[-1].as_py())
@@ -92,7 +94,7 @@ def label(
     }
 
 
-def _count_fills(db: duckdb.DuckDBPyConnection) -> dict[str, Any]:
+def _count_fills(db: duckdb.DuckDBPyConnection) -> FillCounts:
     [(fills, others, equal, first, last, volume)] = db.sql(
         "SELECT count(outcome), count(*) - count(outcome), count(*) FILTER (is_equal_row), min(clock), max(clock), "
         "sum(2 * shares::DOUBLE + usdc) FROM fills"

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from behaviorkit.polymarket import sources
 from behaviorkit.polymarket.building import experiment, labels, lookups, plan, profiles, tables, writing
 from behaviorkit.polymarket.building.experiment import Experiment
 from behaviorkit.polymarket.building.options import TASKS, Options
+from behaviorkit.polymarket.building.outputs import Draw, LabelledShard, ShardPlan, TaskDraw
 from behaviorkit.polymarket.building.runner import Attempt, Runner
 from behaviorkit.polymarket.building.scratch import Names
 
@@ -20,14 +20,15 @@ class Built:
 
     inputs: sources.Inputs
     names: Names
-    shards: list[dict[str, Any]]
-    drawn: dict[str, Any] = field(default_factory=dict)
+    shards: list[LabelledShard]
+    drawn: dict[str, TaskDraw] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
     profiles: Counter[str] = field(default_factory=Counter)
     files: dict[str, str] = field(default_factory=dict)
     rows: dict[str, dict[str, int]] = field(default_factory=dict)
 
 
-def read(attempt: Attempt, path: Path, number: int, reading: sources.ReadOptions) -> Any:
+def read(attempt: Attempt, path: Path, number: int, reading: sources.ReadOptions) -> str:
     return sources.read_fills(path, attempt.folder, number, reading).to_json()
 
 
@@ -43,14 +44,15 @@ def read_inputs(
 def run(
     runner: Runner, inputs: sources.Inputs, options: Options, listed: list[str] | None, writer: profiles.Writer | None
 ) -> Built:
-    planned = runner.one("Planning shards", plan.plan, inputs, plan.SHARD_FILLS)
+    planned: ShardPlan = runner.one("Planning shards", plan.plan, inputs, plan.SHARD_FILLS)
     names = Names(planned["wallets_file"], planned["markets_file"])
     spans = [(inputs, names, options.min_stake, *span) for span in planned["shards"]]
-    shards = runner.map("Labelling trades and stances", labels.label, spans)
+    shards: list[LabelledShard] = runner.map("Labelling trades and stances", labels.label, spans)
     built = Built(inputs, names, shards)
     if not options.tables_only:
-        built.drawn = runner.one("Drawing wallets", experiment.draw, names, shards, options, listed)
-    undrawn = {"wallets": [], "cuts": None, "samples": [0] * len(shards)}
+        draw: Draw = runner.one("Drawing wallets", experiment.draw, names, shards, options, listed)
+        built.drawn, built.warnings = draw["tasks"], draw["warnings"]
+    undrawn = TaskDraw(wallets=[], cuts=None, samples=[0] * len(shards))
     drawn = {task: built.drawn.get(task, undrawn) for task in TASKS}
     experiments = {task: Experiment(task, one["wallets"], one["cuts"]) for task, one in drawn.items()}
 

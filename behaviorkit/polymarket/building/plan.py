@@ -1,7 +1,6 @@
 """Numbers the wallets and markets, and cuts the wallets into shards of about equal work."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,6 +8,7 @@ import pyarrow.parquet as pq
 
 from behaviorkit.polymarket import scans
 from behaviorkit.polymarket.building import scratch
+from behaviorkit.polymarket.building.outputs import ShardPlan
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.sources import Inputs
 
@@ -29,8 +29,11 @@ FROM markets ORDER BY market
 """
 
 
-def plan(attempt: Attempt, inputs: Inputs, shard_fills: int) -> dict[str, Any]:
-    """Shards are ranges of wallets in address order, so their rows joined end to end are sorted by wallet."""
+def plan(attempt: Attempt, inputs: Inputs, shard_fills: int) -> ShardPlan:
+    """Number the wallets and markets, and cut the shards.
+
+    Shards are ranges of wallets in address order, so their rows joined end to end are sorted by wallet.
+    """
     with attempt.connect() as db:
         db.register("markets", pq.read_table(inputs.markets))
         markets = db.sql(_MARKETS).to_arrow_table()

@@ -27,7 +27,10 @@ class Writer:
 
     @property
     def log(self) -> Path:
-        """It lies outside the output, so that it serves later builds too. A reply is found by its prompt's hash."""
+        """The file of the model's replies.
+
+        It lies outside the output, so that it serves later builds too. A reply is found by its prompt's hash.
+        """
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "behaviorbench" / "profiles"
         return (self.cache or home) / f"{_hash(repr(self.endpoint.identity))}.jsonl"
 

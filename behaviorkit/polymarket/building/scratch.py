@@ -78,7 +78,7 @@ class Names:
         """From one of the markets' lists of two: `outcomes`, `choices` or `shown_choices`."""
         return pc.list_flatten(self.markets.arrow(name)).take(market.astype(np.int64) * 2 + outcome)
 
-    def about(self, rows: Rows) -> dict[str, pa.Array]:
+    def identity(self, rows: Rows) -> dict[str, pa.Array]:
         """The columns that say whose row it is, and in which market."""
         named = {name: self.market(name, rows["market"]) for name in ("market_id", "question", "event_slug")}
         return {"wallet": self.wallets.take(rows["wallet"]), **named}

@@ -80,15 +80,15 @@ def _by_split(context: Context, samples: Samples) -> Iterator[tuple[str, np.ndar
 
 def _sample(samples: Samples, split: str, targets: np.ndarray) -> Columns:
     rows = Rows(samples.rows.table.take(targets))
-    about = samples.names.about(rows)
-    return {"sample_id": rows.arrow("id"), "split": pa.repeat(split, len(rows)), **about, **samples.labels(rows)}
+    identity = samples.names.identity(rows)
+    return {"sample_id": rows.arrow("id"), "split": pa.repeat(split, len(rows)), **identity, **samples.labels(rows)}
 
 
 def _plain(config: str, context: Context, rows: Rows) -> Batches:
     columns = _stance if context.task == "belief" else _trade
     for start in range(0, len(rows), _BATCH_ROWS):
         batch = Rows(rows.table.slice(start, _BATCH_ROWS))
-        yield config, "train", context.names.about(batch) | columns(context.names, batch)
+        yield config, "train", context.names.identity(batch) | columns(context.names, batch)
 
 
 def _stance(names: Names, rows: Rows) -> Columns:

@@ -18,7 +18,7 @@ def join(*pieces: pa.Array | str) -> pa.Array:
 
 
 def fill(template: str, **columns: pa.Array) -> pa.Array:
-    """`template.format` for every row."""
+    """Fill in the template for every row, as `str.format` would."""
     parsed = Formatter().parse(template)
     return join(*(piece for words, name, _, _ in parsed for piece in ((words, columns[name]) if name else (words,))))
 
@@ -43,14 +43,14 @@ def _fractions(places: int) -> pa.Array:
 
 
 def runs(lines: pa.Array, counts: np.ndarray) -> pa.Array:
-    """Each next `counts[i]` lines as one text. They already lie end to end, so only the offsets are new."""
+    """Join the lines into texts of `counts[i]` lines each. They lie end to end, so only the offsets are new."""
     _, offsets, characters = lines.buffers()
     ends = np.frombuffer(offsets, np.int32, lines.offset + len(lines) + 1)[lines.offset + scans.prefix_sums(counts)]
     return pa.StringArray.from_buffers(len(counts), pa.py_buffer(ends), characters)
 
 
 def numbered(lines: pa.Array, picks: np.ndarray, counts: np.ndarray) -> pa.Array:
-    """Each next `counts[i]` of `lines[picks]` as one numbered list. A line is rendered only once."""
+    """Join `lines[picks]` into numbered lists of `counts[i]` lines each. A line is rendered only once."""
     pieces = np.empty((len(picks), 2), np.int32)
     pieces[:, 0] = np.arange(len(picks)) - np.repeat(scans.prefix_sums(counts)[:-1], counts)
     pieces[:, 1] = picks + len(_NUMBERS)

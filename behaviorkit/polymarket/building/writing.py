@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,6 +13,7 @@ import pyarrow.parquet as pq
 from behaviorkit.base.results import Origin
 from behaviorkit.files.writing import ShardWriter, shard_name
 from behaviorkit.polymarket.building import tables
+from behaviorkit.polymarket.building.outputs import WrittenFile
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.spec import BENCHMARK, SPLITS
 from behaviorkit.repo.origin import mark
@@ -29,22 +29,30 @@ class Job:
     kind: Kind
     context: tables.Context
     shards: Sequence[tables.Shard]
-    twins: bool
+    with_jsonl: bool
 
 
 def jobs(
-    context: tables.Context, shards: Sequence[tables.Shard], rows: Sequence[int], samples: Sequence[int], twins: bool
+    context: tables.Context,
+    shards: Sequence[tables.Shard],
+    rows: Sequence[int],
+    samples: Sequence[int],
+    with_jsonl: bool,
 ) -> list[Job]:
     """One task's jobs, the longest first so that the cores finish together. `rows` and `samples` count by shard."""
     others = [total - drawn for total, drawn in zip(rows, samples, strict=True)] if any(samples) else samples
     kinds: list[tuple[Kind, Sequence[int], int, bool]] = [
-        (partial(tables.prompts, wanted=SPLITS[:1]), samples, PROMPT_FILE_ROWS, twins),
+        (partial(tables.prompts, wanted=SPLITS[:1]), samples, PROMPT_FILE_ROWS, with_jsonl),
         (tables.source, rows, FILE_ROWS, False),
-        (partial(tables.prompts, wanted=SPLITS[1:]), samples, PROMPT_FILE_ROWS, twins),
+        (partial(tables.prompts, wanted=SPLITS[1:]), samples, PROMPT_FILE_ROWS, with_jsonl),
         (tables.support, others, FILE_ROWS, False),
         (tables.splits, samples, FILE_ROWS, False),
     ]
-    return [Job(kind, context, run, twin) for kind, sizes, limit, twin in kinds for run in _runs(shards, sizes, limit)]
+    return [
+        Job(kind, context, run, has_jsonl)
+        for kind, sizes, limit, has_jsonl in kinds
+        for run in _runs(shards, sizes, limit)
+    ]
 
 
 def _runs(shards: Sequence[tables.Shard], sizes: Sequence[int], limit: int) -> Iterable[list[tables.Shard]]:
@@ -59,8 +67,8 @@ def _runs(shards: Sequence[tables.Shard], sizes: Sequence[int], limit: int) -> I
     return runs.values()
 
 
-def write(attempt: Attempt, job: Job, origin: Origin) -> list[dict[str, Any]]:
-    """Gives each file written: its config, split, rows, and path by ending."""
+def write(attempt: Attempt, job: Job, origin: Origin) -> list[WrittenFile]:
+    """Write a job's tables, and return each file that was written."""
     writers: dict[tuple[str, str], ShardWriter] = {}
     with ExitStack() as stack:
         for shard in job.shards:
@@ -78,7 +86,7 @@ def write(attempt: Attempt, job: Job, origin: Origin) -> list[dict[str, Any]]:
             "config": config,
             "split": split,
             "rows": pq.read_metadata(path).num_rows,
-            "paths": {".parquet": str(path)} | ({".jsonl.gz": _twin(attempt, path)} if job.twins else {}),
+            "paths": {".parquet": str(path)} | ({".jsonl.gz": _jsonl_copy(attempt, path)} if job.with_jsonl else {}),
         }
         for (config, split), writer in writers.items()
         for path in writer.paths
@@ -89,16 +97,16 @@ def _namer(folder: Path, stem: str) -> Callable[[int], Path]:
     return lambda number: folder / f"{stem}-{number}.parquet"
 
 
-def _twin(attempt: Attempt, path: Path) -> str:
-    twin = str(path.with_suffix(".jsonl.gz"))
+def _jsonl_copy(attempt: Attempt, path: Path) -> str:
+    copy = str(path.with_suffix(".jsonl.gz"))
     with attempt.connect() as db, pq.ParquetFile(path, pre_buffer=False) as file:
         db.execute("SET threads = 1")
         db.register("rows", pa.RecordBatchReader.from_batches(file.schema_arrow, file.iter_batches(2048)))
-        db.execute("COPY rows TO $1 (FORMAT json, COMPRESSION gzip)", [twin])
-    return twin
+        db.execute("COPY rows TO $1 (FORMAT json, COMPRESSION gzip)", [copy])
+    return copy
 
 
-def name_files(written: Iterable[dict[str, Any]]) -> tuple[dict[str, str], dict[str, dict[str, int]]]:
+def name_files(written: Iterable[WrittenFile]) -> tuple[dict[str, str], dict[str, dict[str, int]]]:
     """Each file's path in the tree with where it lies now, and the rows by config and split."""
     parts = defaultdict(list)
     for part in written:

@@ -15,10 +15,10 @@ _ANSWERS = {"belief": ("choice", "confidence"), "trade": ("direction", "amount_u
 _ABOUT = ("wallet", "market_id", "stance_first_block", "stance_last_block", "block_number")
 
 
-def _apart(rows: Rows, one: pa.Array, other: pa.Array) -> pa.Array:
-    one, other = (values.cast(pa.float64(), safe=False) for values in (one, other))
-    allowed = pc.add(pc.multiply(pc.abs(other), 1e-6 if rows.context.is_theirs else 1e-9), rows.context.tolerance)
-    return pc.invert(pc.less_equal(pc.abs(pc.subtract(one, other)), allowed))
+def _apart(rows: Rows, first: pa.Array, second: pa.Array) -> pa.Array:
+    first, second = (values.cast(pa.float64(), safe=False) for values in (first, second))
+    allowed = pc.add(pc.multiply(pc.abs(second), 1e-6 if rows.context.is_theirs else 1e-9), rows.context.tolerance)
+    return pc.invert(pc.less_equal(pc.abs(pc.subtract(first, second)), allowed))
 
 
 @row_check("confidence-formula", REBUILD, applies=lambda config: config.table == STANCES)
@@ -41,7 +41,10 @@ def target_differs(rows: Rows) -> Iterator[Finding]:
 
 @config_check("interfaces-differ", REBUILD, applies=lambda config: config.interface)
 def interfaces_differ(context: CheckContext, found: Found) -> Iterator[Finding | Skipped]:
-    """Each interface is held against the task's splits or, failing those, against its first interface."""
+    """Find interfaces whose rows are not the task's.
+
+    Each interface is held against the task's splits or, failing those, against its first interface.
+    """
     task = str(found.config.task)
     others = [one for one in context.configs.values() if one.config.task == task and len(one.config.stems) > 1]
     others.sort(key=lambda one: bool(one.config.interface))

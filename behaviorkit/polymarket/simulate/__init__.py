@@ -1,7 +1,6 @@
 """Seeded raw fills and markets, shaped like Polymarket's, at any scale up to twice the published size."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,7 @@ from behaviorkit import __version__
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.progress import Progress, silent
+from behaviorkit.polymarket.records import SimulationRecord
 from behaviorkit.polymarket.simulate import files
 from behaviorkit.polymarket.simulate.markets import draw_markets
 from behaviorkit.polymarket.simulate.trades import draw_trades
@@ -30,7 +30,7 @@ def simulate(
     *,
     wallet_share: float = 0,
     event_share: float = 0,
-) -> dict[str, Any]:
+) -> SimulationRecord:
     """Write out/fills/*.parquet and out/markets.parquet, and return the record that is saved beside them.
 
     For stress tests, `wallet_share` of all trades are made by one wallet, and `event_share` fall in one event.
@@ -45,7 +45,7 @@ def simulate(
         trades, stances = draw_trades(rng, wallets, markets, round(PUBLISHED_STANCES * scale), event_share)
         files.write_markets(replacement.new, markets)
         fills = files.write_fills(replacement.new, rng, trades, wallets, markets, progress)
-        record = {
+        record: SimulationRecord = {
             "format_version": 1,
             "generator": f"behaviorbench {__version__}",
             "origin": "simulated",

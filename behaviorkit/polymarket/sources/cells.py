@@ -235,7 +235,10 @@ class Cells:
         return columns
 
     def _doubt_a_lone_comma(self, texts: Mapping[str, pa.Array]) -> None:
-        """One comma may be a slip, so it never decides how other numbers are read, and it is always mentioned."""
+        """Refuse or report a batch's only comma.
+
+        One comma may be a slip, so it never decides how other numbers are read, and it is always mentioned.
+        """
         commas = {name: pc.match_substring(text, ",") for name, text in texts.items()}
         if sum(flags.true_count for flags in commas.values()) != 1:
             return
@@ -299,7 +302,10 @@ def _to_text(column: pa.Array) -> pa.Array:
 
 
 def _decoded(value: object) -> object:
-    """Bytes are text where a writer left the type out, and otherwise an address or a hash itself."""
+    """Decode bytes that are text.
+
+    Bytes are text where a writer left the type out, and otherwise an address or a hash itself.
+    """
     return value.decode() if isinstance(value, bytes) and value.isascii() and value.decode().isprintable() else value
 
 

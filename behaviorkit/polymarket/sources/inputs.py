@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -17,6 +16,7 @@ from behaviorkit.base.errors import InputError
 from behaviorkit.base.output import whole_file
 from behaviorkit.base.results import Origin
 from behaviorkit.files.rows import text_array
+from behaviorkit.polymarket.records import InputFile
 from behaviorkit.polymarket.sources.files import list_files
 from behaviorkit.polymarket.sources.layout import Market, Mention
 from behaviorkit.polymarket.sources.markets import OTHER_OUTCOME, UNKNOWN_TOKEN, resolve_markets
@@ -38,7 +38,7 @@ class Inputs:
     markets: Path
     places: Path
     """The market and outcome of each mention in `parts`."""
-    files: list[dict[str, Any]]
+    files: list[InputFile]
     rows_read: int
     """In files of fills."""
     dropped: dict[str, int]
@@ -98,14 +98,18 @@ def resolve(reports: Sequence[FileReport], market_files: Sequence[Path], out: Pa
 
     warnings = [f"{dropped[reason]:,} {text}" for reason, text in _DROP_WARNINGS.items() if dropped[reason]]
     warnings += [*resolved.warnings, *_file_warnings(fills, listed)]
-    described = ("name", "role", "layout", "bytes", "sha256")
     return Inputs(
         clock=next(iter(clocks)),
         origin="simulated" if any(report.simulated for report in reports) else "rebuilt",
         parts=[part for report in fills for part in report.parts],
         markets=out / "markets.parquet",
         places=out / "places.parquet",
-        files=[{key: getattr(report, key) for key in described} for report in (*fills, *listed)],
+        files=[
+            InputFile(
+                name=report.name, role=report.role, layout=report.layout, bytes=report.bytes, sha256=report.sha256
+            )
+            for report in (*fills, *listed)
+        ],
         rows_read=sum(report.rows_read for report in fills),
         dropped=dict(sorted(dropped.items())),
         warnings=[options.scrub(text) for text in warnings],
@@ -115,7 +119,7 @@ def resolve(reports: Sequence[FileReport], market_files: Sequence[Path], out: Pa
 
 
 def literal_paths(paths: Sequence[str]) -> list[str]:
-    """DuckDB takes a path as a pattern."""
+    """Escape paths for DuckDB. DuckDB takes a path as a pattern."""
     return list(map(glob.escape, paths))
 
 

@@ -126,7 +126,7 @@ def _kind(mention: Mention) -> str:
 
 
 def resolve_markets(markets: Iterable[Market], fills: Mapping[Mention, int]) -> Resolved:
-    """`fills` counts the rows with each mention."""
+    """Tie each mention to a market and an outcome. `fills` counts the rows with each mention."""
     index = _Index(markets)
     found: dict[Mention, tuple[Entry, int | None]] = {}
     dropped: Counter[str] = Counter()
@@ -170,13 +170,13 @@ def resolve_markets(markets: Iterable[Market], fills: Mapping[Mention, int]) -> 
 
 def _outcomes(entry: Entry) -> tuple[list[str], bool]:
     """Two distinct names, and whether both are real."""
-    one, other = entry.names
-    if not one and not other:
+    first, second = entry.names
+    if not first and not second:
         return (["Yes", "No"], True) if entry.ordered else (["Outcome 1", "Outcome 2"], False)
-    one, other = one or _OPPOSITE.get(other.lower(), ""), other or _OPPOSITE.get(one.lower(), "")
-    if one.casefold() == other.casefold():
-        return [f"{one} (1)", f"{other} (2)"], False
-    return [one or f"Not {other}", other or f"Not {one}"], bool(one and other)
+    first, second = first or _OPPOSITE.get(second.lower(), ""), second or _OPPOSITE.get(first.lower(), "")
+    if first.casefold() == second.casefold():
+        return [f"{first} (1)", f"{second} (2)"], False
+    return [first or f"Not {second}", second or f"Not {first}"], bool(first and second)
 
 
 def _gaps(entry: Entry, named: bool, mixed: bool) -> Iterator[str]:

@@ -20,7 +20,10 @@ class Divisors(NamedTuple):
 
 
 def divisors(shares: np.ndarray, usdc: np.ndarray, is_expected: bool) -> Divisors:
-    """Millionths are whole and large. If the user has said to expect them, smaller numbers pass for them too."""
+    """Tell which columns are in millionths.
+
+    Millionths are whole and large. If the user has said to expect them, smaller numbers pass for them too.
+    """
     typical_shares, typical_usdc = _typical(shares), _typical(usdc)
     least = _POSSIBLE_SHARES if is_expected else _SUSPECT_SHARES
     of_shares = 1e6 if typical_shares >= least and _are_whole(shares) else 1

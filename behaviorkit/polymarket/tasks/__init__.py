@@ -39,8 +39,8 @@ class _WalletTask(Task):
 
 
 def _confidence_error(truth: Columns, answers: Columns) -> np.ndarray:
-    true, said = truth[CONFIDENCE.name], answers[CONFIDENCE.name]
-    return np.where(np.isnan(said), np.maximum(true, 1 - true), np.abs(said - true))
+    true, given = truth[CONFIDENCE.name], answers[CONFIDENCE.name]
+    return np.where(np.isnan(given), np.maximum(true, 1 - true), np.abs(given - true))
 
 
 def _amount_error(truth: Columns, answers: Columns) -> np.ndarray:

@@ -18,7 +18,7 @@ _FIRST_DRAW = 32
 
 
 def picker(line: Timeline, control: Control | None, seed: int) -> Picker:
-    """Raises NotShownError if the rows lack what the control needs."""
+    """Choose how histories are picked under a control. Raises NotShownError if the rows lack what the control needs."""
     purpose = f"--control {control}" if control else "A history"
     if control and control.kind == controls.NONE:
         return lambda rows, ids: [rows[:0]] * len(rows)

@@ -73,7 +73,10 @@ def _narrow_type(*pair: pa.DataType) -> str | None:
 
 
 def _is_retyped(before: pa.DataType, after: pa.DataType, has_text: bool) -> bool:
-    """A text file does not say how wide its numbers are, so there only another kind of value counts."""
+    """Whether a column's type changed.
+
+    A text file does not say how wide its numbers are, so there only another kind of value counts.
+    """
     if before == after or pa.null() in (before, after):
         return False
     return not has_text or values.common_type([before, after]) == pa.string()

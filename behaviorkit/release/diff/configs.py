@@ -79,13 +79,19 @@ def _forms(found: Found, split: str) -> tuple[Paths, ...]:
 
 
 def _form_to_compare(old: Side, before: tuple[Paths, ...], new: Side, after: tuple[Paths, ...]) -> Files:
-    """A split may be there in several formats. Of those on both sides, the first that differs is compared."""
+    """The old and the new files to compare.
+
+    A split may be there in several formats. Of those on both sides, the first that differs is compared.
+    """
     pairs = [
-        (one, other) for one in before for other in after if one and other and format_of(one[0]) == format_of(other[0])
+        (old_form, new_form)
+        for old_form in before
+        for new_form in after
+        if old_form and new_form and format_of(old_form[0]) == format_of(new_form[0])
     ]
     unequal = (pair for pair in pairs if any(differing(old, pair[0], new, pair[1])))
-    one, other = next(unequal, pairs[0]) if pairs else (before[0], after[0])
-    return list(one), list(other)
+    old_form, new_form = next(unequal, pairs[0]) if pairs else (before[0], after[0])
+    return list(old_form), list(new_form)
 
 
 def _whole(side: Side, found: Found, change: Change) -> tuple[Counts, ConfigDetails]:

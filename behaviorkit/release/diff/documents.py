@@ -18,7 +18,10 @@ _ABOUT_FILES = ("configs", "dataset_info")
 
 
 def document_changes(old: Side, new: Side, paths: set[str]) -> Iterator[DocumentChange]:
-    """`paths` are the files that were added, removed or changed. No other is read."""
+    """Compare the card, the licence and the RAI statements.
+
+    `paths` are the files that were added, removed or changed. No other is read.
+    """
     if card.PATH in paths:
         (old_keys, old_prose), (new_keys, new_prose) = _card(old.tree), _card(new.tree)
         for change in _of_keys("card", old_keys, new_keys):

@@ -40,7 +40,7 @@ class Hashes:
         self._ends: list[int] = []
 
     def read(self, on_file: Callable[[], None]) -> None:
-        """Without a key, a row is known by its content, apart from a column that names its split."""
+        """Hash every row. Without a key, a row is known by its content, apart from a column that names its split."""
         names = self._columns.schema.names
         key = self._columns.key or [name for name in names if name != "split"]
         rows, keys = [self.rows], [self.keys]

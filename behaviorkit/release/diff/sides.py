@@ -18,7 +18,7 @@ from behaviorkit.repo.tree import HubTree, Tree
 
 class Side:
     def __init__(self, tree: Tree, benchmark: Benchmark, hashes: Mapping[str, str | None] | None = None) -> None:
-        """`hashes` are those that are known already, by path."""
+        """Open a revision. `hashes` are those that are known already, by path."""
         self.tree, self.benchmark = tree, benchmark
         self._inventory, self._hashes = Inventory(tree, benchmark), hashes or {}
 
@@ -53,22 +53,22 @@ class Side:
             return {}
         with suppress(InputError, LookupError, TypeError, AttributeError):
             manifest = tree.json(MANIFEST)
-            listed = {path: about for path, about in manifest["files"].items() if "config" in about}
+            listed = {path: entry for path, entry in manifest["files"].items() if "config" in entry}
             tables = {path for path in self.paths if names.is_table(path) and path.endswith((".parquet", ".gz"))}
             is_true = all(
-                tree.size(path) == about["bytes"] and tree.entry(path).sha256 in (None, about["sha256"])
-                for path, about in listed.items()
+                tree.size(path) == entry["bytes"] and tree.entry(path).sha256 in (None, entry["sha256"])
+                for path, entry in listed.items()
             )
             if manifest["generator"] == GENERATOR and is_true and tables <= listed.keys():
-                return {path: (about["config"], about["split"], int(about["rows"])) for path, about in listed.items()}
+                return {path: (entry["config"], entry["split"], int(entry["rows"])) for path, entry in listed.items()}
         return {}
 
     def has_same(self, path: str, other: "Side", other_path: str) -> bool:
         """Whether a file has the bytes of one on the other side."""
         if self.tree.size(path) != other.tree.size(other_path):
             return False
-        if like := self._listed_git_id(path) or other._listed_git_id(other_path):
-            return self._git_id(path, like) == other._git_id(other_path, like)
+        if other_id := self._listed_git_id(path) or other._listed_git_id(other_path):
+            return self._git_id(path, other_id) == other._git_id(other_path, other_id)
         return self._sha256(path) == other._sha256(other_path)
 
     def _listed_git_id(self, path: str) -> str | None:
@@ -76,9 +76,9 @@ class Side:
         entry = self.tree.entry(path) if isinstance(self.tree, HubTree) else None
         return entry.git_id if entry and not entry.sha256 else None
 
-    def _git_id(self, path: str, like: str) -> str:
+    def _git_id(self, path: str, other_id: str) -> str:
         listed = self._listed_git_id(path)
-        return listed if listed and len(listed) == len(like) else hashing.git_id(self.tree.local(path), like)
+        return listed if listed and len(listed) == len(other_id) else hashing.git_id(self.tree.local(path), other_id)
 
     def _sha256(self, path: str) -> str:
         return self._hashes.get(path) or self.tree.listed_sha256(path)

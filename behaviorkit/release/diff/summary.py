@@ -38,12 +38,12 @@ def in_full(result: DiffResult) -> Iterator[str]:
         by = ", ".join(details["key"]) or "content, since no key is named"
         yield f"\n{name}" + f" (rows matched by {by})" * bool(details["splits"])
         yield from (f"  {change}" for change in _config_changes(result["configs"][name], details))
-        for split, about in details["splits"].items():
-            yield from (f"  {split}, {column}: {_shift(shift)}" for column, shift in about["labels"].items())
-            yield from (f"    {_example(example)}" for example in about["examples"])
+        for split, of_split in details["splits"].items():
+            yield from (f"  {split}, {column}: {_shift(shift)}" for column, shift in of_split["labels"].items())
+            yield from (f"    {_example(example)}" for example in of_split["examples"])
     yield from [""] if result["documents"] else []
-    for one in result["documents"]:
-        yield f"{_PARTS[one['part']]}, {one['name']}: {_value(one['old'])} -> {_value(one['new'])}"
+    for document in result["documents"]:
+        yield f"{_PARTS[document['part']]}, {document['name']}: {_value(document['old'])} -> {_value(document['new'])}"
 
 
 def _config_changes(counts: Mapping[str, RowCounts], details: ConfigDetails) -> Iterator[str]:

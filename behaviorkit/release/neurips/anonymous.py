@@ -74,17 +74,19 @@ def anonymize(
     others = [path for path in Inventory(source, benchmark).shipment.paths if path not in files and not is_table(path)]
     telling = [path for path, text in files.items() if scrub.tells(text)]
     telling += [path for path in others if scrub.tells(source.local(path).read_bytes().decode(errors="replace"))]
-    said = files[card.PATH] + texts.to_json(
+    metadata_text = files[card.PATH] + texts.to_json(
         {key: scrub.value(document[key]) for key in filter(statements.is_rai, document)}
     )
-    return Anonymous(sorted(scrub.names), sorted(set(re.findall(_URL, said))), telling)
+    return Anonymous(sorted(scrub.names), sorted(set(re.findall(_URL, metadata_text))), telling)
 
 
 def _names(document: Mapping[str, Any], keys: Mapping[str, Any], readme: str) -> Iterator[str]:
     """Whoever the metadata names as a maker, their sites, and the authors in any BibTeX."""
-    about = {key: value for key, value in document.items() if key not in ("@context", "distribution", "recordSet")}
+    dataset_keys = {
+        key: value for key, value in document.items() if key not in ("@context", "distribution", "recordSet")
+    }
     named = {key: value for key, value in keys.items() if not str(key).endswith("_creators")}
-    for node in (*objects_in(about), named):
+    for node in (*objects_in(dataset_keys), named):
         for people in (value for key, value in node.items() if _PEOPLE.search(str(key))):
             yield from (one for one in as_list(people) if isinstance(one, str))
             for person in objects_in(people):

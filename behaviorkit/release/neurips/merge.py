@@ -67,7 +67,10 @@ def merge(document: dict[str, Any], tree: Tree) -> dict[str, Any]:
 
 
 def write(document: dict[str, Any], out: Path) -> None:
-    """A file is replaced only if it is Croissant, and not the one that describes a tree."""
+    """Save a merged Croissant file.
+
+    A file is replaced only if it is Croissant, and not the one that describes a tree.
+    """
     if out.exists():
         try:
             earlier = Tree(out.parent).json(out.name)

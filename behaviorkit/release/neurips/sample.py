@@ -60,11 +60,11 @@ def sample(
             f"This is a sample for reviewers, not the whole dataset: it has every row for {len(kept[unit]):,} values "
             f"of {unit}, drawn by a seeded hash, preferring those with at most {LARGE_UNIT:,} rows in a split."
         )
-    about = [path for path, file in survey.files.items() if not is_in_manifest(file) and path not in _OF_THE_WHOLE]
+    documents = [path for path, file in survey.files.items() if not is_in_manifest(file) and path not in _OF_THE_WHOLE]
     with stage.new_tree(source, out, SAMPLE_RECORD) as new:
         new.record.update(notice=notice, seed=seed)
         new.save_record()
-        stage.copy_files(source, new.tree, about, progress)
+        stage.copy_files(source, new.tree, documents, progress)
         written: dict[str, dict[str, list[str]]] = defaultdict(dict)
         warnings = []
         # A table without the unit's column follows a key of the tables that have it, so those come first.

@@ -72,7 +72,10 @@ def is_unanswered(error: BaseException) -> bool:
 
 
 def without_secrets(text: str) -> str:
-    """Storage URLs are signed in their query, and whoever has the signature can use it."""
+    """Remove tokens and URLs' queries.
+
+    Storage URLs are signed in their query, and whoever has the signature can use it.
+    """
     return re.sub(r"hf_\w{20,}", "hf_...", re.sub(r"(://[^\s?]+)\?[^\s'\"]+", r"\1", text))
 
 
@@ -83,7 +86,7 @@ def last_words(error: BaseException) -> str:
 def _reason(error: Exception) -> str:
     code = status(error)
     messages = (getattr(cause, "server_message", None) for cause in causes(error))
-    said = next(filter(None, messages), last_words(error)).splitlines()[0]
+    server_message = next(filter(None, messages), last_words(error)).splitlines()[0]
     if constants.HF_HUB_OFFLINE:
         return "offline mode is on. Unset HF_HUB_OFFLINE."
     if code == 401:
@@ -93,7 +96,7 @@ def _reason(error: Exception) -> str:
         )
     if code == 403:
         return (
-            f"the token has no write access (HTTP 403: {said}). "
+            f"the token has no write access (HTTP 403: {server_message}). "
             "Use a write token of an account that may change the repo; others can only propose, with --create-pr."
         )
     if code == 429:
@@ -101,7 +104,7 @@ def _reason(error: Exception) -> str:
     if code and code >= 500:
         return f"the Hub failed (HTTP {code}). Later, {_AGAIN}; it resumes."
     if code:
-        return f"the Hub refused a request (HTTP {code}: {said}). Mend what it names, then {_AGAIN}."
+        return f"the Hub refused a request (HTTP {code}: {server_message}). Mend what it names, then {_AGAIN}."
     if is_unanswered(error):
         return f"the connection to the Hub was lost. Check the network, then {_AGAIN}; it resumes."
     return f"the Hub's client failed ({last_words(error)}). Mend what it names, then {_AGAIN}."

@@ -61,7 +61,10 @@ class Release:
 
     @classmethod
     def of(cls, survey: Survey, folder: Path, repo_id: str, tag: str) -> "Release":
-        """`survey` is of the files that are now in `folder`, and spares hashing them again. The record is newer."""
+        """List a staged folder.
+
+        `survey` is of the files that are now in `folder`, and spares hashing them again. The record is newer.
+        """
         known = {path: file.sha256 for path, file in survey.files.items() if path != shipping.STAGED_RECORD}
         tree = Tree(folder)
         files = {

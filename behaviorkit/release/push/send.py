@@ -91,7 +91,10 @@ def _unmoved(plan: Plan) -> Snapshot:
 
 
 def _batches(release: Release, paths: Sequence[str], progress: Progress) -> Iterator[list[str]]:
-    """The card goes in the first, so that the Hub's verdict on it comes before the long uploads."""
+    """Group the files for upload.
+
+    The card goes in the first, so that the Hub's verdict on it comes before the long uploads.
+    """
     batch: list[str] = []
     size = 0
     for done, path in enumerate(sorted(paths, key=lambda path: (path != CARD, path)), 1):
@@ -132,7 +135,10 @@ def _upload_draft(plan: Plan, main: Snapshot, progress: Progress) -> Snapshot:
 
 
 def _from_draft(plan: Plan, draft: Snapshot) -> list[Operation]:
-    """Large files are named by hash, and not sent again. Small ones always travel inside a commit."""
+    """The operations that bring the upload branch to main.
+
+    Large files are named by hash, and not sent again. Small ones always travel inside a commit.
+    """
     large = [path for path in plan.sent if draft.files[path].lfs]
     small = [CommitOperationAdd(path, _unchanged(plan.release, path)) for path in plan.sent if path not in large]
     _preupload(plan.release, small, "main")

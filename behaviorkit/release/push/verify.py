@@ -26,7 +26,7 @@ class Verifier:
         """Hashes of the contents already downloaded whole. The Hub stores each content once, for all branches."""
 
     def whole(self, remote: Snapshot) -> None:
-        """Every file of the release is there, and none that must not be."""
+        """Verify the repo against the release. Every file of the release is there, and none that must not be."""
         if left := list(self._release.unwanted(remote)):
             raise Mismatch(f"{left[0]} should have been deleted, and is still there. Run the same command again.")
         self.hashes(remote, list(self._release.files))

@@ -9,6 +9,9 @@ FORMATS = (inspect_log.FORMAT, langfuse.FORMAT, swe_agent.FORMAT, sharegpt.FORMA
 
 
 def recognise(record: Record, messages_key: str | None) -> Format:
-    """If the user names the key of the messages, only the form of the messages is left to be told."""
+    """Choose a record's format.
+
+    If the user names the key of the messages, only the form of the messages is left to be told.
+    """
     candidates = (sharegpt.FORMAT, chat.FORMAT) if messages_key else FORMATS
     return next(one for one in candidates if one.recognises(record, messages_key))

@@ -58,7 +58,10 @@ def _message(raw: Record, attachments: Record) -> Record:
 
 
 def _part(part: Any, attachments: Record) -> Any:
-    """Long texts are stored apart from the messages. `tool_use` is a tool that the provider ran inside the call."""
+    """Resolve one part of a message.
+
+    Long texts are stored apart from the messages. `tool_use` is a tool that the provider ran inside the call.
+    """
     if isinstance(part, str):
         return attachments.get(part.removeprefix(_ATTACHED), part) if part.startswith(_ATTACHED) else part
     if isinstance(part, dict) and part.get("type") == "tool_use":

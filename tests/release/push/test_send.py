@@ -6,7 +6,7 @@ import logging
 import huggingface_hub
 import pytest
 
-from behaviorkit.base.errors import HubError
+from behaviorkit.base.errors import HubError, InputError
 from behaviorkit.release.push import push, send
 from tests.hub_api import READER, SIGNATURE, WRITER
 from tests.hub_repo import sha256
@@ -208,14 +208,15 @@ def test_a_tag_made_by_someone_else_meanwhile_is_noticed_and_not_moved(handoff, 
     assert handoff.repo.tags == {"v1.0.0": old}
 
 
-def test_a_later_version_and_a_return_to_the_earlier_leave_both_tags(handoff):
+def test_a_later_version_leaves_both_tags_and_the_earlier_cannot_go_over_it(handoff):
     first = handoff.push()["commit"]
     handoff.stage("v1.1.0", first=10)
     second = handoff.push(allow_new_data=True)["commit"]
     handoff.stage()
-    handoff.push(allow_new_data=True)
+    with pytest.raises(InputError, match=r"1\.0\.0 is lower than 1\.1\.0"):
+        handoff.push(allow_new_data=True)
     assert handoff.repo.tags == {"v1.0.0": first, "v1.1.0": second}
-    assert handoff.repo.files() == handoff.repo.files("v1.0.0")
+    assert handoff.repo.files() == handoff.repo.files("v1.1.0")
 
 
 @pytest.mark.parametrize("create_pr", [False, True])

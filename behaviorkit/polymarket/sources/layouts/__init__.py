@@ -71,7 +71,10 @@ def _columns(layout: Layout) -> tuple[str, ...]:
 
 
 def _lacking(layout: Layout, names: dict[str, str], options: ReadOptions) -> list[str]:
-    """Two columns have a stand-in: a block number does for a time, and a price for an amount."""
+    """The required columns that a file lacks.
+
+    Two columns have a stand-in: a block number does for a time, and a price for an amount.
+    """
     have = set(names)
     have |= {"timestamp"} if "block_number" in have else set()
     have |= {"usdc"} if "price" in have else set()

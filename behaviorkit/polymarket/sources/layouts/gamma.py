@@ -43,7 +43,7 @@ def _token(value: Any) -> str:
 
 
 def _tokens(row: Mapping[str, Any]) -> list[Any]:
-    """A V2 market is traded by its positionIds, even where it lists clobTokenIds too."""
+    """The market's token ids. A V2 market is traded by its positionIds, even where it lists clobTokenIds too."""
     names = ("positionIds", "clobTokenIds")
     first, second = names if _text(row, "version").lower() == "v2" else reversed(names)
     return listed(row, first) or listed(row, second)
