@@ -1,4 +1,4 @@
-"""The project as a newcomer meets it: the README, the docs, the bundled sample and an installed copy."""
+"""The project as a newcomer meets it: the docs, the bundled sample and an installed copy."""
 
 import json
 import os
@@ -11,7 +11,6 @@ from pathlib import Path
 import pytest
 
 import behaviorbench
-from tests.chat_server import chat_server
 from tests.released.surface import commands
 from tests.trees import tables
 
@@ -33,26 +32,6 @@ def run(*command, **options):
     ran = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert ran.returncode == 0, f"{command}\n{ran.stdout}{ran.stderr}"
     return ran.stdout
-
-
-def test_the_readme_runs(hub, tmp_path):
-    """The stand-in Hub serves the sample in the published repo's place. Installing has a test of its own."""
-    for name in (*SAMPLE, "scripts", "examples"):
-        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, tmp_path / name)
-    hub.seed("Salesforce/BehaviorBench", tmp_path)
-    environment = hub.environment()
-    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    install, *blocks = re.findall(r"^```(sh|python)\n(.*?)^```", (ROOT / "README.md").read_text(), re.M | re.S)
-    assert "pip install" in install[1]
-    printed = ""
-    with chat_server(lambda request: '{"choice": "yes", "confidence": 1}') as server:
-        for language, code in blocks:
-            shell = ("bash", "-ec") if language == "sh" else (sys.executable, "-c")
-            printed += run(*shell, code.replace("http://localhost:8000/v1", server.url), cwd=tmp_path, env=environment)
-    assert all(
-        words in printed for words in ("choice_accuracy", "Target market", "DatasetDict", "A push would be refused")
-    )
-    assert (tmp_path / "report.html").exists()
 
 
 def test_every_command_and_option_is_documented():
@@ -118,3 +97,38 @@ def test_an_installed_copy_works_outside_the_checkout(tmp_path, source):
         path for path in (ROOT / "behaviorkit").rglob("*") if path.is_file() and "__pycache__" not in path.parts
     ]
     assert source == "git" or [path for path in packaged if not (site / path.relative_to(ROOT)).exists()] == []
+
+
+USERS_SCRIPT = """
+from pathlib import Path
+from typing import assert_type
+
+import behaviorbench
+
+
+def predict(example: behaviorbench.Example) -> dict[str, str]:
+    return {"choice": example.history[-1].label if example.history else "yes"}
+
+
+assert_type(behaviorbench.run("belief-direct", predict, "a.jsonl")["rows"], int)
+assert_type(behaviorbench.score("belief-direct", "a.jsonl")["metrics"]["choice_accuracy"]["low"], float | None)
+assert_type(behaviorbench.report(["a.jsonl"], "a.tex"), Path)
+assert_type(behaviorbench.check("tree")["findings"][0]["code"], str)
+assert_type(behaviorbench.diff("old", "new")["configs"]["default"]["test"]["changed"], int)
+assert_type(behaviorbench.release("tree", version="2.0.0")["tag"], str)
+assert_type(behaviorbench.build("raw", "tree")["counts"]["trades"], int)
+assert_type(behaviorbench.audit("tree")["tasks"]["trade"]["resting"], float | None)
+behaviorbench.score("belief-direct", "a.jsonl")["metrix"]
+behaviorbench.examples("belief-direct", limit="ten")
+"""
+
+
+def test_mypy_checks_a_users_script_with_real_types(tmp_path):
+    """The package is laid out as a wheel installs it. The script's last two lines are its only faults."""
+    for name in ("behaviorkit", "behaviorbench-stubs"):
+        shutil.copytree(ROOT / name, tmp_path / "site" / name)
+    (tmp_path / "script.py").write_text(USERS_SCRIPT)
+    options = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(tmp_path / "site")}, "text": True}
+    ran = subprocess.run([sys.executable, "-m", "mypy", "--strict", "script.py"], capture_output=True, **options)
+    last = USERS_SCRIPT.count("\n")
+    assert re.findall(r"^script\.py:(\d+): error", ran.stdout, re.M) == [str(last - 1), str(last)], ran.stdout

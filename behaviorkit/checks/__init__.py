@@ -1,4 +1,4 @@
-"""From a survey to findings. docs/checks.md lists the checks, and says how to add one."""
+"""From a survey to findings. docs/checks.md lists the checks, and findings.py has the decorators that make one."""
 
 from collections.abc import Iterable
 

@@ -140,7 +140,8 @@ def test_a_folder_without_data_is_refused(tree, cli):
 
 
 def test_the_docs_list_every_code_with_its_severity():
-    rows = re.findall(r"^\| `([a-z-]+)` \| (error|warning)", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
+    lines = re.findall(r"^\| (`[^|]+`) \| (error|warning)", (ROOT / "docs/checks.md").read_text(), re.MULTILINE)
+    rows = [(code.strip("`"), severity) for codes, severity in lines for code in codes.split(", ")]
     assert sorted(rows) == sorted(
         [
             (runner.FAILED, "error"),

@@ -132,7 +132,7 @@ def test_a_faulty_file_is_named_with_the_place(tmp_path, cli, text, words):
 
 def test_the_example_in_the_docs_uses_every_key():
     page = (Path(__file__).parents[2] / "docs/datasets.md").read_text()
-    stated = settings.parse(page.partition("```yaml\n")[2].partition("```")[0], "the example")
+    stated = settings.parse(page.rpartition("```yaml\n")[2].partition("```")[0], "the example")
     assert [name for name, value in vars(stated).items() if not value] == ["ignored"]
 
 

@@ -1,4 +1,4 @@
-"""From raw fills to a described dataset tree. docs/data_construction.md has the rules and the stages."""
+"""From raw fills to a described dataset tree. docs/rules.md has the rules, and pipeline.py the stages."""
 
 import hashlib
 import os

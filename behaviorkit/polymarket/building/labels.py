@@ -1,4 +1,4 @@
-"""One shard's fills to its trades, holdings and stances. docs/data_construction.md states the rules."""
+"""One shard's fills to its trades, holdings and stances. docs/rules.md states the rules."""
 
 import duckdb
 import numpy as np

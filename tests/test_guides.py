@@ -1,0 +1,106 @@
+"""The commands in the README and in the three guides, run as they are written, against local stand-ins."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests import histories as h
+from tests.chat_server import chat_server
+from tests.polymarket_server import polymarket_server
+from tests.test_project import ROOT, SAMPLE, run
+
+BLOCK = re.compile(r"(?:[Ss]ave this as `([^`]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.M | re.S)
+
+
+@pytest.fixture
+def follow(hub, tmp_path):
+    """Run a part of a page in a folder. A block that the page says to save is saved."""
+    hub.login()
+    environment = hub.environment() | {"PRE_COMMIT_HOME": str(tmp_path / "pre-commit")}
+    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    folder = tmp_path / "clone"
+    folder.mkdir()
+
+    def follow(text, replacements=(), cwd=folder):
+        printed = ""
+        for old, new in replacements:
+            text = text.replace(old, new)
+        for name, language, code in BLOCK.findall(text):
+            if name:
+                (cwd / name).parent.mkdir(parents=True, exist_ok=True)
+                (cwd / name).write_text(code)
+            elif language in ("sh", "python") and not code.startswith("pip install"):
+                shell = ("bash", "-eo", "pipefail", "-c") if language == "sh" else (sys.executable, "-c")
+                printed += run(*shell, code, cwd=cwd, env=environment)
+        return printed
+
+    follow.folder, follow.environment = folder, environment
+    return follow
+
+
+@pytest.fixture
+def clone(follow):
+    for name in (*SAMPLE, "scripts", "examples"):
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, follow.folder / name)
+    return follow.folder
+
+
+def page(name):
+    return (ROOT / name).read_text()
+
+
+def test_the_readme(follow, clone, hub):
+    """The stand-in Hub serves the sample in the published repo's place. Installing has a test of its own."""
+    hub.seed("Salesforce/BehaviorBench", clone)
+    printed = follow(page("README.md"))
+    assert "DatasetDict" in printed and "A push would be refused" in printed
+    assert len(page("README.md").split("---\n")[1]) < 4500
+
+
+def test_the_researchers_guide(follow, clone):
+    with chat_server(lambda request: '{"choice": "yes", "confidence": 1}') as server:
+        printed = follow(page("docs/evaluation.md"), [("http://localhost:8000/v1", server.url)])
+    assert "choice_accuracy" in printed and "another test prompt" in printed
+    assert all(words in (clone / "table.tex").read_text() for words in ("habit.py:predict", "swapped", "baseline:last"))
+    assert all((clone / name).stat().st_size for name in ("report.html", "rows.csv", "train.jsonl"))
+
+
+def test_the_builders_guide(follow):
+    fills = [h.fill(at, wallet=h.address(1)) for at in range(20)]
+    (follow.folder / "wallets.txt").write_text(h.address(1))
+    with polymarket_server(
+        [h.version_2(h.api_activity(fill)) for fill in fills], map(h.gamma, h.markets_of(fills))
+    ) as server:
+        elsewhere = f"behaviorbench fetch --data-api {server.url} --gamma-api {server.url}"
+        printed = follow(page("docs/data_construction.md"), [("behaviorbench fetch", elsewhere)])
+    assert "Built my-benchmark: simulated" in printed and "Built from-api: rebuilt" in printed
+    assert "20 rows read: 20 used" in printed
+
+
+def test_the_maintainers_guide_and_its_gates(follow, hub, tmp_path):
+    data, ours = follow.folder / "my-data", [("OWNER/NAME", "tester/birds")]
+    first, rest = page("docs/datasets.md").split("## The next release")
+    second, gates = rest.split("## A gate in your own CI")
+    h.write(data / "train.csv", [{"bird": "coot"}, {"bird": "tern"}])
+    h.write(data / "test.csv", [{"bird": "wren"}])
+    assert "now holds v1.0.0" in follow(first, ours)
+    h.write(data / "test.csv", [{"bird": "rook"}])
+    printed = follow(second, ours)
+    assert "not comparable" in printed and "now holds v2.0.0" in printed
+
+    follow(gates, ours, cwd=data)
+    follow.environment["GITHUB_STEP_SUMMARY"] = str(tmp_path / "summary.md")
+    steps = yaml.safe_load((data / ".github/workflows/dataset.yml").read_text())["jobs"]["check"]["steps"]
+    commands = [step["run"] for step in steps if step.get("run", "").startswith("behaviorbench")]
+    hook = "git init -q . && git add -A && pre-commit run"
+    follow("".join(f"```sh\n{command}\n```\n" for command in (*commands, hook)), cwd=data)
+    assert "still comparable" in (tmp_path / "summary.md").read_text()
+    (data / "test.csv").write_text('bird\n"rook\n')
+    for command in (commands[0], hook):
+        with pytest.raises(AssertionError, match="csv-broken"):
+            follow(f"```sh\n{command}\n```\n", cwd=data)
