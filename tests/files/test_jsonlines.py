@@ -47,7 +47,7 @@ def test_types_and_values_are_the_same_wherever_an_odd_one_stands(tmp_path, monk
         fast = read(path)
         monkeypatch.setattr(jsonlines, "parsed", lambda *given: None)
         assert fast == read(path) and fast[0] == 30
-    assert sum(table is not None for table in by_arrow) > len(by_arrow) / 4
+    assert sum(table is not None for table in by_arrow) > 30, "Too few blocks went through Arrow to compare the two."
 
 
 @pytest.mark.parametrize(
