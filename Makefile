@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# uv installs in seconds what takes pip minutes. It does not read pip's settings: behind a mirror, set UV_DEFAULT_INDEX.
+INSTALL := $(BIN)/uv pip install -q --python
 # The oldest datasets and huggingface_hub that pyproject.toml allows, with the project.
 OLDEST := .venv-oldest
 # datasets 3.6 alone: it is the last version that runs loading scripts, and ours must need nothing else.
@@ -41,23 +43,24 @@ sample: .venv/installed
 	$(BIN)/behaviorbench simulate --out build/sample --scale 0.0003
 	$(BIN)/behaviorbench build build/sample --out . --jsonl-for belief
 
-$(BIN)/pip:
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q uv
 
-.venv/installed: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e .
+.venv/installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) .venv -e .
 	touch $@
 
-.venv/installed-dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q --no-compile -e '.[dev]'
+.venv/installed-dev: pyproject.toml | $(BIN)/uv
+	$(INSTALL) .venv -e '.[dev]'
 	touch $@ .venv/installed
 
-$(OLDEST)/installed: pyproject.toml
-	$(PYTHON) -m venv $(OLDEST)
-	$(OLDEST)/bin/pip install -q --no-compile -e . pytest pytest-xdist 'datasets==3.6.*' 'huggingface_hub==1.5.0'
+$(OLDEST)/installed: pyproject.toml | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip $(OLDEST)
+	$(INSTALL) $(OLDEST) -e . pytest pytest-xdist 'datasets==3.6.*' 'huggingface_hub==1.5.0'
 	touch $@
 
-$(SCRIPT)/installed:
-	$(PYTHON) -m venv $(SCRIPT)
-	$(SCRIPT)/bin/pip install -q --no-compile 'datasets==3.6.*'
+$(SCRIPT)/installed: | $(BIN)/uv
+	$(PYTHON) -m venv --without-pip $(SCRIPT)
+	$(INSTALL) $(SCRIPT) 'datasets==3.6.*'
 	touch $@

@@ -115,7 +115,7 @@ def _split_files(context: CheckContext, name: str, split: str, globs: dict[str, 
 
 def _described(context: CheckContext) -> Iterator[tuple[str, dict[str, Any], Found]]:
     infos = [(name, info, _found(context, name)) for name, info in _entries(context, "dataset_info").items()]
-    if not any(found for *_, found in infos):
+    if not any(found for *_, found in infos) and not context.survey.tree.settings.short_card:
         raise CannotCheck(CARD, "its YAML has no dataset_info on these configs")
     return ((name, info, found) for name, info, found in infos if found)
 

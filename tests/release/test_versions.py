@@ -58,6 +58,8 @@ def source(request, tmp_path):
     if request.param == "gsm8k":
         return shutil.copytree(request.getfixturevalue("real_data") / "other/gsm8k", tree), mend_answers
     shutil.copytree(request.getfixturevalue("simulated_tree"), tree, ignore=shutil.ignore_patterns("*.jsonl.gz"))
+    for folder in ("dataset/Trade", *(f"benchmark/Trade/{name}" for name in ("profile", "retrieval", "nohistory"))):
+        shutil.rmtree(tree / folder)  # it is staged five times, and one Trade config shows what an unchanged one does
     api.describe(tree)
     return tree, mend_beliefs
 
