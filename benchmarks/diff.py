@@ -4,7 +4,8 @@
     python benchmarks/diff.py TREE [--config trade-direct] [--splits train validation test] [--peers pandas polars]
 
 Every file of the splits is changed and written again, so `diff` can skip none. Each job is a process of its own,
-imports included. The peers hold both sides in memory.
+imports included. The peers hold both sides of a file in memory, so at the published size leave train out.
+DataComPy on polars calls every row with a nested column changed, so it is not asked by default.
 """
 
 import argparse
@@ -54,7 +55,7 @@ def main() -> None:
     parser.add_argument("tree", type=Path)
     parser.add_argument("--config", default="trade-direct")
     parser.add_argument("--splits", nargs="+")
-    parser.add_argument("--peers", nargs="*", default=list(COMPARES))
+    parser.add_argument("--peers", nargs="*", default=["pandas"], choices=COMPARES)
     options = parser.parse_args()
     config = BENCHMARK.config(options.config)
     with tempfile.TemporaryDirectory(dir=options.tree.parent) as scratch:

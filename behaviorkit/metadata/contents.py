@@ -125,7 +125,9 @@ class Contents:
             if is_in_manifest(file):
                 place = {"rows": file.rows, "config": file.found.name, "split": file.split} if file.found else {}
                 files[path] = {"bytes": file.bytes, "sha256": file.sha256, **place}
-        return {"format_version": 1, "generator": GENERATOR, "origin": self.survey.origin, "files": files}
+        # `check` asks for a build record that went missing, but not for one that was already gone at this point.
+        marked = {"origin_from": "marks"} if self.survey.built_here and not self.survey.record else {}
+        return {"format_version": 1, "generator": GENERATOR, "origin": self.survey.origin, **marked, "files": files}
 
 
 def is_in_manifest(file: FileFacts) -> bool:

@@ -60,6 +60,7 @@ def source(request, tmp_path):
     shutil.copytree(request.getfixturevalue("simulated_tree"), tree, ignore=shutil.ignore_patterns("*.jsonl.gz"))
     for folder in ("dataset/Trade", *(f"benchmark/Trade/{name}" for name in ("profile", "retrieval", "nohistory"))):
         shutil.rmtree(tree / folder)  # it is staged five times, and one Trade config shows what an unchanged one does
+    shutil.rmtree(tree / "metadata")  # its records list those tables
     api.describe(tree)
     return tree, mend_beliefs
 

@@ -28,6 +28,7 @@ def test_a_tree_without_its_metadata_is_still_simulated(stripped, tmp_path):
         api.release(stripped, tmp_path / "out", push=True)
     copy = api.describe(stripped, tmp_path / "copy")
     assert copy["origin"] == "simulated" and "rows are simulated" in (tmp_path / "copy/README.md").read_text()
+    assert api.check(tmp_path / "copy")["errors"] == 0
     again = api.build(stripped / "dataset/Trade/source/trades.parquet", tmp_path / "again", tables_only=True)
     assert again["origin"] == "simulated"
 
