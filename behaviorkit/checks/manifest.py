@@ -76,8 +76,8 @@ def manifest_differs(context: CheckContext) -> Iterator[Finding | Skipped]:
         yield from (one for one in compared if isinstance(one, Finding) and one.file not in rewritten)
     ours = _is_ours(context, manifest := context.json(MANIFEST))
     yield from _compare(context, MANIFEST, "error", ours)
-    had_record = ours and manifest.get("origin") in ("simulated", "rebuilt") and "origin_from" not in manifest
-    if had_record and BUILD_RECORD not in context.files:
+    is_made_here = ours and isinstance(manifest, dict) and manifest.get("origin") in ("simulated", "rebuilt")
+    if is_made_here and BUILD_RECORD not in context.files and "origin_from" not in manifest:
         mend = "Restore the file: only it says how the rows were made."
         yield Finding(
             BUILD_RECORD,
