@@ -28,13 +28,16 @@ def read(form: Form, reply: str, offered: Offered = None, cut_off: bool = False)
     """The answer in a reply. `offered` is the row's own labels, and `cut_off` says that the token limit ended it."""
     if len(reply) > MAX_REPLY:
         return Answer(failure="unreadable")
-    if (pairs := scanning.json_pairs(reply)) is not None:
+    if (pairs := scanning.json_pairs(reply)) is None:
+        text, still_reasoning = scanning.without_reasoning(reply)
+        cut_off = cut_off or still_reasoning
+        pairs = None if cut_off else scanning.json_pairs(text.removeprefix("```json").strip("`\r\n "))
+    if pairs is not None:
         answer = form.settle(pairs, offered)
     else:
-        text, still_reasoning = scanning.without_reasoning(reply)
         text = scanning.unwrapped(text)
         objects = scanning.objects(text)
-        if cut_off or still_reasoning or objects.is_cut:
+        if cut_off or objects.is_cut:
             return _read_cut_off(form, text, objects, offered)
         answer = _read_whole(form, text, objects, offered)
     if answer.failure == "missing":

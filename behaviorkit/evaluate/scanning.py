@@ -15,13 +15,12 @@ from typing import Any
 from behaviorkit.evaluate.answers import PROBABILITIES, Pairs
 
 _NAMES = r"(?:\w{1,10}:)?(?:think|thinking|thought|reasoning|scratchpad|analysis)"
-_REASONING = re.compile(
-    rf"""(?P<open> <{_NAMES}> | \[think\] | ◁think▷ | <\|begin_of_thought\|>
-                 | <\|channel\|>(?:analysis|commentary) | \Aanalysis(?-i:(?=[^\sa-z:])|(?=.*assistantfinal)) )
-       | </{_NAMES}> | \[/think\] | ◁/think▷ | <\|end_of_thought\|> | <\|channel\|>final | assistantfinal""",
-    re.IGNORECASE | re.VERBOSE | re.DOTALL,
-)
-"""gpt-oss's channels run together, as in `assistantfinal`, where a server drops the special tokens."""
+_OPENS = rf"<{_NAMES}>|\[think\]|◁think▷|<\|begin_of_thought\|>|<\|channel\|>(?:analysis|commentary)"
+_CLOSES = rf"</{_NAMES}>|\[/think\]|◁/think▷|<\|end_of_thought\|>|<\|channel\|>final"
+_REASONING_START = re.compile(_OPENS, re.IGNORECASE)
+_REASONING_MARK = re.compile(f"{_OPENS}|{_CLOSES}", re.IGNORECASE)
+"""Every choice begins with a sign, which lets `re` skip quickly over prose."""
+_BARE_CHANNEL = re.compile(r"(?i:analysis)(?:(?=[^\sa-z:])|(?=.*assistantfinal))", re.DOTALL)
 _SPECIAL_TOKEN = re.compile(r"<\|\w{1,30}\|>")
 _BOXED = re.compile(r"\\boxed\s?\{((?:[^{}]|\{(?:[^{}]|\{[^{}]{0,300}+\}){0,300}+\}){0,300}+)\}")
 _LATEX = re.compile(r"\\(?:text|math)[a-z]{0,4}\{([^{}]*+)\}|\\([{}_%$& ])")
@@ -53,16 +52,19 @@ _TABLE = re.compile(r"^(.*\|.*+)\n[ \t|:]*+-[ \t\r|:-]*+\n((?:[^\n|]*+\|.*+\n?)+
 
 def without_reasoning(reply: str) -> tuple[str, bool]:
     """What is left of a reply without the text that is marked as reasoning, and whether that never ended."""
+    # gpt-oss's channels run together, as in `assistantfinal`, where a server drops the special tokens.
+    reply = ("<think>" if _BARE_CHANNEL.match(reply) else "") + reply.replace("assistantfinal", "</think>")
     kept: list[str] = []
     start, reasoning = 0, False
-    for mark in _REASONING.finditer(reply):
+    for mark in _REASONING_MARK.finditer(reply):
+        opens = bool(_REASONING_START.match(mark[0]))
         if not reasoning:
             # Some chat templates open the block themselves, so that the reply only closes it.
-            if mark["open"]:
+            if opens:
                 kept.append(reply[start : mark.start()])
             else:
                 kept.clear()
-        start, reasoning = mark.end(), bool(mark["open"])
+        start, reasoning = mark.end(), opens
     text = "\n".join(kept if reasoning else [*kept, reply[start:]])
     return _SPECIAL_TOKEN.sub("\n", text.replace("<|start|>assistant", "")).strip(), reasoning
 
@@ -177,7 +179,8 @@ def _unescaped(text: str) -> str:
 
 def final_spans(prose: str) -> list[tuple[int, int]]:
     """Where each answer that is marked as final stands: inside its tags, or from its heading to the next mark."""
-    marks = list(_FINAL.finditer(prose))
+    lowered = prose.lower()
+    marks = list(_FINAL.finditer(prose)) if "final" in lowered or "answer>" in lowered else []
     ends = [*(mark.start() for mark in marks[1:]), len(prose)]
     return [mark.span("inside") if mark["tag"] else (mark.end(), end) for mark, end in zip(marks, ends, strict=False)]
 
