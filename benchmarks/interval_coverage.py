@@ -4,6 +4,7 @@
 
 A seeded population of wallets is the truth. Each trial draws some of them, and takes intervals by wallet, as `score`
 does, and by row, as most harnesses do. To save time the row bootstrap has 200 resamples, in a fifth of the trials.
+The simulated answers have no probabilities, so the metrics of those are left out.
 """
 
 import argparse
@@ -60,7 +61,7 @@ def main() -> None:
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--wallets", type=int, default=2000)
     options = parser.parse_args()
-    metrics = [metric for task in TASKS.values() for metric in task.metrics(["test"])]
+    metrics = [metric for task in TASKS.values() for metric in task.metrics(["test"]) if not metric.needs_probabilities]
     by_wallet = coverage(metrics, options.trials, options.wallets, False, bootstrap.RESAMPLES)
     by_row = coverage(metrics, max(options.trials // 5, 1), options.wallets, True, 200)
     print(f"{'metric':20} by wallet  by row")
