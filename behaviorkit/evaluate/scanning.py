@@ -53,7 +53,10 @@ _TABLE = re.compile(r"^(.*\|.*+)\n[ \t|:]*+-[ \t\r|:-]*+\n((?:[^\n|]*+\|.*+\n?)+
 def without_reasoning(reply: str) -> tuple[str, bool]:
     """What is left of a reply without the text that is marked as reasoning, and whether that never ended."""
     # gpt-oss's channels run together, as in `assistantfinal`, where a server drops the special tokens.
-    reply = ("<think>" if _BARE_CHANNEL.match(reply) else "") + reply.replace("assistantfinal", "</think>")
+    if _BARE_CHANNEL.match(reply):
+        reply = "<think>" + reply
+    if "assistantfinal" in reply.lower():
+        reply = re.sub("(?i)assistantfinal", "</think>", reply)
     kept: list[str] = []
     start, reasoning = 0, False
     for mark in _REASONING_MARK.finditer(reply):

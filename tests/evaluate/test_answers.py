@@ -20,6 +20,7 @@ READABLE = [
     f"The set {{a, b is open. {GOOD}",
     f"<think>Perhaps {OTHER}</think>\n{GOOD}",
     f"Perhaps {OTHER}</think>{GOOD}",
+    f"Perhaps {OTHER}AssistantFinal{GOOD}",
     f"{GOOD}\nOnce more: {GOOD}",
     f"[{GOOD}]",
     f'{{"answer": {GOOD}}}',
