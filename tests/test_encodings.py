@@ -31,6 +31,7 @@ def test_build(cli, tmp_path):
 
 
 @pytest.mark.parametrize("command", [("describe",), ("release", "--source")])
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_a_dataset(cli, tmp_path, command):
     both_ways(cli, *command, saved(tmp_path / "source", "a.csv", f"city\n{CITY}\n").parent, "--out", tmp_path / "out")
     assert behaviorbench.load("default", "train", tmp_path / "out")[0] == {"city": CITY}

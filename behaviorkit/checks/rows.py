@@ -113,7 +113,7 @@ def _parsed(text: pa.Array, column: Column) -> pa.Array:
     with duckdb.default_connection().cursor() as cursor:
         cursor.register("texts", pa.table({"text": text}))
         sql = f"SELECT CASE WHEN {_IS_OBJECT} THEN json_transform(text, ?) END FROM texts"
-        return pa.table(cursor.execute(sql, [shape]).to_arrow_table()).column(0).combine_chunks()
+        return cursor.sql(sql, params=[shape]).to_arrow_table().column(0).combine_chunks()
 
 
 class Rows:

@@ -72,7 +72,7 @@ def _sheets(file: InputFile) -> list[tuple[str, Any]]:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_size(file, archive)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        return [(name, book.get_sheet_by_name(name)) for name in book.sheet_names]
+        return [(name, book.get_sheet_by_name(name, load_merged_cells=False)) for name in book.sheet_names]
     except InputError:
         raise
     except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, OSError):

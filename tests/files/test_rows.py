@@ -67,6 +67,7 @@ def batched(file):
 
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("size", [1, 1 << 20])
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_however_it_was_saved_the_rows_are_the_same(tmp_path, monkeypatch, form, size):
     monkeypatch.setattr(delimited, "BATCH_CHARACTERS", size)
     path = put(tmp_path, SAVED[form])
@@ -117,6 +118,7 @@ def test_a_list_under_an_expected_name_is_a_rows_own(tmp_path):
         assert list(read_records(put(tmp_path, json.dumps(row)), expected)) == [(1, row)]
 
 
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_whole_files(tmp_path):
     assert read_text(put(tmp_path, "é\r\nb".encode("cp1252"))) == "é\nb"
     assert read_json(put(tmp_path, gzip.compress('{"a": ["é"]}'.encode("utf-16")))) == {"a": ["é"]}
@@ -158,6 +160,7 @@ DAMAGED = {
 
 
 @pytest.mark.parametrize("message", DAMAGED)
+@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_damage_is_named(tmp_path, message):
     path = put(tmp_path, DAMAGED[message]())
     with pytest.raises(InputError) as refused:

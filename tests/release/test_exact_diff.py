@@ -139,6 +139,7 @@ def test_in_a_benchmark_only_the_scored_configs_count(old_tree, tmp_path):
         ("encoding: cp1250", "encoding: cp1251"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*repeats its header")
 def test_another_way_to_read_the_same_bytes_is_a_change(tmp_path, old, new):
     content = b'a,b\n"\xe8",yes\n'
     sides = (put(tmp_path / name, {"test.csv": content, SETTINGS: text}) for name, text in (("old", old), ("new", new)))
