@@ -12,14 +12,13 @@ from behaviorkit import catalog
 from behaviorkit.api.opening import task_for
 from behaviorkit.api.predicting import run
 from behaviorkit.api.scoring import write_experiment
-from behaviorkit.base.errors import BehaviorBenchError, InputError, unknown_name
+from behaviorkit.base.errors import BehaviorBenchError, InputError, NotShownError, unknown_name
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.chat import EndpointError
 from behaviorkit.evaluate.controls import Control
 from behaviorkit.evaluate.examples import Predictor
 from behaviorkit.evaluate.method import BASELINE, Method, model_name, without_unused
 from behaviorkit.evaluate.results import EvaluateResult, Gap
-from behaviorkit.evaluate.task import NotShownError
 from behaviorkit.repo.tree import Source
 
 

@@ -1,5 +1,6 @@
 """Loading a config by its name."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from typing import Literal, overload
 
@@ -9,6 +10,7 @@ import pyarrow as pa
 from behaviorkit import catalog
 from behaviorkit.polymarket.spec import BENCHMARK
 from behaviorkit.repo import loading
+from behaviorkit.repo.dataset import Dataset
 from behaviorkit.repo.tree import Source
 
 CONFIGS = {config.name: config.description for config in BENCHMARK.configs}
@@ -42,8 +44,34 @@ def load(
     dataset = catalog.open_dataset(
         owner.repo_id if owner and source == BENCHMARK.repo_id else source, revision, None, owner
     )
+    if owner and owner.config(config).is_derivable and not dataset.declared(config):
+        return _derived(config, dataset, split, streaming)
     dataset.streaming = streaming
     return loading.load(dataset.config(config), split)
+
+
+def _derived(config: str, dataset: Dataset, split: str | None, streaming: bool) -> loading.Loaded:
+    """A config that the tree lacks, with the prompts that `run` would send. It has no other column of the tree's."""
+    from behaviorkit.api.opening import open_data
+    from behaviorkit.evaluate.questions import Questions
+
+    def rows_of(name: str) -> datasets.Dataset | datasets.IterableDataset:
+        questions = Questions(*open_data(config, dataset, name))
+        table, columns = questions.data.found.spec.table, defaultdict(list)
+        for example, answer in zip(questions.examples(), questions.answers(), strict=True):
+            *system, user = (message["content"] for message in example.messages)
+            row = {"id": example.id, "market": example.market_id, "question": example.question, "prompt": user}
+            row |= zip(["system_prompt"], system, strict=False)
+            row |= zip(["label", "number"], answer.values(), strict=True)
+            for role, value in row.items():
+                columns[table.name_of(role)].append(value)
+        rows = datasets.Dataset.from_dict(columns, split=datasets.NamedSplit(name))
+        return rows.to_iterable_dataset() if streaming else rows
+
+    if split is not None:
+        return rows_of(str(split))
+    by_split = {name: rows_of(name) for name in open_data(config, dataset, "all")[1].splits}
+    return datasets.IterableDatasetDict(by_split) if streaming else datasets.DatasetDict(by_split)
 
 
 class ConfigReader:

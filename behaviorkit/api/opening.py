@@ -24,8 +24,8 @@ def open_data(config: str, data: Source | Dataset | None, split: str | None) -> 
         data if isinstance(data, Dataset) else catalog.open_dataset(data or benchmark.repo_id, benchmark=benchmark)
     )
     spec, split = benchmark.config(config), split or task.default_split
-    if spec.interface in task.derived_interfaces and not dataset.declared(config):
+    if spec.is_derivable and not dataset.declared(config):
         siblings = (dataset.declared(one.name) for one in benchmark.configs if one.task == spec.task and one.interface)
         if found := next(filter(None, siblings), None):
-            return task, Data(found, split, task.id_column, derived=spec)
-    return task, Data(dataset.config(config), split, task.id_column)
+            return task, Data(found, split, derived=spec)
+    return task, Data(dataset.config(config), split)

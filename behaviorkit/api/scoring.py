@@ -303,7 +303,7 @@ class _Grader:
 def _holds_first_id(file: InputFile, task: Task, data: Data) -> bool:
     with suppress(InputError):
         id, _ = predictions.first_row(file, task.id_column)
-        return any(True for _ in data.batches([], {id}))
+        return data.holds(id)
     return False
 
 

@@ -19,6 +19,10 @@ class UnknownNameError(InputError):
     """A config, split or other name that does not exist."""
 
 
+class NotShownError(InputError):
+    """A method or a control needs something that this config does not show, or that the data cannot give."""
+
+
 class FileError(InputError):
     """A file that cannot be read. The fields are the parts of the message, for a caller that words its own."""
 

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,35 +12,35 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviorkit.base import secrets
-from behaviorkit.checks.findings import Check, Finding, Outcome, Severity, config_check, file_check, row_check
-from behaviorkit.checks.rows import Rows, text_bytes, walk
+from behaviorkit.checks.findings import Check, Finding, config_check, file_check, row_check, severity_of
+from behaviorkit.checks.rows import Cells, Rows, text_bytes, walk
 from behaviorkit.files.documents import objects_in
-from behaviorkit.files.opening import InputFile
 from behaviorkit.files.rows import fold
-from behaviorkit.files.tables import TableFile, is_index_name, is_parquet
-from behaviorkit.files.values import EXACT, kinds
+from behaviorkit.files.tables import is_index_name, is_parquet
+from behaviorkit.files.values import EXACT, is_number, kind_of, kinds
 from behaviorkit.repo.dataset import Config, File
-from behaviorkit.repo.spec import Column, ConfigSpec, flattened
+from behaviorkit.repo.roles import Role
+from behaviorkit.repo.samples import Part
+from behaviorkit.repo.spec import Column, flattened
 
 _REBUILD = "Correct the rows at their source, and make the table again."
-_SLACK = 1e-9
-
-
-def _departures(file: File, exact: bool) -> Iterator[tuple[Finding, Column, str | None]]:
-    """Each declared column that the file lacks, or has with another type. That type comes last."""
-    have, wanted = kinds(file.config.renamed(file.schema), exact), kinds(file.config.spec.table.schema, exact)
-    reported: tuple[str, ...] = ()
-    for name, column in flattened(file.config.spec.table.columns if file.rows else ()):
-        if have.get(name) != wanted[name] and not name.startswith(reported):
-            reported += (f"{name}.", f"{name}[]")
-            message = f"{name} is {have[name]}, not {wanted[name]}" if name in have else f"has no column {name}"
-            yield Finding(file.path, message, f"column {name}"), column, have.get(name)
 
 
 @file_check("column-declared", "Build the tree again with this release.")
 def column_declared(file: File) -> Iterator[Finding]:
-    if not file.dataset.is_published:
-        yield from (finding for finding, column, kind in _departures(file, exact=True) if kind or not column.optional)
+    if file.dataset.is_published or not file.rows:
+        return
+    table, rename = file.config.spec.table, file.config.settings.rename
+    have = kinds(field.with_name(rename.get(field.name, field.name)) for field in file.schema)
+    wanted = kinds(table.schema)
+    reported: tuple[str, ...] = ()
+    for name, column in flattened(table.columns):
+        if have.get(name) != wanted[name] and not name.startswith(reported):
+            reported += (f"{name}.", f"{name}[]")
+            if name in have:
+                yield Finding(file.path, f"{name} is {have[name]}, not {wanted[name]}", f"column {name}")
+            elif not column.optional:
+                yield Finding(file.path, f"has no column {name}", f"column {name}")
 
 
 @file_check(
@@ -50,13 +50,32 @@ def column_declared(file: File) -> Iterator[Finding]:
     "warning",
 )
 def published_column(file: File) -> Iterator[Finding]:
-    for finding, column, kind in _departures(file, exact=False) if file.dataset.is_published else ():
-        is_json_text = kind == "string" and column.type == "struct"
-        if column.published and not is_json_text and kind != "null":
-            # Only the same name in another case or punctuation is sure to be the same column.
-            alike = [name for name in file.schema.names if name != column.name and fold(name) == fold(column.name)]
-            paste = f"rename:\n  {json.dumps(alike[0], ensure_ascii=False)}: {column.name}" if alike else ""
-            yield replace(finding, paste=paste)
+    if not file.dataset.is_published or not file.rows:
+        return
+    table, roles = file.config.spec.table, Part.of(file.split, [file]).roles
+    have = kinds(file.schema, exact=False)
+    for column in table.columns:
+        if not (column.published and column.name in table.named):
+            continue
+        if all(held.role in roles for held in (column.fields if column.is_answer else [column])):
+            yield from () if column.is_answer else _nested_departures(file, roles[column.role], have)
+            continue
+        # Only the same name in another case or punctuation is sure to be the same column.
+        alike = [name for name in file.schema.names if name != column.name and fold(name) == fold(column.name)]
+        paste = f"rename:\n  {json.dumps(alike[0], ensure_ascii=False)}: {column.name}" if alike else ""
+        message = f"{column.name} has another type" if column.name in have else f"has no column {column.name}"
+        yield Finding(file.path, message, f"column {column.name}", paste=paste)
+
+
+def _nested_departures(file: File, role: Role, have: Mapping[str, str]) -> Iterator[Finding]:
+    """The published fields inside a column that are not there, or have another type."""
+    stored = replace(role.column, name=role.stored)
+    wanted = kinds([pa.field(stored.name, stored.arrow)], exact=False)
+    for name, column in list(flattened([stored]))[1:]:
+        outer = name.removesuffix("[]") if name.endswith("[]") else name.rpartition(".")[0]
+        if column.published and have.get(outer) == wanted[outer] and have.get(name) not in (wanted[name], "null"):
+            message = f"{name} is {have[name]}, not {wanted[name]}" if name in have else f"has no column {name}"
+            yield Finding(file.path, message, f"column {name}")
 
 
 @config_check("schema-differs", "Write all of the config's files with one schema.", "own rule")
@@ -117,7 +136,7 @@ def croissant_rounds(file: File) -> Iterator[Finding]:
     """mlcroissant reads through pandas, which makes floats of whole numbers among which one is null."""
     columns = pa.schema(one for one in file.schema if {"int64", "uint64"} & set(kinds([one]).values()))
     with_nulls, large = set(), set()
-    for batch in TableFile(InputFile(file.parquet)).batches(columns, 1 << 16) if file.parquet and columns else ():
+    for batch in file.batches(columns, 1 << 16) if columns else ():
         for cells in (cells for name in columns.names for cells in walk(name, batch[name])):
             if pa.types.is_integer(cells.stored.type):
                 with_nulls |= {cells.name} if cells.stored.null_count else set()
@@ -134,69 +153,69 @@ def column_repeated(file: File) -> Iterator[Finding]:
             yield Finding(file.path, f"has more than one column called {name}", f"column {name}")
 
 
-def _is_bounded(column: Column) -> bool:
-    return column.type == "float64" or column.minimum is not None or column.maximum is not None
+Masks = dict[str, Any]
+"""For each message, which values are at fault."""
 
 
-def _each_column(
-    code: str,
-    has_rule: Callable[[Column], object],
-    test: Callable[[Rows, str, Column], dict[str, Any]],
-    show: bool = True,
-) -> Check:
-    """The check of one kind of rule for values. `test` gives a mask of the faulty values for each message."""
+def _each_column(code: str, test: Callable[[Cells, Column], Masks], show: bool = True) -> Check:
+    """The check of one kind of rule for values. It covers every role, and all that is nested in one."""
 
-    def columns(spec: ConfigSpec) -> list[tuple[str, Column]]:
-        return [(name, column) for name, column in flattened(spec.table.columns) if has_rule(column)]
-
-    def run(rows: Rows) -> Iterator[Outcome]:
-        for name, column in columns(rows.spec):
-            if skipped := rows.lacks(name):
-                yield from [] if column.optional else [skipped]
-                continue
-            severity: Severity = "error" if column.published else "own rule"
-            for message, mask in test(rows, name, column).items():
-                yield from rows.flag(mask, f"{name} {message}", name, show, severity)
+    def run(rows: Rows) -> Iterator[Finding]:
+        for role, name in {role: name for name, role in rows.roles.items()}.items():
+            for suffix, column in flattened([replace(role.column, name="")]):
+                cells = rows.inside(name).get(suffix)
+                if cells is None or kind_of(cells.stored.type, False) not in (kind_of(column.arrow, False), "null"):
+                    continue
+                # Nothing says how the publishers write an answer as text, so one that is never there breaks no rule.
+                is_unread = role.field and cells.stored.null_count == len(cells.stored)
+                severity = severity_of([role], column.published and not is_unread)
+                for message, mask in test(cells, column).items():
+                    yield from rows.flag(mask, f"{cells.name} {message}", cells, show, severity)
 
     return row_check(code, _REBUILD, applies=lambda spec: spec.table.columns)(run)
 
 
-def _nulls(rows: Rows, name: str, column: Column) -> dict[str, Any]:
-    cells = rows.cells[name]
-    mask = cells.stored.is_null() if cells.stored.null_count else None
-    if mask and cells.parent and pa.types.is_struct(cells.parent.stored.type):
+def _nulls(cells: Cells, column: Column) -> Masks:
+    if column.nullable or not cells.stored.null_count:
+        return {}
+    mask = cells.stored.is_null()
+    if cells.parent and pa.types.is_struct(cells.parent.stored.type):
         mask = pc.and_(mask, cells.parent.stored.is_valid())
-    return {"is null or not a JSON object" if cells.parsed else "is null": mask}
+    return {"is null, or cannot be read": mask}
 
 
-def _others(rows: Rows, name: str, column: Column) -> dict[str, Any]:
-    cells = rows.column(name, "string")
+def _others(cells: Cells, column: Column) -> Masks:
+    if not column.values or kind_of(cells.stored.type) != "string":
+        return {}
     mask = cells.where(lambda values: pc.invert(pc.is_in(values, pa.array([*column.values, None], values.type))))
     return {f"is not one of {', '.join(column.values)}": mask}
 
 
-def _out_of_range(rows: Rows, name: str, column: Column) -> dict[str, Any]:
-    values = rows.numbers(name)
-    masks = {"is not a finite number": ~np.isfinite(values) & np.asarray(rows.cells[name].stored.is_valid())}
+def _out_of_range(cells: Cells, column: Column) -> Masks:
+    is_bounded = column.type == "float64" or column.minimum is not None
+    if not is_bounded or not is_number(cells.stored.type):
+        return {}
+    values = cells.numbers
+    masks = {"is not a finite number": ~np.isfinite(values) & np.asarray(cells.stored.is_valid())}
     if column.minimum is not None:
-        masks[f"is under {column.minimum:g}"] = values < column.minimum - _SLACK
+        masks[f"is under {column.minimum:g}"] = column.is_under(values)
     if column.maximum is not None:
-        masks[f"is over {column.maximum:g}"] = values > column.maximum + _SLACK
+        masks[f"is over {column.maximum:g}"] = column.is_over(values)
     return masks
 
 
-value_null = _each_column("value-null", lambda column: not column.nullable, _nulls, show=False)
-value_not_allowed = _each_column("value-not-allowed", lambda column: column.values and not column.is_list, _others)
-value_range = _each_column("value-range", lambda column: _is_bounded(column) and not column.is_list, _out_of_range)
+value_null = _each_column("value-null", _nulls, show=False)
+value_not_allowed = _each_column("value-not-allowed", _others)
+value_range = _each_column("value-range", _out_of_range)
 
 
 @row_check("secret-in-rows", "Revoke it, take it out of the input, and make the table again.", waivable=False)
 def secret_in_rows(rows: Rows) -> Iterator[Finding]:
-    for cells in rows.texts():
+    for cells in rows.texts:
         if cells.where(_holds_secret) is not None:
             for name, pattern in secrets.PATTERNS.items():
                 mask = cells.where(partial(_holds_secret, pattern=pattern))
-                yield from rows.flag(mask, f"{cells.name} holds {name}", cells.name, show=False)
+                yield from rows.flag(mask, f"{cells.name} holds {name}", cells, show=False)
 
 
 def _holds_secret(values: pa.Array, pattern: str = secrets.ANY.pattern) -> pa.Array | None:

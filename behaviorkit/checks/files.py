@@ -298,7 +298,7 @@ def recorded_count(config: Config) -> Iterator[Finding]:
 
 @config_check("published-count", "Make sure that the download is whole, and of the version that you mean.", "warning")
 def published_count(config: Config) -> Iterator[Finding]:
-    if config.dataset.is_published and SAMPLE_RECORD not in config.dataset.files:
+    if config.dataset.is_published and not config.dataset.own_record(SAMPLE_RECORD):
         yield from _miscounted(config, config.spec.published_rows, "the publishers state")
 
 
@@ -342,7 +342,8 @@ def _absent_columns(stated: settings.ConfigSettings, configs: list[Config], plac
     if named and not any(file.fault for file in files):
         present = {name.replace("[]", "") for file in files for name in kinds(file.schema)}
         for column in named:
-            if column.replace("[]", "") not in present:
+            is_key_in_json = column in stated.rename and column.partition(".")[0] in present
+            if column.replace("[]", "") not in present and not is_key_in_json:
                 yield Finding(settings.PATH, f"no file has a column {column}", place)
     for name in stated.rename.values():
         if not any(config.spec.table.column(name) for config in configs):

@@ -2,7 +2,7 @@
 
 import glob
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
@@ -11,7 +11,8 @@ from behaviorkit.base.results import CheckResult
 from behaviorkit.base.secrets import redact
 from behaviorkit.base.wording import grouped
 from behaviorkit.repo import layout, settings
-from behaviorkit.repo.dataset import Dataset
+from behaviorkit.repo.dataset import Dataset, File
+from behaviorkit.repo.roles import Role, is_breach_an_error
 from behaviorkit.repo.settings import Waiver
 from behaviorkit.repo.spec import ConfigSpec
 
@@ -49,6 +50,10 @@ class Skipped(Exception):
     """The column that is not there."""
     code: str = ""
 
+    @classmethod
+    def without(cls, file: File, role: str) -> "Skipped":
+        return cls(file.path, "it has no column", file.config.spec.table.name_of(role))
+
 
 Outcome = Finding | Skipped
 
@@ -66,6 +71,10 @@ class Check:
     """Picks the configs that it is for."""
     needs: str = ""
     """A file without which it is skipped."""
+    roles: tuple[str, ...] = ()
+    """Those that a check of rows needs. It is skipped without them, and how they were found sets its severity."""
+    is_stated: bool = False
+    """The benchmark's card states the rule."""
     waivable: bool = True
     of_metadata: bool = False
     """A release runs such a check on the staged copy, whose metadata it has written, and any other on the source."""
@@ -83,6 +92,11 @@ file_check = _decorator("file")
 """The function is called with each `File` of a config that can be read."""
 row_check = _decorator("rows")
 """The function is called with each batch of `Rows`, on several threads."""
+
+
+def severity_of(roles: Collection[Role], is_stated: bool) -> Severity:
+    """How grave it is to break a rule about these columns. `is_stated` if the benchmark's card states the rule."""
+    return "error" if is_breach_an_error(roles, is_stated) else "warning"
 
 
 def report(dataset: Dataset, outcomes: Iterable[Outcome]) -> CheckResult:

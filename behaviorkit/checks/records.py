@@ -123,7 +123,7 @@ def manifest_differs(dataset: Dataset) -> Iterator[Outcome]:
         yield from (one for one in earlier if isinstance(one, Finding) and one.file not in rewritten)
     manifest = _parsed(dataset, MANIFEST)[0]
     origin = manifest.get("origin")
-    if origin in ("simulated", "rebuilt") and BUILD_RECORD not in dataset.files and "origin_from" not in manifest:
+    if origin in ("simulated", "rebuilt") and not dataset.has_record and "origin_from" not in manifest:
         message, mend = f"is not there, and {MANIFEST} says that the rows are {origin}", "Restore the file."
         yield Finding(BUILD_RECORD, message, mend=mend, waivable=False)
 

@@ -1,76 +1,145 @@
 """Checks that rows are unique, and that two copies of the same rows agree. Rows are compared by 64-bit hashes."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from behaviorkit.checks.findings import Finding, Outcome, Severity, config_check
-from behaviorkit.checks.rows import WholeColumns
+from behaviorkit.base.secrets import shown
+from behaviorkit.checks.findings import PLACES, Finding, Outcome, Severity, Skipped, config_check
 from behaviorkit.files.comparing import AS_PANDAS_READS, Leeway, cell_hashes, logical_type, mix, row_hashes
 from behaviorkit.files.tables import common_schema, index_columns, is_index_name
+from behaviorkit.files.values import is_text
 from behaviorkit.repo.dataset import Config, File
-from behaviorkit.repo.spec import flattened
+from behaviorkit.repo.samples import Part, Samples
+
+
+def as_filed(config: Config, *roles: str) -> Samples:
+    """All of a config's rows in the files' order, with its own columns alone. Without `roles`, the check is skipped."""
+    rows = Samples(
+        [Part.of(split) for split in config.splits.values() if split.rows] or [Part.of(config.files[0].split)]
+    )
+    for name in roles:
+        if not rows.has(name):
+            raise Skipped.without(config.files[0], name)
+    return rows
+
+
+class Places:
+    """Says where some files' rows are, which are numbered through them from 0."""
+
+    def __init__(self, files: Iterable[File]) -> None:
+        self.files = list(files)
+        self._ends = np.cumsum([file.rows for file in self.files])
+
+    def file_of(self, rows: np.ndarray) -> np.ndarray:
+        return np.searchsorted(self._ends, rows, side="right")
+
+    def _locate(self, row: int) -> tuple[File, int]:
+        index = int(np.searchsorted(self._ends, row, side="right"))
+        return self.files[index], int(row - self._ends[index] + self.files[index].rows)
+
+    def place(self, row: int) -> str:
+        file, number = self._locate(row)
+        return f"{file.path}, row {number + 1}"
+
+    def values(self, row: int, columns: Sequence[str]) -> str:
+        file, number = self._locate(row)
+        [values] = file.table.row(
+            number, pa.schema(field for field in file.schema if field.name in columns)
+        ).to_pylist()
+        return ", ".join(str(values.get(name)) for name in columns)
+
+    def findings(
+        self,
+        rows: np.ndarray,
+        message: str,
+        show: Sequence[str] | Callable[[int], str],
+        severity: Severity | None = None,
+    ) -> Iterator[Finding]:
+        """A finding for each file with some of these rows. `show` is the columns to quote, or describes a row."""
+        files = self.file_of(rows)
+        for index in np.unique(files):
+            own, places = rows[files == index], []
+            for row in own[:PLACES]:
+                about = show(row) if callable(show) else self.values(row, show)
+                places.append(f"row {self._locate(row)[1] + 1} ({shown(about)})")
+            yield Finding(self.files[index].path, message, "; ".join(places), len(own), severity)
+
+
+def hashes(batches: Iterable[pa.RecordBatch], is_key: bool = True) -> np.ndarray:
+    """A hash of each row. That of a key is 0 where a part of it is null."""
+    parts = [np.zeros(0, np.uint64)]
+    for batch in batches:
+        cells = [cell_hashes(_coded(column), logical_type(column.type), Leeway()) for column in batch]
+        parts.append(row_hashes(cells, len(batch)))
+        for column in cells if is_key else ():
+            parts[-1][column == 0] = 0
+    return np.concatenate(parts)
+
+
+def _coded(values: pa.Array) -> pa.Array:
+    """Text that repeats as a dictionary, so that each text is hashed once."""
+    is_repeating = is_text(values.type) and len(values[:256].unique()) < 200
+    return values.dictionary_encode() if is_repeating else values
 
 
 def repeats(
     config: Config,
-    names: Sequence[str],
+    columns: Sequence[str],
     across: bool,
     message: str,
     severity: Severity | None = None,
     is_key: bool = True,
 ) -> Iterator[Finding]:
-    """Rows whose values of `names` an earlier row has: in the same split or, with `across`, in an earlier split."""
-    table = WholeColumns([file for file in config.read_files if file.rows])
+    """Rows whose values in `columns` an earlier row has: in the same split or, with `across`, in an earlier split."""
+    places = Places(file for file in config.read_files if file.rows)
+    if absent := [name for name in columns if name not in config.schema.names]:
+        raise Skipped(config.files[0].path, "it has no column", absent[0])
 
     def find() -> tuple[np.ndarray, np.ndarray]:
         """The rows that have the values of another row, and their hashes."""
-        hashes = table.hashes(names, whole_keys=is_key)
-        ordered = np.sort(hashes)
+        schema = pa.schema(map(config.schema.field, columns))
+        of_rows = hashes((batch for file in places.files for batch in file.batches(schema, 16_384)), is_key)
+        ordered = np.sort(of_rows)
         again = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)]
-        rows = np.flatnonzero(np.isin(hashes, again)) if len(again) else np.zeros(0, int)
-        return rows, hashes[rows]
+        rows = np.flatnonzero(np.isin(of_rows, again)) if len(again) else np.zeros(0, int)
+        return rows, of_rows[rows]
 
-    rows, hashes = config.dataset.remembered(("repeats", config.name, *names), find)
-    split_of_file = np.array([list(config.splits).index(file.split.name) for file in table.files], np.uint64)
-    splits = split_of_file[table.file_of(rows)]
-    _, firsts, group = np.unique(hashes if across else mix(hashes, splits), return_index=True, return_inverse=True)
+    rows, found = config.dataset.remembered(("repeats", config.name, *columns), find)
+    split_of_file = np.array([list(config.splits).index(file.split.name) for file in places.files], np.uint64)
+    splits = split_of_file[places.file_of(rows)]
+    _, firsts, group = np.unique(found if across else mix(found, splits), return_index=True, return_inverse=True)
     first = firsts[group]
     is_repeat = splits > splits[first] if across else first != np.arange(len(rows))
     earlier = dict(zip(rows[is_repeat], rows[first[is_repeat]], strict=True))
-    show = (lambda row: table.key_at(row, names)) if is_key else (lambda row: table.place(earlier[row]))
-    return table.findings(rows[is_repeat], message, show, severity)
-
-
-def _key(config: Config) -> list[str]:
-    """The key under the benchmark's names for its columns."""
-    return [config.settings.rename.get(name, name) for name in config.key(config.schema)]
+    show = columns if is_key else lambda row: places.place(earlier[row])
+    return places.findings(rows[is_repeat], message, show, severity)
 
 
 @config_check("key-repeated", "Keep one row for each key.")
 def key_repeated(config: Config) -> Iterator[Finding]:
-    if key := _key(config):
+    if key := config.key(config.schema):
         message = f"{' with '.join(key)} repeats that of an earlier row"
-        yield from repeats(config, key, False, message, "error" if config.is_key_stated else "own rule")
+        yield from repeats(config, key, False, message, "error" if config.is_key_stated else "warning")
 
 
-@config_check("splits-overlap", "Keep each row in one split.")
+@config_check("splits-overlap", "Keep each row in one split.", "own rule")
 def splits_overlap(config: Config) -> Iterator[Finding]:
-    """Outside a benchmark's own tables, ids may well start again in each split."""
-    if (key := _key(config)) and max(len(config.splits), len(config.spec.stems)) > 1:
-        severity: Severity = "warning" if not config.is_declared else "error" if config.is_key_stated else "own rule"
-        yield from repeats(config, key, True, f"{' with '.join(key)} is also in an earlier split", severity)
+    """Other people's ids may well start again in each split."""
+    if (key := config.key(config.schema)) and max(len(config.splits), len(config.spec.stems)) > 1:
+        message = f"{' with '.join(key)} is also in an earlier split"
+        yield from repeats(config, key, True, message, None if config.is_declared else "warning")
 
 
 def _equal_rows(config: Config, across: bool, message: str) -> Iterator[Finding]:
     """Compare all but the key, a pandas index and `split`, by which two copies of one row would differ."""
-    schema = config.renamed(config.schema)
-    if config.spec.table.key and set(config.spec.table.key) <= set(schema.names):
+    if config.key_roles(config.schema):
         return  # key-repeated and splits-overlap find these, and sooner
-    if names := sorted(set(schema.names) - {*_key(config), "split", *filter(is_index_name, schema.names)}):
+    names = config.schema.names
+    if compared := sorted(set(names) - {*config.settings.key, "split", *filter(is_index_name, names)}):
         message += ", but for its key" if config.settings.key else ""
-        yield from repeats(config, names, across, message, is_key=False)
+        yield from repeats(config, compared, across, message, is_key=False)
 
 
 @config_check("rows-repeated", "Remove the repeats, unless they are separate observations.", "warning")
@@ -83,58 +152,61 @@ def rows_shared(config: Config) -> Iterator[Finding]:
     return _equal_rows(config, True, "a row is also in an earlier split")
 
 
-def differences(
-    copy: WholeColumns, model: WholeColumns, key: Sequence[str], names: Mapping[str, str], ordered: bool
-) -> Iterator[Finding]:
-    """How the rows of `copy` differ from those of `model`. `names` maps a column of the one to that of the other."""
-    path, model_path, is_published = copy.files[0].path, model.files[0].path, copy.files[0].dataset.is_published
-    ours, theirs = copy.hashes(key), model.hashes(key)
-    partners, is_found = np.arange(len(ours)), np.ones(len(ours), bool)
+def differences(copy: Part, model: Part, key: Sequence[str], compared: Mapping[str, Severity]) -> Iterator[Finding]:
+    """How the rows of `copy` differ from those of `model`, when they are matched by the roles in `key`.
 
-    def located(is_wrong: np.ndarray, message: str) -> Iterator[Finding]:
-        return copy.findings(np.flatnonzero(is_wrong), message, lambda row: copy.key_at(row, key))
+    `compared` says how grave it is if a role differs, be it one of the key. Rows built here must also be in one order.
+    """
+    path, model_path = copy.files[0].path, model.files[0].path
+    ours, theirs = hashes(copy.batches(key)), hashes(model.batches(key))
+    partners, is_found = np.arange(len(ours)), np.ones(len(ours), bool)
+    severity, key_name = compared[key[0]], " with ".join(str(copy.roles[name]) for name in key)
+
+    def located(part: Part, is_wrong: np.ndarray, message: str, severity: Severity) -> Iterator[Finding]:
+        columns = [part.roles[name].stored for name in key]
+        return Places(part.files).findings(np.flatnonzero(is_wrong), message, columns, severity)
 
     if not np.array_equal(ours, theirs):
-        if not ordered and not names and len(ours) == len(theirs) and ours.sum() == theirs.sum():
-            return
         order = np.argsort(theirs)
         partners = np.append(order, 0)[np.searchsorted(theirs[order], ours)]
         is_found = np.isin(ours, theirs)
-        yield from located(~is_found, f"{' with '.join(key)} is not in {model_path}")
-        for absent in model.findings(np.flatnonzero(~np.isin(theirs, ours)), "", lambda row: model.key_at(row, key)):
-            yield Finding(path, f"lacks rows of {absent.file}", f"that file's {absent.place}", absent.count)
+        yield from located(copy, ~is_found, f"{key_name} is not in {model_path}", severity)
+        for absent in located(model, ~np.isin(theirs, ours), "", severity):
+            yield Finding(path, f"lacks rows of {absent.file}", f"that file's {absent.place}", absent.count, severity)
         if len(ours) != len(theirs):
-            yield Finding(path, f"the split has {len(ours):,} rows; that of {model_path}, {len(theirs):,}")
-        elif ordered and is_found.all():
-            yield from located(ours != theirs, f"the rows are not in the order of {model_path}")
-    for name, other in names.items() if len(theirs) else ():
-        if is_published and copy.declared[name].type == "float64":
-            is_wrong = are_apart(copy.numbers(name), model.numbers(other)[partners], is_published)
-        else:  # the publishers' files may spell a label in two cases
-            is_wrong = (
-                copy.hashes([name], any_case=is_published) != model.hashes([other], any_case=is_published)[partners]
-            )
-        yield from located(is_wrong & is_found, f"{name} differs from that in {model_path}")
+            message = f"the split has {len(ours):,} rows; that of {model_path}, {len(theirs):,}"
+            yield Finding(path, message, severity=severity)
+        elif copy.is_ours and is_found.all():
+            yield from located(copy, ours != theirs, f"the rows are not in the order of {model_path}", severity)
+    for name in compared if len(theirs) else ():
+        if name in key:
+            continue
+        if copy.roles[name].column.type == "float64":
+            here, there = (Samples([part]).numbers(name) for part in (copy, model))
+            is_wrong = are_apart(here, there[partners], copy.is_ours)
+        else:
+            is_wrong = hashes(copy.batches([name])) != hashes(model.batches([name]))[partners]
+        message = f"{copy.roles[name]} differs from that in {model_path}"
+        yield from located(copy, is_wrong & is_found, message, compared[name])
 
 
-def are_apart(first: np.ndarray, second: np.ndarray, is_published: bool) -> np.ndarray:
+def are_apart(first: np.ndarray, second: np.ndarray, is_ours: bool) -> np.ndarray:
     """Where two copies of a number disagree. Publishers may have rounded one of them to two decimals."""
-    relative, absolute = (1e-6, 0.00501) if is_published else (1e-9, 1e-9)
+    relative, absolute = (1e-9, 1e-9) if is_ours else (1e-6, 0.00501)
     with np.errstate(invalid="ignore"):
         return (np.abs(first - second) > absolute + relative * np.abs(second)) | (np.isnan(first) != np.isnan(second))
 
 
 @config_check("twins-differ", "Write both from the same rows, remove the stale one, or list each as its own config.")
 def twins_differ(config: Config) -> Iterator[Outcome]:
-    table = config.spec.table
-    plain = [name for name, one in flattened(table.columns) if not (one.fields or one.is_list or "[" in name)]
+    key = [role.column.role for role in config.key_roles(config.schema)]
     for split in config.splits.values():
         for form in split.forms[1:]:
-            copy, model = WholeColumns(form), WholeColumns(split.files)
-            shared = [name for name in plain if copy.has(name) and model.has(name)]
-            if table.key and set(table.key) <= set(shared):
-                names = {name: name for name in shared if name not in table.key}
-                yield from differences(copy, model, table.key, names, ordered=not config.dataset.is_published)
+            copy, model = Part.of(split, form), Part.of(split)
+            shared = {role: name for name, role in copy.roles.items() if name in model.roles}
+            plain = [name for role, name in shared.items() if not (role.column.fields or role.column.is_list)]
+            if key and set(key) <= set(plain):
+                yield from differences(copy, model, key, dict.fromkeys(plain, "error"))
             else:
                 yield from _differences_without_key(form, split.files)
 
@@ -151,7 +223,7 @@ def _differences_without_key(copy: list[File], model: list[File]) -> Iterator[Fi
     from_copy = [one for one in declared if (one.type == pa.string() if one.name in written.names else is_widened)]
     written = pa.schema({one.name: one.type for one in (*written, *from_copy)})
 
-    def hashes(files: list[File], schema: pa.Schema, other: pa.Schema, leeway: Leeway) -> np.ndarray:
+    def hashes_of(files: list[File], schema: pa.Schema, other: pa.Schema, leeway: Leeway) -> np.ndarray:
         types = {name: logical_type(other.field(name).type) for name in sorted(other.names)}
         batches = (batch for file in files for batch in file.table.batches(schema))
         return np.concatenate(
@@ -159,7 +231,7 @@ def _differences_without_key(copy: list[File], model: list[File]) -> Iterator[Fi
         )
 
     def first_odd_row(leeway: Leeway) -> int | None:
-        ours, theirs = hashes(copy, written, stored, leeway), hashes(model, stored, written, leeway)
+        ours, theirs = hashes_of(copy, written, stored, leeway), hashes_of(model, stored, written, leeway)
         return None if np.array_equal(np.sort(ours), np.sort(theirs)) else int(np.argmin(np.isin(ours, theirs))) + 1
 
     if rows != wanted:

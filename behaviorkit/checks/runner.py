@@ -13,7 +13,7 @@ from behaviorkit.base.results import CheckResult
 from behaviorkit.base.secrets import redact
 from behaviorkit.base.work import Progress, in_threads, silent
 from behaviorkit.checks.files import is_extract
-from behaviorkit.checks.findings import Check, Finding, Outcome, Skipped, report
+from behaviorkit.checks.findings import Check, Finding, Outcome, Skipped, report, severity_of
 from behaviorkit.checks.rows import Rows, open_checked
 from behaviorkit.files.parquetfile import damaged
 from behaviorkit.repo.dataset import Dataset, File
@@ -81,7 +81,7 @@ def _check_rows(checks: Sequence[Check], part: tuple[File, int, int]) -> list[Ou
             rows = Rows(file, batch, start)
             for one in checks:
                 if one.applies(rows.spec):
-                    outcomes += _attempt(one, file.dataset, file.path, rows)
+                    outcomes += _attempt_with_roles(one, rows)
             start += batch.num_rows
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if output.is_disk_full(error):
@@ -95,6 +95,14 @@ def _batches(file: File, group: int) -> Iterator[pa.RecordBatch]:
         row_group = parquet.metadata.row_group(group)
         size = row_group.num_rows * _BATCH_BYTES // max(1, row_group.total_byte_size)
         yield from parquet.iter_batches(max(1, min(_BATCH_ROWS, size)), [group], use_threads=False)
+
+
+def _attempt_with_roles(check: Check, rows: Rows) -> list[Outcome]:
+    if lacking := [name for name in check.roles if name not in rows.roles]:
+        return [replace(Skipped.without(rows.file, name), code=check.code) for name in lacking]
+    if check.roles:
+        check = replace(check, severity=severity_of([rows.roles[name] for name in check.roles], check.is_stated))
+    return _attempt(check, rows.file.dataset, rows.file.path, rows)
 
 
 def _attempt(check: Check, dataset: Dataset, where: str, subject: object) -> list[Outcome]:
@@ -111,8 +119,8 @@ def _attempt(check: Check, dataset: Dataset, where: str, subject: object) -> lis
         if isinstance(error, HubError | OutputError) or output.is_disk_full(error):
             raise
         message = f"{check.code} stopped on {type(error).__name__}: {redact(str(error)).partition(chr(10))[0][:200]}"
-        mend = "Mend the other findings in this file first, and look at its columns' types. If it stays, report a bug."
-        outcomes.append(Finding(where, message, severity="error", code=FAILED, mend=mend, waivable=check.waivable))
+        mend = "This is a bug in behaviorbench. Please report it, with the types of the file's columns."
+        outcomes.append(Finding(where, message, severity="error", code=FAILED, mend=mend, waivable=False))
     return outcomes
 
 

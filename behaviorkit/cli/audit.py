@@ -1,11 +1,11 @@
 """`behaviorbench audit`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import typer
 
-from behaviorkit.base.wording import counted
+from behaviorkit.base.wording import counted, grouped
 from behaviorkit.cli import console
 from behaviorkit.evaluate import wording
 
@@ -29,7 +29,7 @@ def audit(
     data: Annotated[str, typer.Argument(metavar="DIR|REPO", help="A folder or a Hub repo that holds BehaviorBench.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
 ) -> None:
-    """Describe the data by split, and measure how much of a score on its test rows could be hindsight."""
+    """Say what works on the data, describe it by split, and measure how much of a score could be hindsight."""
     from behaviorkit.api import scoring as api
 
     with console.progress() as progress:
@@ -38,8 +38,25 @@ def audit(
         console.say_json(result)
         return
     console.say(f"{data}: {result['origin']} data.")
+    for name, roles in result["roles"].items():
+        _print_roles(name, roles)
+    if any(use["line"] for roles in result["roles"].values() for use in roles):
+        console.say("\nPut a line in metadata/dataset.yaml only if one of the data's columns or files means just that.")
     for name, task in result["tasks"].items():
         _print_task(name, task)
+
+
+def _print_roles(name: str, roles: Sequence[Mapping[str, Any]]) -> None:
+    console.say(f"\n{name.title()} reads these columns:")
+    found = grouped((use["config"], use) for use in roles if use["column"])
+    for config, uses in found.items():
+        named = [use["name"] if use["column"] == use["name"] else f"{use['column']} as {use['name']}" for use in uses]
+        console.say(f"  {config}: {', '.join(named)}")
+    lacking = [use for use in roles if use["lost"]]
+    if lacking:
+        console.say(f"{name.title()} lacks these:")
+    for use in lacking:
+        console.say(f"  {use['name']} in {use['config']}, and so {use['lost']}.\n    {use['line']}")
 
 
 def _quartiles(values: Mapping[str, float] | None, style: str) -> str:
@@ -76,10 +93,11 @@ def _print_task(name: str, task: Mapping[str, Any]) -> None:
     for key, words in _SHARES.items():
         if key not in _OF_THE_OTHER_TASK[name]:
             console.say(f"  {'unknown' if task[key] is None else format(task[key], '.1%'):>7} {words}")
-    console.say(
-        f"  A method that sees all test prompts at once can reach an accuracy of {task['all_prompts_accuracy']:.3f}, "
-        "so give a method one row at a time."
-    )
+    if task["all_prompts_accuracy"] is not None:
+        console.say(
+            "  A method that sees all test prompts at once can reach an accuracy of "
+            f"{task['all_prompts_accuracy']:.3f}, so give a method one row at a time."
+        )
     for split, shares in task["labels"].items():
         console.say(f"  Labels in {split}: {', '.join(f'{label} {share:.1%}' for label, share in shares.items())}")
     for warning in task["warnings"]:

@@ -13,7 +13,7 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
-from behaviorkit.base.errors import InputError, unknown_name, warn
+from behaviorkit.base.errors import InputError, NotShownError, unknown_name, warn
 from behaviorkit.base.work import Progress
 from behaviorkit.chat import Prompt, Reply, asking
 from behaviorkit.evaluate.answers import Answer
@@ -22,7 +22,7 @@ from behaviorkit.evaluate.examples import Example
 from behaviorkit.evaluate.functions import Function, own_traceback
 from behaviorkit.evaluate.method import BASELINE, Method, endpoint_of, function_of
 from behaviorkit.evaluate.questions import Labelled, Questions
-from behaviorkit.evaluate.task import NotShownError, Task
+from behaviorkit.evaluate.task import Task
 
 FEW_ROWS = 10
 """How many saved rows are tried again, at the least, before a run resumes."""
@@ -126,11 +126,13 @@ class OwnFunction(Answerer):
                 f"{name} called sys.exit() on row {row}. The answers so far are saved. Fix it, and run again."
             ) from None
         except Exception as error:
+            self.questions.view.require_unread()
             if not self._has_failed:
                 warn(f"{name} failed on row {row}. Later failures are only counted.\n{own_traceback(error)}")
             self._has_failed = True
             detail = f"{type(error).__name__}: {error}".replace(str(Path.home()), "~")[:300]
             replies = [Reply(None, "failed", detail)] * len(batch)
+        self.questions.view.require_unread()
         return [
             (example, replace(reply, prompt=digest, note=example.note))
             for example, reply, digest in zip(batch, replies, digests, strict=True)

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, Self, overload
+
+from behaviorkit.base.errors import NotShownError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -105,9 +107,42 @@ class Known:
         return self._support()
 
 
+class Lacking:
+    """Stands for a part that the interface shows and the data lacks. It can be copied and printed, but not read."""
+
+    def __init__(self, part: str, reason: str) -> None:
+        self._part, self._reason, self._was_read = part, reason, False
+
+    def _refuse(self, *arguments: Any) -> NoReturn:
+        self._was_read = True
+        raise NotShownError(self._reason)
+
+    __bool__ = __len__ = __iter__ = __reversed__ = __getitem__ = __setitem__ = __delitem__ = _refuse
+    __contains__ = __str__ = __format__ = __add__ = __radd__ = _refuse
+
+    def __getattr__(self, name: str) -> Any:
+        if not name.startswith("_") and (hasattr(str, name) or hasattr(list, name)):
+            self._refuse()
+        raise AttributeError(name)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def __repr__(self) -> str:
+        return f"<no {self._part} in this data>"
+
+    def require_unread(self) -> None:
+        """Stop a method that read this and caught the error. Its answer would pass for one that used the part."""
+        if self._was_read:
+            self._refuse()
+
+
 @dataclass(slots=True)
 class Example:
-    """One row to predict. A part that its interface does not show, or that the data cannot give, is None."""
+    """One row to predict. A part that its interface does not show, or that the data cannot give, is None.
+
+    But if the interface shows `history`, `profile` or `retrieved` and the data lacks it, reading that part is an error.
+    """
 
     id: str
     messages: list[dict[str, str]]

@@ -16,7 +16,7 @@ from behaviorkit.base.work import Progress
 from behaviorkit.evaluate import predictions, runfile
 from behaviorkit.evaluate.answering import baseline_answers
 from behaviorkit.evaluate.answers import FAILURES, Answer, Form
-from behaviorkit.evaluate.data import Columns, Data, objects, sample, take
+from behaviorkit.evaluate.data import Columns, Data, sample, take
 from behaviorkit.evaluate.examples import Example
 from behaviorkit.evaluate.method import BASELINE
 from behaviorkit.evaluate.metrics import Clusters, Metric, has_probabilities, probability_terms
@@ -25,6 +25,7 @@ from behaviorkit.evaluate.questions import SYSTEM_COLUMN, Questions
 from behaviorkit.evaluate.task import Task
 from behaviorkit.evaluate.truth import fingerprint, read_truth
 from behaviorkit.files import InputFile
+from behaviorkit.repo.samples import objects
 
 FEW_CLUSTERS = 30
 LOPSIDED = 0.9
@@ -259,7 +260,7 @@ def _refuse_foreign(file: InputFile, given: Predictions, ids: set[str], task: Ta
     foreign = [id for id in given.rows if id not in ids]
     mend = "The file was made for other data or another task, or its ids were changed: check the config and --data."
     for split in data.found.splits:
-        if foreign[0] in data.with_split(split).read([])[task.id_column].to_pylist():
+        if data.with_split(split).holds(foreign[0]):
             mend = f"It is in the {split} split: pass --split {split}, or remove such rows."
             if split in data.splits:
                 mend = "It is outside the sample that the run drew: remove such rows."
@@ -290,7 +291,7 @@ def about_answers(graded: Graded) -> Iterator[str]:
         yield f"The answers were read from the column {column}. --answer-column names another."
     if info.get("prepare"):
         yield f"Its examples were changed by the function {info['prepare']}, so they are not the benchmark's own."
-    if graded.is_run and runfile.lacks_system_prompt(info) and graded.data.has(SYSTEM_COLUMN):
+    if graded.is_run and runfile.lacks_system_prompt(info) and graded.data.samples.has(SYSTEM_COLUMN):
         yield f"The run did not send the rows' {SYSTEM_COLUMN}, so its model saw only a part of each prompt."
     if graded.is_run and runfile.is_other_revision(info["source"], graded.data):
         revision, way = runfile.made_on(info["source"], Path(graded.name))
@@ -326,12 +327,12 @@ def _about_numbers(graded: Graded) -> Iterator[str]:
 
 def about_data(graded: Graded, clusters: Clusters) -> Iterator[str]:
     """The notes that hold for any answers to these rows."""
-    data, by = graded.data, graded.task.cluster_column
+    data, by = graded.data, graded.task.cluster_role
     if data.origin != "published":
         yield f"The data is {data.origin}: these are not figures on the published data."
     elif published_hashes(data) == "differ":
         yield "The files do not have the hashes of the published ones: this is another revision, or other data."
-    if not data.has(by):
+    if not data.samples.has(by):
         yield f"The data has no {by} column, so rows were resampled, and the intervals are likely too narrow."
     elif clusters.effective_count < FEW_CLUSTERS:
         yield (
@@ -339,7 +340,7 @@ def about_data(graded: Graded, clusters: Clusters) -> Iterator[str]:
             f"({clusters.count:,} in all, but an effective number of {clusters.effective_count:.0f})."
         )
     if graded.run_info.get("control"):
-        yield from graded.task.control_notes()
+        yield from graded.task.control_notes(data)
     if data.derived:
         yield f"The data lacks {data.config}, so its prompts were rendered from columns, in this project's wording."
     if "train" in data.splits:

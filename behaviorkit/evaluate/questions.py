@@ -1,6 +1,6 @@
 """The rows that a method is asked about, as examples or as prompts. Runs, exports and harnesses all take them here."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -8,20 +8,19 @@ from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
-from behaviorkit.base.errors import InputError
+from behaviorkit.base.errors import InputError, NotShownError
 from behaviorkit.chat import Prompt
 from behaviorkit.evaluate.controls import SWAPPED, Control
-from behaviorkit.evaluate.data import Columns, Data, sample, take, texts
-from behaviorkit.evaluate.examples import Example, Known, Record
+from behaviorkit.evaluate.data import Columns, Data, sample, take
+from behaviorkit.evaluate.examples import Example, Known, Lacking, Record
 from behaviorkit.evaluate.functions import Function
-from behaviorkit.evaluate.task import NotShownError, Task, View
+from behaviorkit.evaluate.task import Task, View
 from behaviorkit.evaluate.templating import Template
-from behaviorkit.evaluate.truth import answer_columns, fingerprint, read_truth, right_answers
+from behaviorkit.evaluate.truth import fingerprint, read_truth
 
 SYSTEM_COLUMN = "system_prompt"
 Messages = list[dict[str, str]]
 
-_BATCH_ROWS = 2048
 _ALL_PARTS = attrgetter(*(field.name for field in fields(Example)))
 _WORDED_PARTS = attrgetter(
     *("history", "retrieved", "profile", "question", "event", "outcomes", "outcome", "last_price", "holding"),
@@ -109,7 +108,7 @@ class Questions:
             "template": self.template and self.template.text,
             "system": self.system,
             "structured": self.structured or None,
-            SYSTEM_COLUMN: (self.system is None and self.data.has(SYSTEM_COLUMN)) or None,
+            SYSTEM_COLUMN: (self.system is None and self.data.samples.has(SYSTEM_COLUMN)) or None,
         }
         return {
             "config": self.data.config,
@@ -153,15 +152,13 @@ class Questions:
             for id, messages in zip(ordered, self._stored(ordered), strict=False):
                 yield Prompt(id, self._with_system(messages), schema=schema)
 
-    def _stored(self, ids: Collection[str]) -> Iterator[Messages]:
-        self.data.require("input_text")
-        for batch in self.data.batches(["input_text", SYSTEM_COLUMN], set(ids), _BATCH_ROWS):
-            rows = batch.to_pydict()
-            systems = rows.get(SYSTEM_COLUMN, repeat(None))
-            for id, system, text in zip(rows[self.data.id_column], systems, rows["input_text"], strict=False):
-                if not text:
-                    raise InputError(f"{self.data.where}: row {id} has no input_text. Fetch or build the data again.")
-                yield as_messages(system, text)
+    def _stored(self, ids: Sequence[str]) -> Iterator[Messages]:
+        rows = self.data.samples
+        rows.require("A run", "prompt")
+        for id, row in zip(ids, rows.cells(["prompt", SYSTEM_COLUMN], rows.rows_of(ids)), strict=True):
+            if not row["prompt"]:
+                raise InputError(f"{self.data.where}: row {id} has no input_text. Fetch or build the data again.")
+            yield as_messages(row.get(SYSTEM_COLUMN), row["prompt"])
 
     def _with_system(self, messages: Messages) -> Messages:
         if self.system is None:
@@ -174,13 +171,15 @@ class Questions:
         given = _own_copy(example)
         given.messages, given.trace = [dict(message) for message in example.messages], deepcopy(example.trace)
         returned = prepare.or_stop(given, known, where=f" on row {example.id}")
+        self.view.require_unread()
         if not isinstance(returned, Example) or returned.id != example.id:
             raise InputError(
                 f"{prepare.name} did not return the example of row {example.id}. "
                 "End it with `return example`, or with `return dataclasses.replace(example, ...)`."
             )
         prepared = _own_copy(returned)
-        records = [*(prepared.history or ()), *(prepared.retrieved or ())]
+        history, retrieved = _records(prepared.history), _records(prepared.retrieved)
+        records = [*history, *retrieved]
         if not (all(map(isinstance, records, repeat(Record))) and all(map(_is_message, prepared.messages))):
             raise InputError(
                 f"{prepare.name}, row {example.id}: history and retrieved must hold behaviorbench.Record objects, "
@@ -188,8 +187,8 @@ class Questions:
             )
         if example.time is not None:
             # A wallet's own earlier stance may have begun in the target's block. Another wallet's row must be earlier.
-            later = [row.time for row in prepared.history or () if row.time is not None and row.time > example.time]
-            later += [row.time for row in prepared.retrieved or () if row.time is not None and row.time >= example.time]
+            later = [row.time for row in history if row.time is not None and row.time > example.time]
+            later += [row.time for row in retrieved if row.time is not None and row.time >= example.time]
             if later:
                 raise InputError(
                     f"{prepare.name} gave row {example.id}, whose time is {example.time}, a record of time {later[0]}. "
@@ -201,23 +200,24 @@ class Questions:
 
     def answers(self) -> Iterator[dict[str, Any]]:
         """Each row's right answer, in the data's order and in the form that a predictor returns."""
-        form = self.task.form
-        table = self.data.read(list(answer_columns(form, self.data).values()))
-        table = table.take(sample(self._whole_truth["id"], self.limit, self.seed))
-        fields = {
-            name: texts(values, str.lower) if name == form.label.name else values.to_pylist()
-            for name, values in right_answers(form, self.data, table).items()
-        }
-        return (dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True))
+        form, rows = self.task.form, sample(self._whole_truth["id"], self.limit, self.seed)
+        roles = {form.label.name: "label"} | {number.name: "number" for number in form.numbers}
+        columns = [self.data.samples.values(role, rows) for role in roles.values()]
+        return (dict(zip(roles, values, strict=True)) for values in zip(*columns, strict=True))
 
 
 def _own_copy(example: Example) -> Example:
     """An example that shares no list with this one, and whose records are in plain lists."""
     copied = Example(*_ALL_PARTS(example))
-    copied.history = None if example.history is None else list(example.history)
-    copied.retrieved = None if example.retrieved is None else list(example.retrieved)
-    copied.outcomes = None if example.outcomes is None else list(example.outcomes)
+    for name in ("history", "retrieved", "outcomes"):
+        part = getattr(example, name)
+        if not isinstance(part, Lacking | None):
+            setattr(copied, name, list(part))
     return copied
+
+
+def _records(part: list[Record] | None) -> list[Record]:
+    return [] if part is None or isinstance(part, Lacking) else part
 
 
 def _is_message(message: Any) -> bool:

@@ -125,13 +125,13 @@ def may_change(path: Path, settings: Mapping[str, Any]) -> set[str]:
     if not isinstance(before, int) or before == now:
         return set()
     if now is None:
-        return {"limit", "prompt"} | (set() if settings.get("control") == "swapped" else {"seed"})
+        return {"limit"} | (set() if settings.get("control") == "swapped" else {"seed"})
     if now < before:
         raise OutputError(
             f"{path} holds a sample of {before:,} rows. Keep or raise --limit, or write to another file. "
             f"`score --limit {now}` scores a part of it."
         )
-    return {"limit", "prompt"}
+    return {"limit"}
 
 
 def refuse_to_replace(path: Path) -> None:

@@ -18,8 +18,9 @@ from behaviorkit.evaluate.questions import Questions
 from behaviorkit.evaluate.results import RunResult
 
 CHARACTERS_A_TOKEN = 4
-_NO_SETTINGS = {"name", "code", "prepare_code"}
-"""Keys of the header that may change when a run resumes. Whether new code answers otherwise is found by trying it."""
+_NO_SETTINGS = {"name", "code", "prepare_code", "prompt"}
+"""Keys of the header that may change when a run resumes. Whether new code answers otherwise is found by trying it,
+and each saved row's own prompt is compared."""
 
 
 class Run:

@@ -19,7 +19,7 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import HubError, InputError
 from behaviorkit.evaluate import runfile
 from behaviorkit.evaluate.answers import FAILURES, PROBABILITIES, Offered
-from behaviorkit.evaluate.data import Columns, Data, objects, take
+from behaviorkit.evaluate.data import Columns, Data, take
 from behaviorkit.evaluate.grading import Graded, about_answers, about_data, published_hashes
 from behaviorkit.evaluate.metrics import (
     RESAMPLES,
@@ -51,6 +51,7 @@ from behaviorkit.evaluate.results import (
 from behaviorkit.evaluate.task import Task
 from behaviorkit.evaluate.truth import constants
 from behaviorkit.files.writing import csv_text
+from behaviorkit.repo.samples import objects
 
 FORMAT_VERSION = 1
 ROW_SUFFIXES = (".csv", ".jsonl", ".parquet")
@@ -213,7 +214,7 @@ def provenance(graded: Graded) -> Provenance:
 
 
 def resampled(graded: Graded, clusters: Clusters) -> Resampled:
-    by = graded.task.cluster_column if graded.data.has(graded.task.cluster_column) else "row"
+    by = graded.task.cluster_role if graded.data.samples.has(graded.task.cluster_role) else "row"
     how = Bootstrap(by=by, clusters=clusters.count, resamples=RESAMPLES, seed=SEED)
     return Resampled(bootstrap=how, version=__version__, format_version=FORMAT_VERSION)
 
@@ -327,7 +328,7 @@ def _truth_columns(graded: Graded) -> Columns:
     task, truth = graded.task, graded.truth
     return {
         task.id_column: truth["id"],
-        **({task.cluster_column: truth["cluster"]} if graded.data.has(task.cluster_column) else {}),
+        **({task.cluster_role: truth["cluster"]} if graded.data.samples.has(task.cluster_role) else {}),
         "split": truth["split"],
         **{f"label_{name}": truth[name] for name in task.form.names if name in truth},
     }

@@ -2,19 +2,15 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
-from behaviorkit.base.errors import InputError
+from behaviorkit.base.errors import NotShownError
 from behaviorkit.evaluate.answers import Form
 from behaviorkit.evaluate.controls import Control
-from behaviorkit.evaluate.data import Columns, Data, texts
-from behaviorkit.evaluate.examples import Example, Known
+from behaviorkit.evaluate.data import Columns, Data
+from behaviorkit.evaluate.examples import Example, Known, Lacking
 from behaviorkit.evaluate.metrics import Metric
-
-
-class NotShownError(InputError):
-    """A method or a control needs something that this config does not show, or that the data cannot give."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,7 @@ class View(ABC):
     seed: int
     """Of a control that draws at random."""
     max_chars: int | None
+    _lacking: dict[str, Lacking] = field(default_factory=dict, init=False, compare=False)
 
     @abstractmethod
     def rows(self, ids: Sequence[str]) -> Iterator[tuple[Example, Known]]:
@@ -34,6 +31,15 @@ class View(ABC):
     @abstractmethod
     def render(self, example: Example, is_own_retrieval: bool = False) -> None:
         """Write an example's messages from its parts, in this project's wording."""
+
+    def lacking(self, part: str, reason: NotShownError) -> Lacking:
+        """What examples get in place of a part that the interface shows and the data lacks."""
+        return self._lacking.setdefault(part, Lacking(part, str(reason)))
+
+    def require_unread(self) -> None:
+        """Raise NotShownError if anything has tried to read such a part."""
+        for part in self._lacking.values():
+            part.require_unread()
 
     def refuse_known(self) -> NoReturn:
         raise NotShownError(f"{self.data.config} shows no earlier rows, so it has no known.past and no known.support.")
@@ -62,19 +68,16 @@ class Task(ABC):
     headline: tuple[str, ...]
     """The metrics that slices and charts show. The first ranks a leaderboard."""
     id_column = "sample_id"
-    cluster_column = "wallet"
+    """What a file of answers calls the id."""
+    cluster_role = "wallet"
     default_split = "test"
-    offered_column: str | None = None
-    """A list column of each row's own labels."""
-    slice_columns: tuple[str, ...] = ()
+    slice_roles: tuple[str, ...] = ()
     wording: str | None = None
     """The name of the task's own prompt, if the data holds no prompts."""
     max_chars: int | None = None
     """The default size limit of a prompt, for a task that can shorten one."""
     controlled_interfaces: tuple[str, ...] = ()
     """The interfaces that take a control."""
-    derived_interfaces: tuple[str, ...] = ()
-    """The interfaces that can be rendered from another one's columns, in a tree that lacks them."""
     baselines: Mapping[str, Baseline] = {}
     reference_baselines: tuple[str, ...] = ()
     """The quick ones, which every report shows."""
@@ -93,13 +96,12 @@ class Task(ABC):
 
     def slices(self, data: Data) -> Columns:
         """For each way to slice, every row's group as text, in the data's order."""
-        table = data.read(self.slice_columns)
-        return {name: texts(table[name]) for name in self.slice_columns if name in table.column_names}
+        return {name: data.samples.texts(name).at() for name in self.slice_roles if data.samples.has(name)}
 
     def notes(self, model: str, data: Data) -> list[str]:
         """What a reader should know of this model's score."""
         return []
 
-    def control_notes(self) -> list[str]:
+    def control_notes(self, data: Data) -> list[str]:
         """What a reader should know of a score under any control."""
         return []

@@ -7,7 +7,7 @@ from pathlib import Path
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from behaviorkit.base.errors import FileError
+from behaviorkit.base.errors import FileError, NotShownError
 from behaviorkit.evaluate.examples import Example
 from behaviorkit.files import InputFile, read_text
 
@@ -33,6 +33,8 @@ class Template:
     def render(self, example: Example) -> str:
         try:
             text = self._template.render({name: getattr(example, name) for name in _NAMES}, example=example)
+        except NotShownError:
+            raise
         except Exception as error:
             lines = [one.lineno for one in traceback.extract_tb(error.__traceback__) if one.filename == "<template>"]
             reason = f"{str(error).rstrip('.')}, for row {example.id}"

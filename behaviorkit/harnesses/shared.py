@@ -10,12 +10,13 @@ from behaviorkit.api.opening import open_data
 from behaviorkit.chat import Prompt
 from behaviorkit.evaluate import replies, scoring
 from behaviorkit.evaluate.answers import Answer
-from behaviorkit.evaluate.data import Columns, objects
+from behaviorkit.evaluate.data import Columns
 from behaviorkit.evaluate.grading import tabulate
 from behaviorkit.evaluate.metrics import Mean, Metric
 from behaviorkit.evaluate.questions import Questions
 from behaviorkit.evaluate.results import Estimate
 from behaviorkit.evaluate.task import Task
+from behaviorkit.repo.samples import objects
 
 _ANSWERED = Mean("answered", lambda truth, answers: ~answers["failure"].astype(bool), is_error=False)
 

@@ -22,7 +22,7 @@ from behaviorkit.repo import settings, shipping
 from behaviorkit.repo.card import CARD, Card
 from behaviorkit.repo.dataset import Config, Dataset, File
 from behaviorkit.repo.layout import is_table
-from behaviorkit.repo.spec import CROISSANT, MANIFEST, SAMPLE_RECORD, Benchmark
+from behaviorkit.repo.spec import BUILD_RECORD, CROISSANT, GENERATOR, MANIFEST, SAMPLE_RECORD, Benchmark
 from behaviorkit.repo.tree import Tree
 
 EVAL = "eval.yaml"
@@ -74,7 +74,7 @@ def plan(
         "configs": configs,
         "observed": statements.observe(dataset),
     }
-    sample = str(dataset.json(SAMPLE_RECORD).get("notice", ""))
+    sample = str(dataset.own_record(SAMPLE_RECORD).get("notice", ""))
     provenance = facts["provenance"] = " ".join(f"{_render(dataset, 'origin.txt', facts)} {sample}".split())
 
     # The owners' statements seed a new file. After that the file speaks, until they bring a new Croissant.
@@ -184,7 +184,7 @@ def _manifest(dataset: Dataset) -> dict[str, Any]:
         files[file.path] = {"bytes": file.size, "sha256": file.sha256, **place}
     # `check` asks for a build record that went missing, but not for one that was already gone at this point.
     marked = {} if dataset.is_published or dataset.record else {"origin_from": "marks"}
-    return {"format_version": 1, "generator": texts.GENERATOR, "origin": dataset.origin, **marked, "files": files}
+    return {"format_version": 1, "generator": GENERATOR, "origin": dataset.origin, **marked, "files": files}
 
 
 def is_in_manifest(file: File) -> bool:
@@ -229,7 +229,10 @@ def _unloadable(dataset: Dataset, configs: list[Config]) -> Iterator[str]:
 
 def earlier_data(out: Path, benchmark: Benchmark) -> set[str]:
     """The data files that the last build here wrote. Another benchmark's tree is refused."""
-    record = Dataset(Tree(out), [benchmark]).record
+    earlier = Dataset(Tree(out), [benchmark])
+    if earlier.tree.exists(BUILD_RECORD) and not earlier.has_record:
+        raise OutputError(f"{out} holds a dataset that was not built here. Choose another --out.")
+    record = earlier.record
     if set(record.get("rows", ())) - {config.name for config in benchmark.configs}:
         raise OutputError(f"{out} holds another benchmark than {benchmark.name}. Choose another --out.")
     return set(filter(is_table, map(str, (*record.get("files", ()), record.get("bad_rows_file")))))

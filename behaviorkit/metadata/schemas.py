@@ -16,6 +16,7 @@ from behaviorkit.files.values import dtype, is_list, is_text
 from behaviorkit.metadata import texts
 from behaviorkit.repo import settings
 from behaviorkit.repo.dataset import Config, Dataset
+from behaviorkit.repo.roles import Way
 from behaviorkit.repo.spec import CROISSANT, Column
 
 
@@ -70,8 +71,13 @@ def fields_of(config: Config, schema: pa.Schema) -> tuple[Field, ...]:
         rules = None if dataset.is_published else column
         return Field(stored.name, item, lists, meanings.get(name, description), rules, tuple(inner))
 
-    columns = map(config.spec.table.column, config.renamed(schema).names)
-    return tuple(describe(stored, column, stored.name) for stored, column in zip(schema, columns, strict=True))
+    known = {role.stored for role in config.roles_in(schema).values() if role.way != Way.LIKELY}
+    described = []
+    for stored in schema:
+        our_name = config.settings.rename.get(stored.name, stored.name)
+        column = config.spec.table.column(our_name) if stored.name in known else None
+        described.append(describe(stored, column, stored.name))
+    return tuple(described)
 
 
 class OwnersField(NamedTuple):

@@ -16,11 +16,10 @@ import yaml
 from behaviorkit.base.errors import FileError
 from behaviorkit.files.documents import YamlLoader
 from behaviorkit.repo.dataset import Dataset
+from behaviorkit.repo.spec import GENERATOR
 
 MARK = "Written by `behaviorbench describe`"
 """In every generated text file. A file of the same name without it is someone else's."""
-GENERATOR = "behaviorbench"
-"""What a manifest or a record of ours gives as its `generator`."""
 ORIGINALS = "metadata/original"
 """Where the owners' file goes when a generated one takes its place."""
 

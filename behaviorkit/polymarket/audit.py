@@ -2,26 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypedDict
 
 import numpy as np
 
 from behaviorkit import __version__
-from behaviorkit.base.errors import InputError
+from behaviorkit.base.errors import InputError, NotShownError
 from behaviorkit.base.results import Origin
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.evaluate import grading, metrics
 from behaviorkit.evaluate.data import Data
 from behaviorkit.evaluate.examples import Example
 from behaviorkit.evaluate.results import Estimate
-from behaviorkit.evaluate.task import NotShownError, Task
+from behaviorkit.evaluate.task import Task
 from behaviorkit.polymarket.earlier import Earlier
+from behaviorkit.polymarket.inventory import RoleUse, inventory
 from behaviorkit.polymarket.scans import Flags, Integers
 from behaviorkit.polymarket.spec import BENCHMARK, RESTING, STAKE, UNBACKED
 from behaviorkit.polymarket.tasks import TASKS, baselines
 from behaviorkit.polymarket.tasks.kinds import BELIEF
 from behaviorkit.polymarket.tasks.outcomes import Outcomes
-from behaviorkit.polymarket.tasks.tables import Support
+from behaviorkit.polymarket.tasks.rows import Support
 from behaviorkit.polymarket.tasks.timeline import Timeline
 from behaviorkit.repo.dataset import Dataset
 
@@ -62,8 +64,8 @@ class TaskAudit(TypedDict):
     rows: int
     wallets: int
     history: str | None
-    answer_in_other_prompt: float
-    all_prompts_accuracy: float
+    answer_in_other_prompt: float | None
+    all_prompts_accuracy: float | None
     open_position: float | None
     same_event: float | None
     later_train_rows: float | None
@@ -79,29 +81,64 @@ class TaskAudit(TypedDict):
 
 class AuditResult(TypedDict):
     origin: Origin
+    roles: dict[str, list[RoleUse]]
+    """For each task, what the data has and what it lacks."""
     tasks: dict[str, TaskAudit]
+    """A task that lacks its wallets, its answers or its train split is left out."""
     version: str
     format_version: int
 
 
 def audit(dataset: Dataset, progress: Progress = silent) -> AuditResult:
-    configs = [config for spec in BENCHMARK.configs if (config := dataset.declared(spec.name))]
-    tasks = {}
+    roles, tasks = {}, {}
     for name, task in TASKS.items():
-        if found := next((one for one in configs if one.spec.task == name and "test" in one.splits), None):
+        tables = (dataset.declared(spec.name) for spec in BENCHMARK.configs if spec.task == name)
+        if found := next((table for table in tables if table and "test" in table.splits), None):
             progress(f"auditing {task.name}", 0, None)
-            data = Data(found, "test", task.id_column)
-            tasks[name] = _audit_task(task, Timeline.of(task.kind, data))
-    if not tasks:
+            data = Data(found, "test")
+            timeline = Timeline.of(task.kind, data)
+            roles[name] = inventory(timeline)
+            with suppress(NotShownError):
+                tasks[name] = _audit_task(task, timeline)
+    if not roles:
         raise InputError(
             f"{dataset.name} has no test split of {BENCHMARK.name}. Give a dataset with splits, as `build` makes."
         )
-    return AuditResult(origin=data.origin, tasks=tasks, version=__version__, format_version=FORMAT_VERSION)
+    return AuditResult(origin=data.origin, roles=roles, tasks=tasks, version=__version__, format_version=FORMAT_VERSION)
 
 
 def _audit_task(task: Task, line: Timeline) -> TaskAudit:
+    line.require_splits("The audit")
+    line.require("The audit", "wallet")
+    test = line.in_split("test")
+    labels = {split: Counter(line.texts("label").at(line.in_split(split))) for split in line.splits}
+    result = TaskAudit(
+        rows=len(test),
+        wallets=len(np.unique(line.wallet[test])),
+        history=None,
+        answer_in_other_prompt=None,
+        all_prompts_accuracy=None,
+        open_position=None,
+        same_event=None,
+        later_train_rows=_later_train_rows(line, test),
+        small_stake=float((line.numbers(STAKE.name)[test] < 1).mean()) if line.has(STAKE.name) else None,
+        resting=_share(line, RESTING.name, test),
+        unbacked=_share(line, UNBACKED.name, test),
+        same_block_support=None if line.kind is BELIEF else _same_block_support(line, test),
+        splits={split: _summary(line, line.in_split(split)) for split in line.splits},
+        labels={split: _balance(counts) for split, counts in labels.items()},
+        baselines=None,
+        warnings=list(filter(None, [grading.lopsided_warning(labels["test"], f"{task.name}'s test rows")])),
+    )
+    with suppress(NotShownError):
+        _add_hindsight(result, task, line, test)
+    return result
+
+
+def _add_hindsight(result: TaskAudit, task: Task, line: Timeline, test: Integers) -> None:
+    """The figures that need the histories."""
     line.require_history("The audit")
-    test, is_belief = line.in_split("test"), line.kind is BELIEF
+    assert line.blocks
     listed, counts = line.earlier.latest(test)
     owners = np.repeat(np.arange(len(test)), counts)
 
@@ -109,28 +146,17 @@ def _audit_task(task: Task, line: Timeline) -> TaskAudit:
         """The share of test rows whose history holds a row with this flag."""
         return len(np.unique(owners[flags])) / len(test)
 
-    blocks, events, stakes = line.blocks, line.texts("event_slug"), line.numbers(STAKE.name)
     is_revealed = np.isin(test, listed)
     [is_right] = _are_right(task, line, line.earlier, test, ["last"])
-    labels = {split: Counter(line.texts("label").at(line.in_split(split))) for split in line.splits}
-    return TaskAudit(
-        rows=len(test),
-        wallets=len(np.unique(line.wallet[test])),
-        history=("settled" if line.is_settled else "rolling") if is_belief else None,
-        answer_in_other_prompt=float(is_revealed.mean()),
-        all_prompts_accuracy=float((is_revealed | is_right).mean()),
-        open_position=share_listing(blocks[1][listed] >= blocks[0][test][owners]) if blocks and is_belief else None,
-        same_event=share_listing(events.codes[listed] == events.codes[test][owners]) if events else None,
-        later_train_rows=_later_train_rows(line, test),
-        small_stake=None if stakes is None else float((stakes[test] < 1).mean()),
-        resting=_share(line.numbers(RESTING.name), test),
-        unbacked=_share(line.numbers(UNBACKED.name), test),
-        same_block_support=None if is_belief else _same_block_support(line, test),
-        splits={split: _summary(line, line.in_split(split)) for split in line.splits},
-        labels={split: _balance(counts) for split, counts in labels.items()},
-        baselines=_settling(task, line, test) if blocks and is_belief else None,
-        warnings=list(filter(None, [grading.lopsided_warning(labels["test"], f"{task.name}'s test rows")])),
-    )
+    result["answer_in_other_prompt"] = float(is_revealed.mean())
+    result["all_prompts_accuracy"] = float((is_revealed | is_right).mean())
+    if line.has("event"):
+        events = line.ranks("event")
+        result["same_event"] = share_listing(events[listed] == events[test][owners])
+    if line.kind is BELIEF:
+        result["history"] = "settled" if line.is_settled else "rolling"
+        result["open_position"] = share_listing(line.blocks[1][listed] >= line.blocks[0][test][owners])
+        result["baselines"] = _settling(task, line, test)
 
 
 def _summary(line: Timeline, rows: Integers) -> SplitSummary:
@@ -139,9 +165,9 @@ def _summary(line: Timeline, rows: Integers) -> SplitSummary:
     return SplitSummary(
         rows=len(rows),
         wallets=len(busiest_first),
-        markets=len(np.unique(line.texts("market_id").codes[rows])) if line.has("market_id") else None,
+        markets=len(np.unique(line.ranks("market")[rows])) if line.has("market") else None,
         wallets_with_half_the_rows=int(np.searchsorted(busiest_first.cumsum(), len(rows) / 2)) + bool(len(rows)),
-        history_length=_quartiles(line.earlier.count[rows]),
+        history_length=_quartiles(line.earlier.count[rows]) if line.blocks else None,
         amount=_quartiles(line.numbers(amount)[rows]) if line.has(amount) else None,
     )
 
@@ -158,25 +184,27 @@ def _same_block_support(line: Timeline, test: Integers) -> float | None:
     if not line.blocks:
         return None
     try:
-        support = Support.of(line.kind, line.data, "The audit")
+        support = Support.of(line.kind, line.dataset, "The audit")
     except NotShownError:
         return None
-    blocks, amounts = line.blocks[0][test], line.numbers("number")[test]
-    their_blocks, their_amounts = support.numbers(support.time_column), support.numbers("number")
+    blocks, amounts = line.numbers("clock")[test], line.numbers("number")[test]
+    their_blocks, their_amounts = support.times, support.numbers("number")
     near = np.isin(their_blocks, blocks)
     theirs = set(zip(their_blocks[near].tolist(), their_amounts[near].tolist(), strict=True))
     return sum(pair in theirs for pair in zip(blocks.tolist(), amounts.tolist(), strict=True)) / len(test)
 
 
-def _share(flags: np.ndarray | None, rows: Integers) -> float | None:
-    """The share of these rows that have the flag, among those of which it is known."""
-    return None if flags is None or np.isnan(flags[rows]).all() else float(np.nanmean(flags[rows]))
+def _share(line: Timeline, flag: str, rows: Integers) -> float | None:
+    """The share of these rows that have a flag, among those of which it is known."""
+    if not line.has(flag) or np.isnan(line.numbers(flag)[rows]).all():
+        return None
+    return float(np.nanmean(line.numbers(flag)[rows]))
 
 
 def _later_train_rows(line: Timeline, test: Integers) -> float | None:
-    if not (line.blocks and line.has("market_id")):
+    if not (line.blocks and line.has("market")):
         return None
-    market, first, train = line.texts("market_id").codes, line.blocks[0], line.in_split("train")
+    market, first, train = line.ranks("market"), line.blocks[0], line.in_split("train")
     latest = np.full(market.max() + 1, -1)
     np.maximum.at(latest, market[train], first[train])
     return float((latest[market[test]] > first[test]).mean())

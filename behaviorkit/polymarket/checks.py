@@ -9,9 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
-from behaviorkit.checks.findings import Finding, Outcome, Severity, Skipped, config_check, row_check
-from behaviorkit.checks.repeats import are_apart, differences, repeats
-from behaviorkit.checks.rows import Rows, WholeColumns, text_bytes
+from behaviorkit.checks.findings import Finding, Outcome, Skipped, config_check, row_check, severity_of
+from behaviorkit.checks.repeats import Places, are_apart, as_filed, differences, repeats
+from behaviorkit.checks.rows import Cells, Rows, text_bytes
 from behaviorkit.polymarket.spec import (
     BEHAVIOR_FEATURES,
     HISTORY_LIMIT,
@@ -22,6 +22,7 @@ from behaviorkit.polymarket.spec import (
     STANCES,
 )
 from behaviorkit.repo.dataset import Config, Dataset
+from behaviorkit.repo.samples import Part
 from behaviorkit.repo.spec import ConfigSpec
 
 _WORD = BytesAhoCorasick([b"manifold", b"Manifold", b"MANIFOLD"], MatchKind.LeftmostFirst)
@@ -48,10 +49,10 @@ def _signs(column: str) -> str | None:
 @row_check("manifold-rows", "Make the table again without these rows.", waivable=False)
 def manifold_rows(rows: Rows) -> Iterator[Finding]:
     """A Polymarket market may well be about Manifold, so words that people wrote, such as a question, are no sign."""
-    for cells in rows.texts():
+    for cells in rows.texts:
         if signs := _signs(cells.name):
             marked = cells.where(partial(_shows, signs))
-            yield from rows.flag(marked, f"{cells.name} marks a row as Manifold's", cells.name)
+            yield from rows.flag(marked, f"{cells.name} marks a row as Manifold's", cells)
 
 
 def _shows(signs: str, values: pa.Array) -> pa.Array | None:
@@ -60,64 +61,64 @@ def _shows(signs: str, values: pa.Array) -> pa.Array | None:
 
 
 REBUILD = "Restore the file, or build the tree again."
-_ANSWERS = {"belief": ("choice", "confidence"), "trade": ("direction", "amount_usdc_est")}
-_ABOUT = ("wallet", "market_id", "stance_first_block", "stance_last_block", "block_number")
+_ANSWER = ("id", "label", "number")
+"""What the card says that a task's interfaces share."""
+_ABOUT = ("wallet", "market", "clock", "end")
 
 
-@row_check("confidence-formula", REBUILD, applies=lambda spec: spec.table == STANCES)
+@row_check(
+    "confidence-formula",
+    REBUILD,
+    applies=lambda spec: spec.table.name == STANCES.name,
+    roles=("number", "stance_hold_amt", "total_hold_amt"),
+    is_stated=True,
+)
 def confidence_formula(rows: Rows) -> Iterator[Finding]:
     with np.errstate(all="ignore"):
-        expected = 2 * rows.numbers("stance_hold_amt") / rows.numbers("total_hold_amt") - 1
-    wrong = are_apart(expected, rows.numbers("confidence"), rows.is_published)
-    yield from rows.flag(wrong, "confidence is not 2 × stance_hold_amt / total_hold_amt − 1", "confidence")
+        expected = 2 * rows["stance_hold_amt"].numbers / rows["total_hold_amt"].numbers - 1
+    wrong = are_apart(expected, rows["number"].numbers, rows.part.is_ours)
+    yield from rows.flag(wrong, "confidence is not 2 × stance_hold_amt / total_hold_amt − 1", rows["number"])
 
 
-@row_check("target-differs", REBUILD, applies=lambda spec: spec.interface)
+@row_check("target-differs", REBUILD, applies=lambda spec: spec.interface, roles=("target.label", "target.number"))
 def target_differs(rows: Rows) -> Iterator[Finding]:
-    text, number = _ANSWERS[str(rows.spec.task)]
-    pair = [rows.column(name, "string").values for name in (f"target.{text}", f"label_{text}")]
-    if rows.is_published:
-        pair = [pc.utf8_lower(pc.utf8_trim_whitespace(values)) for values in pair]
-    yield from rows.flag(pc.not_equal(*pair), f"target.{text} is not label_{text}", f"target.{text}")
-    wrong = are_apart(rows.numbers(f"target.{number}"), rows.numbers(f"label_{number}"), rows.is_published)
-    yield from rows.flag(wrong, f"target.{number} is not label_{number}", f"target.{number}")
+    label, number = rows["target.label"], rows["target.number"]
+    wrong = pc.not_equal(label.values.cast(pa.large_string()), rows["label"].values.cast(pa.large_string()))
+    yield from rows.flag(wrong, f"{label.name} is not {rows['label'].name}", label)
+    wrong = are_apart(number.numbers, rows["number"].numbers, rows.part.is_ours)
+    yield from rows.flag(wrong, f"{number.name} is not {rows['number'].name}", number)
 
 
 def _has_splits(spec: ConfigSpec) -> bool:
     return len(spec.stems) > 1
 
 
-def _samples(dataset: Dataset, task: str | None) -> list[Config]:
+def _sample_tables(dataset: Dataset, task: str | None) -> list[Config]:
     """The configs that hold a task's samples and can be read: its splits, and then its interfaces."""
     configs = [one for one in dataset.configs.values() if one.spec.task == task and _has_splits(one.spec)]
     whole = [config for config in configs if not any(file.fault for file in config.files)]
     return sorted(whole, key=lambda config: bool(config.spec.interface))
 
 
-def _answer_column(table: WholeColumns, answer: str) -> str | None:
-    return next((name for name in (f"label_{answer}", f"target.{answer}") if table.has(name)), None)
-
-
-@config_check("interfaces-differ", REBUILD, applies=lambda spec: spec.interface)
+@config_check("interfaces-differ", REBUILD, applies=_has_splits)
 def interfaces_differ(config: Config) -> Iterator[Outcome]:
-    """Each interface is held against the task's splits or, failing those, against its first interface."""
-    others = _samples(config.dataset, config.spec.task)
+    """Each of a task's tables is held against the first that has its labels: the splits, or else an interface."""
+    tables = _sample_tables(config.dataset, config.spec.task)
     for name, split in config.splits.items():
-        tables = (WholeColumns(one.splits[name].files) for one in others if name in one.splits)
-        usable, own = [table for table in tables if table.has("sample_id")], WholeColumns(split.files)
-        if not own.has("sample_id"):
-            yield Skipped(split.files[0].path, "it has no column sample_id")
-        elif len(usable) == 1:
-            yield Skipped(split.files[0].path, "no other interface has this split's sample_id")
-        elif (model := usable[0]).files != own.files:
-            columns = {column: column for column in _ABOUT if own.has(column) and model.has(column)}
-            for answer in _ANSWERS[str(config.spec.task)]:
-                here, there = _answer_column(own, answer), _answer_column(model, answer)
-                if here and there:
-                    columns[here] = there
-                else:
-                    yield Skipped((model if here else own).files[0].path, f"it has no column label_{answer}")
-            yield from differences(own, model, ["sample_id"], columns, ordered=not config.dataset.is_published)
+        own = Part.of(split)
+        others = [Part.of(table.splits[name]) for table in tables if name in table.splits]
+        models = [part for part in others if {"id", "label"} <= part.roles.keys()]
+        if "id" not in own.roles:
+            yield Skipped.without(split.files[0], "id")
+        elif not models or len(others) == 1:
+            yield Skipped(split.files[0].path, "no other table has this split's ids and labels")
+        elif own is not models[0]:
+            compared = {}
+            for role in (*_ANSWER, *_ABOUT):
+                if role in own.roles and role in models[0].roles:
+                    involved = [part.roles[used] for part in (own, models[0]) for used in ("id", role)]
+                    compared[role] = severity_of(involved, is_stated=role in _ANSWER)
+            yield from differences(own, models[0], ["id"], compared)
 
 
 @config_check("trades-differ", REBUILD, applies=lambda spec: spec.table in (PRICE_MATCHED, SEMANTIC, BEHAVIOR_FEATURES))
@@ -126,71 +127,72 @@ def trades_differ(config: Config) -> Iterator[Finding]:
         trades = config.dataset.declared("trade-source")
         if trades is None or any(file.fault for file in trades.files):
             raise Skipped(config.files[0].path, "the table of trades is not there")
-        yield from differences(
-            WholeColumns(config.read_files), WholeColumns(trades.read_files), ["trade_id"], {}, ordered=False
-        )
+        own, model = (as_filed(table, "id").parts[0] for table in (config, trades))
+        yield from differences(own, model, ["id"], {"id": "error"})
 
 
-CLOCK = {"belief": "stance_first_block", "trade": "block_number"}
-"""When a sample begins."""
-
-
-@row_check("split-column", REBUILD, applies=_has_splits)
+@row_check("split-column", REBUILD, applies=_has_splits, roles=("split",))
 def split_column(rows: Rows) -> Iterator[Finding]:
     others = pa.array([split for split in SPLITS if split != rows.file.split.name])
-    wrong = rows.column("split", "string").where(lambda values: pc.is_in(values, others))
-    yield from rows.flag(wrong, f"split is not {rows.file.split.name}", "split")
+    wrong = rows["split"].where(lambda values: pc.is_in(values, others))
+    yield from rows.flag(wrong, f"split is not {rows.file.split.name}", rows["split"])
 
 
 @config_check("stance-overlap", REBUILD, applies=lambda spec: _has_splits(spec) and spec.task == "belief")
 def stance_overlap(config: Config) -> Iterator[Finding]:
-    return repeats(config, ["wallet", "market_id"], True, "wallet with market_id is also in an earlier split")
+    stances = as_filed(config, "wallet", "market")
+    roles = [stances.role("wallet"), stances.role("market")]
+    message = f"{roles[0]} with {roles[1]} is also in an earlier split"
+    return repeats(config, [role.stored for role in roles], True, message, severity_of(roles, is_stated=True))
 
 
 @config_check("splits-time-order", REBUILD, applies=_has_splits)
 def splits_time_order(config: Config) -> Iterator[Finding]:
-    dataset, task = config.dataset, str(config.spec.task)
-    if config.spec.interface and not dataset.is_published and dataset.declared(f"{task}-splits"):
+    dataset, is_belief = config.dataset, config.spec.task == "belief"
+    if config.spec.interface and not dataset.is_published and dataset.declared(f"{config.spec.task}-splits"):
         return  # interfaces-differ holds its wallets and blocks against those of the splits
-    by_time, order = dataset.recorded("options").get("split_by") == "time", [CLOCK[task]]
-    if task == "belief" and not by_time:
+    by_time, order = dataset.recorded("options").get("split_by") == "time", ["clock"]
+    if is_belief and not by_time:
         # Whether the publishers order market ids as text or as numbers is not known, so their ties pass.
-        order += ["stance_last_block"] if dataset.is_published else ["stance_last_block", "market_id"]
-    table = WholeColumns(config.read_files)
-    wallets, times = table.hashes(["wallet"]), [table.read(name) for name in order]
-    whose = np.unique(np.zeros(len(wallets)) if by_time else wallets, return_inverse=True)[1]
-    moments = np.zeros(len(whose), np.int64)  # each row's rank in time, from 1
-    for column in times:
-        ranks = np.array(pc.rank(column, tiebreaker="dense"), np.int64)
-        moments = np.unique(moments * (len(whose) + 1) + ranks, return_inverse=True)[1] + 1
-    moments[np.asarray(times[0].is_null())] = 0
-    splits = np.array([SPLITS.index(file.split.name) for file in table.files])[table.file_of(np.arange(len(whose)))]
-    latest, is_early = np.zeros(len(whose), np.int64), np.zeros(len(whose), bool)
-    for split in range(len(SPLITS)):
-        own = (splits == split) & (moments > 0)
+        order += ["end"] if dataset.is_published else ["end", "market"]
+    rows = as_filed(config, "wallet", *order)
+    whose = np.zeros(len(rows), int) if by_time else rows.ranks("wallet")
+    moments = np.zeros(len(rows), np.int64)  # each row's rank in time, from 1
+    for name in order:
+        ranks = np.unique(rows.ranks(name), return_inverse=True)[1]
+        moments = np.unique(moments * (len(rows) + 1) + ranks, return_inverse=True)[1] + 1
+    moments[np.isnan(rows.numbers("clock"))] = 0
+    latest, is_early = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool)
+    for split in range(len(rows.splits)):
+        own = (rows.split_numbers() == split) & (moments > 0)
         is_early |= own & (moments < latest[whose] if dataset.is_published else moments <= latest[whose])
         np.maximum.at(latest, whose[own], moments[own])
     message = f"a row is not later than every row of {'any' if by_time else 'its'} wallet in the earlier splits"
-    yield from table.findings(np.flatnonzero(is_early), message, lambda row: table.key_at(row, ["wallet"]))
+    severity = severity_of([rows.role(name) for name in ("wallet", *order)], is_stated=is_belief)
+    places = Places(file for split in config.splits.values() for file in split.files)
+    yield from places.findings(np.flatnonzero(is_early), message, [rows.role("wallet").stored], severity)
 
 
-def _in_experiment(rows: Rows, column: str) -> pa.Array | None:
-    """Where a column holds a wallet of the task's splits or, where those name none, of an interface that does."""
-    dataset, task = rows.file.dataset, rows.spec.folder.split("/")[1].lower()  # a side table has no task of its own
+def _in_experiment(rows: Rows, wallets: Cells) -> pa.Array | None:
+    """Where these are wallets of the task's splits or, if those name none, of an interface that does."""
+    dataset, task = rows.file.dataset, rows.spec.task
 
     def read() -> pa.Array | None:
-        tables = (WholeColumns(config.read_files) for config in _samples(dataset, task))
-        table = next((table for table in tables if table.has("wallet")), None)
-        return table and pc.ascii_lower(pc.unique(table.read("wallet"))).drop_null()
+        for table in map(as_filed, _sample_tables(dataset, task)):
+            if table.has("wallet"):
+                return pa.array(table.texts("wallet").values, pa.large_string()).drop_null()
+        return None
 
-    if (wallets := dataset.remembered(("experiment", task), read)) is None:
+    if (drawn := dataset.remembered(("experiment", task), read)) is None:
         raise Skipped(rows.file.path, "no split that can be read names the experiment wallets")
-    return rows.column(column, "string").where(lambda values: pc.is_in(pc.ascii_lower(values), wallets))
+    return wallets.where(lambda values: pc.is_in(values, drawn))
 
 
-@row_check("support-wallet", REBUILD, applies=lambda spec: spec.folder.endswith("/support_set"))
+@row_check("support-wallet", REBUILD, applies=lambda spec: spec.name.endswith("-support"), roles=("wallet",))
 def support_wallet(rows: Rows) -> Iterator[Finding]:
-    yield from rows.flag(_in_experiment(rows, "wallet"), "wallet is an experiment wallet", "wallet")
+    """The card states this rule, and an experiment wallet's address cannot mean anything else. So it is an error."""
+    is_drawn = _in_experiment(rows, rows["wallet"])
+    yield from rows.flag(is_drawn, "wallet is an experiment wallet", rows["wallet"], severity="error")
 
 
 _NUMBERED = r"\n\d+\. "
@@ -212,59 +214,56 @@ def _at_most(prompts: pa.Array) -> np.ndarray:
     return counts
 
 
-@row_check("history-length", REBUILD, applies=lambda spec: spec.interface)
+@row_check("history-length", REBUILD, applies=lambda spec: spec.interface, roles=("prompt",))
 def history_length(rows: Rows) -> Iterator[Finding]:
+    if not rows.part.is_ours:
+        raise Skipped(rows.file.path, "this project did not write its prompts")
     limit = 0 if rows.spec.interface == "nohistory" else HISTORY_LIMIT
-    long = _at_most(prompts := rows.column("input_text", "string").values) > limit
+    long = _at_most(prompts := rows["prompt"].values) > limit
     if long.any():
         suspects = prompts.filter(long)
         lines = pc.count_substring_regex(suspects, _NUMBERED).fill_null(0).to_numpy()
         first = pc.match_substring_regex(suspects, r"^\d+\. ").fill_null(False).to_numpy(zero_copy_only=False)
         long[long] = lines + first > limit
-    # The publishers state the limit for Belief only, and may number the rows that they retrieve.
-    severity: Severity = "error" if rows.spec.name == "belief-direct" else "own rule"
-    yield from rows.flag(long, f"input_text has more than {limit} numbered history lines", severity=severity)
+    yield from rows.flag(long, f"input_text has more than {limit} numbered history lines")
 
 
-def _retrieves(spec: ConfigSpec) -> bool:
-    return spec.interface == "retrieval"
+retrieval_check = partial(row_check, mend=REBUILD, applies=lambda spec: spec.interface == "retrieval")
 
 
-def _beside(rows: Rows, field: str, column: str) -> tuple[pa.Array, pa.Array]:
-    """A field of each retrieved row, and a column of the target that it was retrieved for."""
-    retrieved, own = rows.column(f"retrieved[].{field}").stored, rows.column(column).stored
+def _beside(rows: Rows, field: Cells, role: str) -> tuple[pa.Array, pa.Array]:
+    """A field of each retrieved row, and a role of the target that it was retrieved for."""
+    retrieved, own = field.stored, rows[role].stored
     if pa.types.is_dictionary(retrieved.type) and pa.types.is_dictionary(own.type):
         # As places in one dictionary, so that numbers are compared in place of text.
         retrieved = pc.index_in(retrieved.dictionary, own.dictionary).fill_null(-1).take(retrieved.indices)
         own = pc.index_in(own.dictionary, own.dictionary).take(own.indices)
-    return retrieved, own.take(rows.cells["retrieved"].owners())
+    return retrieved, own.take(rows["retrieved"].owners())
 
 
-@row_check("retrieval-event", REBUILD, applies=_retrieves)
+@retrieval_check("retrieval-event", roles=("retrieved", "event"), is_stated=True)
 def retrieval_event(rows: Rows) -> Iterator[Finding]:
-    other = pc.not_equal(*_beside(rows, "event_slug", "event_slug"))
-    yield from rows.flag(other, "a retrieved row is of another event", "retrieved[].event_slug")
+    events = rows.nested("retrieved", "[].event_slug", "string")
+    yield from rows.flag(pc.not_equal(*_beside(rows, events, "event")), "a retrieved row is of another event", events)
 
 
-@row_check("retrieval-wallet", REBUILD, applies=_retrieves)
+@retrieval_check("retrieval-wallet", roles=("retrieved", "wallet"), is_stated=True)
 def retrieval_wallet(rows: Rows) -> Iterator[Finding]:
-    name = "retrieved[].wallet"
-    own = pc.equal(*_beside(rows, "wallet", "wallet"))
-    yield from rows.flag(own, "a retrieved row is the target wallet's own", name)
-    if (drawn := _in_experiment(rows, name)) is not None:
-        yield from rows.flag(pc.and_not(drawn, own), "a retrieved row is an experiment wallet's", name)
+    wallets = rows.nested("retrieved", "[].wallet", "string")
+    own = pc.equal(*_beside(rows, wallets, "wallet"))
+    yield from rows.flag(own, "a retrieved row is the target wallet's own", wallets)
+    if (drawn := _in_experiment(rows, wallets)) is not None:
+        yield from rows.flag(pc.and_not(drawn, own), "a retrieved row is an experiment wallet's", wallets)
 
 
-@row_check("retrieval-time", REBUILD, applies=_retrieves)
+@retrieval_check("retrieval-time", roles=("retrieved", "clock"), is_stated=True)
 def retrieval_time(rows: Rows) -> Iterator[Finding]:
-    clock = CLOCK[str(rows.spec.task)]
-    late = pc.greater_equal(*_beside(rows, "block", clock))
-    yield from rows.flag(late, f"a retrieved row does not end before the target's {clock}", "retrieved[].block")
+    blocks = rows.nested("retrieved", "[].block", "number")
+    late = pc.greater_equal(*_beside(rows, blocks, "clock"))
+    yield from rows.flag(late, f"a retrieved row does not end before the target's {rows['clock'].name}", blocks)
 
 
-@row_check("retrieval-length", REBUILD, applies=_retrieves)
+@retrieval_check("retrieval-length", roles=("retrieved",))
 def retrieval_length(rows: Rows) -> Iterator[Finding]:
-    rows.column("retrieved[]")  # without such a list there is nothing to count
-    many = pc.greater(pc.list_value_length(rows["retrieved"]), RETRIEVAL_LIMIT)
-    severity: Severity = "error" if rows.spec.task == "belief" else "own rule"
-    yield from rows.flag(many, f"more than {RETRIEVAL_LIMIT} rows are retrieved", severity=severity)
+    many = pc.greater(pc.list_value_length(rows["retrieved"].stored), RETRIEVAL_LIMIT)
+    yield from rows.flag(many, f"more than {RETRIEVAL_LIMIT} rows are retrieved")

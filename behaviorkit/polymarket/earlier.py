@@ -24,7 +24,7 @@ class Earlier:
 
     @classmethod
     def in_order(cls, wallet: np.ndarray) -> "Earlier":
-        """Every row before this one: Belief's rolling history, and the rule for rows with no clock."""
+        """Every row before this one: Belief's rolling history."""
         return cls(wallet, first_row(changes(wallet)), np.arange(len(wallet)), slice(None))
 
     @classmethod

@@ -18,11 +18,11 @@ SIMULATED_MARK = b"behaviorbench.simulated"
 
 _CLOCK = "a block number, or Unix seconds where metadata/build.json says so"
 
-WALLET = Column("wallet", "string", "The wallet's address in lower case: a pseudonym.")
-MARKET_ID = Column("market_id", "string", "The market's id, as text.")
+WALLET = Column("wallet", "string", "The wallet's address in lower case: a pseudonym.", is_folded=True)
+MARKET_ID = Column("market_id", "string", "The market's id, as text.", serves_as="market")
 QUESTION = Column("question", "string", "The market's question.")
-EVENT_SLUG = Column("event_slug", "string", "The event that groups related markets.")
-SPLIT = Column("split", "string", "The split that holds the row.", values=SPLITS)
+EVENT_SLUG = Column("event_slug", "string", "The event that groups related markets.", serves_as="event")
+SPLIT = Column("split", "string", "The split that holds the row.", values=SPLITS, is_folded=True)
 SAMPLE_ID = Column(
     "sample_id",
     "string",
@@ -30,10 +30,18 @@ SAMPLE_ID = Column(
     published=True,
     stated="The row's id.",
     distinct=True,
+    serves_as="id",
 )
-INPUT_TEXT = Column("input_text", "string", "The prompt.", published=True, distinct=True)
+INPUT_TEXT = Column("input_text", "string", "The prompt.", published=True, distinct=True, serves_as="prompt")
+SYSTEM_PROMPT = Column("system_prompt", "string", "What is sent as the system turn.", nullable=True)
 
-CHOICE = Column("choice", "string", "The outcome held most at the end, in lower case. Often not yes or no.")
+CHOICE = Column(
+    "choice",
+    "string",
+    "The outcome held most at the end, in lower case. Often not yes or no.",
+    serves_as="label",
+    is_folded=True,
+)
 CONFIDENCE = Column(
     "confidence",
     "float64",
@@ -41,31 +49,43 @@ CONFIDENCE = Column(
     minimum=0,
     maximum=1,
     published=True,
+    serves_as="number",
 )
 FIRST_BLOCK = Column(
-    "stance_first_block", "int64", f"The wallet's first trade, split or merge in the market: {_CLOCK}."
+    "stance_first_block",
+    "int64",
+    f"The wallet's first trade, split or merge in the market: {_CLOCK}.",
+    serves_as="clock",
 )
-LAST_BLOCK = Column("stance_last_block", "int64", f"The wallet's last trade, split or merge in the market: {_CLOCK}.")
+LAST_BLOCK = Column(
+    "stance_last_block", "int64", f"The wallet's last trade, split or merge in the market: {_CLOCK}.", serves_as="end"
+)
 
-TRADE_ID = Column("trade_id", "string", "A hash of the wallet, market, outcome, side and transaction.", distinct=True)
-OUTCOME = Column("outcome", "string", "The outcome traded, as the market spells it.")
+TRADE_ID = Column(
+    "trade_id", "string", "A hash of the wallet, market, outcome, side and transaction.", distinct=True, serves_as="id"
+)
+OUTCOME = Column("outcome", "string", "The outcome traded, as the market spells it.", is_folded=True)
 PRICE = Column("price", "float64", "USDC per share.", minimum=0)
 AMOUNT = Column(
     "amount_usdc_est",
     "float64",
     "The USDC exchanged, fees aside.",
     minimum=0,
-    published=True,
     stated="The trade's estimated size in USDC.",
+    serves_as="number",
 )
-BLOCK = Column("block_number", "int64", f"When the trade happened: {_CLOCK}.")
+BLOCK = Column("block_number", "int64", f"When the trade happened: {_CLOCK}.", serves_as="clock")
+LOG_INDEX = Column(
+    "log_index", "int64", "The lowest log index of the fills; null if the input has none.", nullable=True
+)
 DIRECTION = Column(
     "direction",
     "string",
     "increase for a buy, close for a sell that leaves under 0.01 share, else decrease.",
     values=DIRECTIONS,
-    published=True,
     stated="The direction of the trade.",
+    serves_as="label",
+    is_folded=True,
 )
 UNBACKED = Column("unbacked", "bool", "A sell of more shares than the input shows the wallet to hold.")
 RESTING = Column(
@@ -94,6 +114,9 @@ STAKE = Column(
 )
 PROFILE = Column("profile", "string", "The profile that the prompt shows.", distinct=True, optional=True)
 
+_LIKELY = ("id", "wallet", "market", "question", "event", "outcome", "clock", "end", "log_index")
+_LIKELY_IN_SUPPORT = (*_LIKELY, "label", "number")
+
 STANCES = Table(
     "belief_stances",
     "One row for each wallet and market, from the wallet's final holdings.",
@@ -110,8 +133,11 @@ STANCES = Table(
         LAST_BLOCK,
     ),
     key=("wallet", "market_id"),
-    required=("wallet", "market_id", "confidence"),
+    required=("confidence", "stance_hold_amt|market_id"),
+    named=("confidence", "stance_hold_amt", "total_hold_amt"),
+    likely=_LIKELY,
 )
+BELIEF_SUPPORT = replace(STANCES, required=("wallet",), named=(), likely=_LIKELY_IN_SUPPORT)
 
 TRADES = Table(
     "trade_trades",
@@ -128,11 +154,12 @@ TRADES = Table(
         PRICE,
         AMOUNT,
         BLOCK,
-        Column("log_index", "int64", "The lowest log index of the fills; null if the input has none.", nullable=True),
+        LOG_INDEX,
         Column("transaction_hash", "string", "The transaction's hash, in lower case.", distinct=True),
     ),
     key=("trade_id",),
     required=("wallet", "market_id", "side|direction"),
+    likely=_LIKELY,
 )
 
 PRICE_MATCHED = Table(
@@ -140,6 +167,7 @@ PRICE_MATCHED = Table(
     "The price that each trade's wallet could have seen.",
     (TRADE_ID, LAST_PRICE),
     key=("trade_id",),
+    likely=("id",),
 )
 
 SEMANTIC = Table(
@@ -154,6 +182,7 @@ SEMANTIC = Table(
         RESTING,
     ),
     key=("trade_id",),
+    likely=("id",),
 )
 
 
@@ -180,6 +209,7 @@ BEHAVIOR_FEATURES = Table(
         ),
     ),
     key=("trade_id",),
+    likely=("id",),
 )
 
 TRADE_SUPPORT = Table(
@@ -187,7 +217,8 @@ TRADE_SUPPORT = Table(
     "The trades of wallets outside the experiment, sorted by wallet, block and log index.",
     (*TRADES.columns, DIRECTION, UNBACKED),
     key=("trade_id",),
-    required=("wallet", "market_id"),
+    required=("wallet",),
+    likely=_LIKELY_IN_SUPPORT,
 )
 
 _SAMPLE = (SAMPLE_ID, SPLIT, WALLET, MARKET_ID, QUESTION, EVENT_SLUG)
@@ -206,6 +237,11 @@ BELIEF_SAMPLES = Table(
     ),
     key=("sample_id",),
     required=("sample_id",),
+    named=(
+        *("sample_id", "split", "wallet", "market_id", "question", "event_slug", "label_choice", "label_confidence"),
+        *("stance_first_block", "stance_last_block"),
+    ),
+    order=("wallet", "clock", "end", "market", "id"),
 )
 
 TRADE_SAMPLES = Table(
@@ -215,8 +251,8 @@ TRADE_SAMPLES = Table(
         replace(SAMPLE_ID, published=False),
         *_SAMPLE[1:],
         OUTCOME,
-        replace(DIRECTION, name="label_direction", published=False),
-        replace(AMOUNT, name="label_amount_usdc_est", published=False),
+        replace(DIRECTION, name="label_direction"),
+        replace(AMOUNT, name="label_amount_usdc_est"),
         BLOCK,
         UNBACKED,
         RESTING,
@@ -227,6 +263,9 @@ TRADE_SAMPLES = Table(
     ),
     key=("sample_id",),
     required=("sample_id",),
+    likely=_LIKELY,
+    unwritten=(LOG_INDEX,),
+    order=("wallet", "clock", "log_index", "id"),
 )
 
 
@@ -234,7 +273,9 @@ def _prompt_tables(
     task: str, samples: Table, answer: tuple[Column, ...], shown: tuple[Column, ...]
 ) -> dict[str, Table]:
     """Each interface's table. Those of profile and retrieval have one more column."""
-    target = Column("target", "struct", "The answer to predict.", fields=answer, published=task == "trade")
+    target = Column(
+        "target", "struct", "The answer to predict.", fields=answer, published=task == "trade", is_answer=True
+    )
     block = Column("block", "int64", f"The row's last block: {_CLOCK}.")
     retrieved = Column(
         "retrieved",
@@ -244,7 +285,16 @@ def _prompt_tables(
         is_list=True,
     )
     columns = (SAMPLE_ID, *samples.columns[1:], INPUT_TEXT, target)
-    prompts = Table(f"{task}_prompts", "A target with its prompt.", columns, samples.key, ("input_text",))
+    named = ("sample_id", "input_text", "system_prompt", *(["target"] if target.published else []))
+    prompts = replace(
+        samples,
+        name=f"{task}_prompts",
+        description="A target with its prompt.",
+        columns=columns,
+        required=("input_text",),
+        named=(*samples.named, *named),
+        unwritten=(*samples.unwritten, SYSTEM_PROMPT),
+    )
 
     def with_column(interface: str, column: Column, what: str) -> Table:
         description = f"A target with its prompt and {what}."
@@ -261,7 +311,8 @@ def _prompt_tables(
 _BELIEF_TABLES = _prompt_tables(
     "belief", BELIEF_SAMPLES, (CHOICE, replace(CONFIDENCE, published=False)), (CHOICE, CONFIDENCE)
 )
-_TRADE_TABLES = _prompt_tables("trade", TRADE_SAMPLES, (DIRECTION, AMOUNT), (OUTCOME, DIRECTION, AMOUNT, PRICE))
+_TRADE_ANSWER = (replace(DIRECTION, published=True), replace(AMOUNT, published=True))
+_TRADE_TABLES = _prompt_tables("trade", TRADE_SAMPLES, _TRADE_ANSWER, (OUTCOME, DIRECTION, AMOUNT, PRICE))
 
 # A third party reports these for revision b89f0c73410bc94df1906077895dc2f8b7fd0096 (jamesafful/AnthroMesh).
 _PUBLISHED_SHA256 = {
@@ -295,6 +346,7 @@ def _interfaces(task: str, what: str, tables: Mapping[str, Table], rows: Mapping
             published_rows={} if interface == "nohistory" else rows,
             published_sha256=_PUBLISHED_SHA256.get(f"{task}-{interface}", {}),
             stated=f"The {task.title()} task's prompts in the {interface} interface.",
+            is_derivable=interface == "nohistory",
         )
 
 
@@ -325,7 +377,13 @@ BENCHMARK = Benchmark(
         *_interfaces("trade", "next trade", _TRADE_TABLES, _TRADE_ROWS),
         _whole("belief-source", STANCES, "source/data", 1_810_609),
         _splits("belief", BELIEF_SAMPLES, _BELIEF_ROWS),
-        _whole("belief-support", STANCES, "support_set/data", 1_669_164, "Stances of wallets outside the experiment."),
+        _whole(
+            "belief-support",
+            BELIEF_SUPPORT,
+            "support_set/data",
+            1_669_164,
+            "Stances of wallets outside the experiment.",
+        ),
         _whole("trade-source", TRADES, "source/trades"),
         _whole("trade-price-matched", PRICE_MATCHED, "source/price_matched"),
         _whole("trade-semantic", SEMANTIC, "source/semantic"),

@@ -40,7 +40,7 @@ from behaviorkit.metadata import statements, texts, versions
 from behaviorkit.repo import layout
 from behaviorkit.repo.card import CARD
 from behaviorkit.repo.dataset import Config, Dataset, File
-from behaviorkit.repo.spec import CROISSANT, STAGED_RECORD
+from behaviorkit.repo.spec import CROISSANT
 
 _ALWAYS_WRITTEN = (statements.RAI, statements.RELEASE, "CHANGELOG.md")
 FilePair = tuple[list[File], list[File]]
@@ -111,16 +111,12 @@ def _file_changes(old: Dataset, new: Dataset, progress: Progress) -> dict[Change
     before, after = (set(side.tree.paths() if side.commit else side.shipped) for side in (old, new))
     both = sorted(before & after)
     same = in_threads(lambda path: old.file(path).has_bytes_of(new.file(path)), both, "Comparing files", progress)
-    is_source = _is_staged(old) and not _is_staged(new)
+    is_source = old.staged and not new.staged
     return {
         "added": sorted(after - before),
         "removed": sorted(path for path in before - after if not (is_source and _was_generated(old.file(path)))),
         "changed": [path for path, is_same in zip(both, same, strict=True) if not is_same],
     }
-
-
-def _is_staged(dataset: Dataset) -> bool:
-    return dataset.tree.exists(STAGED_RECORD)
 
 
 def _was_generated(file: File) -> bool:
@@ -159,11 +155,7 @@ def _forms_to_compare(old: Config, new: Config, split: str) -> list[FilePair]:
         for other in after
         if one and other and one[0].start.format == other[0].start.format
     ]
-    if (
-        pairs
-        and (_is_staged(old.dataset) or pairs[0][0] == before[0])
-        and (_is_staged(new.dataset) or pairs[0][1] == after[0])
-    ):
+    if pairs and (old.dataset.staged or pairs[0][0] == before[0]) and (new.dataset.staged or pairs[0][1] == after[0]):
         return pairs
     return [(before[0], after[0]), *pairs]
 
@@ -256,7 +248,7 @@ def _document_changes(old: Dataset, new: Dataset, paths: set[str]) -> Iterator[D
     if CARD in paths:
         # These keys only list the files, which are compared themselves. Staging gives a card its name.
         ignored = ["configs", "dataset_info"]
-        if _is_staged(old) and "pretty_name" not in new.card.keys:
+        if old.staged and "pretty_name" not in new.card.keys:
             ignored.append("pretty_name")
         for change in _key_changes("card", old.card.keys, new.card.keys):
             if change["name"] not in ignored:

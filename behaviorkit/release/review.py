@@ -49,7 +49,7 @@ def sample(source: Dataset, out: Path, count: int = 20, seed: int = 0, progress:
     """Draw `count` units from each split of each table, and keep all rows of those units in every table."""
     source.read_all(progress).require_readable()
     unit = source.benchmark.unit
-    columns = {config: config.renamed(config.schema).names for config in source.configs.values()}
+    columns = {config: _stored_names(config) for config in source.configs.values()}
     direct = [config for config in columns if unit in columns[config]]
     kept: dict[str, set[str]] = defaultdict(set)
     what = f"the first {FIRST_ROWS:,} rows of each split"
@@ -90,12 +90,17 @@ def sample(source: Dataset, out: Path, count: int = 20, seed: int = 0, progress:
     return Sample(Dataset(Tree(out), [source.benchmark]), notice, [*warnings, *description.warnings])
 
 
+def _stored_names(config: Config) -> dict[str, str]:
+    """For each column that has a role, from the benchmark's name for it to its name in the files."""
+    return {role.column.name: role.stored for role in config.roles_in(config.schema).values() if not role.field}
+
+
 def _draw(configs: list[Config], unit: str, count: int, seed: int, progress: Progress) -> set[str]:
     """All tables rank the units alike, so tables about the same units draw the same ones."""
     splits: list[set[str]] = []
     large = set()
     for done, config in enumerate(configs, 1):
-        column = config.stored_name(unit, config.schema)
+        column = _stored_names(config)[unit]
         for split in config.splits.values():
             rows: Counter[str] = Counter()
             for batch in split.batches(pa.schema([(column, pa.string())]), 1 << 16):
@@ -110,11 +115,12 @@ def _draw(configs: list[Config], unit: str, count: int, seed: int, progress: Pro
 
 def _rows(split: Split, schema: pa.Schema, column: str, kept: Mapping[str, set[str]]) -> Iterator[pa.RecordBatch]:
     """The rows whose `column` has a kept value. Their keys are added to `kept`."""
-    wanted, config, key = pa.array(kept[column], pa.string()), split.config, split.config.spec.table.key
+    wanted, key = pa.array(kept[column], pa.string()), split.config.spec.table.key
+    stored = _stored_names(split.config)
     for batch in split.batches(schema):
-        rows = batch.filter(pc.is_in(batch[config.stored_name(column, schema)].cast(pa.string()), wanted))
-        if len(key) == 1 and (stored := config.stored_name(key[0], schema)) in schema.names:
-            kept[key[0]].update(rows[stored].cast(pa.string()).drop_null().to_pylist())
+        rows = batch.filter(pc.is_in(batch[stored[column]].cast(pa.string()), wanted))
+        if len(key) == 1 and key[0] in stored:
+            kept[key[0]].update(rows[stored[key[0]]].cast(pa.string()).drop_null().to_pylist())
         yield rows
 
 

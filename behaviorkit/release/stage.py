@@ -24,7 +24,7 @@ from behaviorkit.checks.files import is_in_use
 from behaviorkit.checks.findings import Check, Finding, Outcome, is_waived_by, report
 from behaviorkit.files import tables
 from behaviorkit.files.documents import as_list
-from behaviorkit.files.opening import InputFile, sha256, with_line_feeds
+from behaviorkit.files.opening import sha256, with_line_feeds
 from behaviorkit.files.writing import write_shards
 from behaviorkit.metadata import statements, texts, versions
 from behaviorkit.metadata.describe import Description, describe
@@ -33,7 +33,7 @@ from behaviorkit.release.diff import diff
 from behaviorkit.repo import layout, links, settings, shipping
 from behaviorkit.repo.card import CARD, Card, join_front
 from behaviorkit.repo.dataset import Config, Dataset, File
-from behaviorkit.repo.spec import ANY_DATASET, CROISSANT, STAGED_RECORD, mark
+from behaviorkit.repo.spec import ANY_DATASET, CROISSANT, GENERATOR, STAGED_RECORD, mark
 from behaviorkit.repo.tree import Tree, folders_above
 
 _CITATION = "CITATION.cff"
@@ -82,7 +82,7 @@ def drafting(source: Dataset, out: Path, record_path: str) -> Iterator[Draft]:
             )
     with output.replacing(out, record_path) as replacement:
         earlier = _earlier_output(out, record_path)
-        draft = Draft(replacement.new, earlier, record_path, {"format_version": 1, "generator": texts.GENERATOR})
+        draft = Draft(replacement.new, earlier, record_path, {"format_version": 1, "generator": GENERATOR})
         draft.save_record()
         yield draft
         draft.save_record(files=Tree(draft.root).paths())
@@ -115,6 +115,8 @@ def fill(
         edits |= _with_version(source, edits, version)
     changed = {STAGED_RECORD, *rewritten, *edits}
     copy_files([file for file in source.files.values() if file.path not in changed], draft.root, progress)
+    if STAGED_RECORD in source.files and not source.staged:
+        edits[texts.original_of(STAGED_RECORD)] = source.files[STAGED_RECORD].text
     for path, text in edits.items():
         output.write_text(draft.root / path, text)
     for file in indexed:
@@ -253,15 +255,10 @@ def _add_parquet_copies(source: Dataset, root: Path, progress: Progress) -> list
         schema = _with_stored_widths(config, text_files, wide)
         for file in text_files:
             progress("Writing Parquet copies", done, len(source.configs))
-            batches = (batch.cast(schema) for batch in _converted(file, wide))
+            batches = (batch.cast(schema) for batch in file.batches(wide))
             distinct, footer = config.spec.table.distinct, mark(source.origin)
             written += write_shards(root, _free_stem(file, root), schema, batches, distinct, footer=footer)
     return written
-
-
-def _converted(file: File, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """A text file's rows, from the scratch copy that spares parsing it again."""
-    return tables.TableFile(InputFile(file.parquet or file.local)).batches(schema)
 
 
 def _free_stem(file: File, root: Path) -> str:
@@ -283,7 +280,7 @@ def _with_stored_widths(config: Config, text_files: list[File], wide: pa.Schema)
     narrow = {one.name: one for one in numbers if one.name in wide.names}
     narrow = {name: one for name, one in narrow.items() if wide.field(name).type not in (one.type, pa.string())}
     for file in text_files if narrow else ():
-        for batch in _converted(file, pa.schema(map(wide.field, narrow))):
+        for batch in file.batches(pa.schema(map(wide.field, narrow))):
             for name, field in list(narrow.items()):
                 if not batch[name].cast(field.type, safe=False).cast(batch[name].type, safe=False).equals(batch[name]):
                     del narrow[name]

@@ -21,13 +21,14 @@ from behaviorkit.base.work import Progress, cached, in_threads, silent
 from behaviorkit.files import documents, opening, tables
 from behaviorkit.files.opening import InputFile
 from behaviorkit.files.rows import Note
-from behaviorkit.repo import checksums, layout, settings, shipping
+from behaviorkit.repo import checksums, layout, roles, settings, shipping
 from behaviorkit.repo.card import CARD, Card
 from behaviorkit.repo.hub import HubUnreachableError
 from behaviorkit.repo.layout import Placement
 from behaviorkit.repo.spec import (
     BUILD_RECORD,
     FORMAT_VERSION,
+    GENERATOR,
     STAGED_RECORD,
     Benchmark,
     ConfigSpec,
@@ -202,7 +203,7 @@ class Dataset:
             specs, listed = [spec for spec in benchmark.configs if spec.folder == folder], self._listed(benchmark)
             here = [path for path in self.tree.paths(folder) if folder or "/" not in path]
             paths = sorted(set(self._tables(here, benchmark)) - layout.paths_in(listed.values()))
-            found = layout.by_benchmark(specs, paths, usual_columns, self.settings, self.tree.exists(BUILD_RECORD))
+            found = layout.by_benchmark(specs, paths, usual_columns, self.settings, self.has_record)
             for name, placement in listed.items():
                 if (spec := benchmark.spec(name)) in specs:
                     found[spec.name] = found.get(spec.name, {}) | placement
@@ -234,7 +235,7 @@ class Dataset:
     def reasons(self) -> dict[str, str | None]:
         """Why each file stays behind in a release. None stands for a file that ships."""
         claimed = {file.stored for config in self._claimed.values() for file in config.files}
-        return shipping.reasons(self.tree, self.benchmark, self.settings, self.card.text, claimed)
+        return shipping.reasons(self.tree, self.benchmark, self.settings, self.card.text, claimed, self.has_record)
 
     @cached
     def shipped(self) -> list[str]:
@@ -383,14 +384,30 @@ class Dataset:
             card.fault = error
             return card
 
+    def own_record(self, path: str) -> dict[str, Any]:
+        """A JSON record that this project wrote. It is empty if there is none, or if the file is someone else's."""
+        text = self.text(path)
+        record = None if text is None else documents.parse_json(text, self.tree.where(path))
+        if not isinstance(record, dict) or "format_version" not in record:
+            return {}
+        return record if str(record.get("generator")).partition(" ")[0] == GENERATOR else {}
+
+    @cached
+    def has_record(self) -> bool:
+        """Whether it has the record of a build. One that cannot be read still shows that the tree was built here."""
+        try:
+            return bool(self.own_record(BUILD_RECORD))
+        except FileError:
+            return True
+
     @cached
     def record(self) -> dict[str, Any]:
         """metadata/build.json, which only benchmarks that this project built have. It is empty for any other."""
-        if not self.benchmark.is_known or not self.tree.exists(BUILD_RECORD) or self.file(BUILD_RECORD).fault:
+        if not self.benchmark.is_known or not self.has_record or self.file(BUILD_RECORD).fault:
             return {}
-        record, where = self.json(BUILD_RECORD), self.tree.where(BUILD_RECORD)
-        if not isinstance(version := record.get("format_version"), int):
-            raise FileError(where, "has no format_version", "Restore it, or build again.")
+        record, where = self.own_record(BUILD_RECORD), self.tree.where(BUILD_RECORD)
+        if not isinstance(version := record["format_version"], int):
+            raise FileError(where, "its format_version is not a number", "Restore it, or build again.")
         if version > FORMAT_VERSION:
             reason = f"format {version} is newer than this release reads ({FORMAT_VERSION})"
             raise FileError(where, reason, "Upgrade behaviorbench.")
@@ -406,13 +423,13 @@ class Dataset:
     @cached
     def staged(self) -> dict[str, Any]:
         """The record that a release keeps of its staging. It is empty for any other dataset."""
-        return self.json(STAGED_RECORD)
+        return self.own_record(STAGED_RECORD)
 
     def origin_of(self, files: Iterable["File"]) -> Origin:
         """Who made these files' rows: what the build record says or, without one, the marks in the files."""
         if not self.benchmark.is_known:
             return "published"
-        if self.tree.exists(BUILD_RECORD):  # one that cannot be read still shows that the tree was built here
+        if self.has_record:
             return "simulated" if self.record.get("origin") == "simulated" else "rebuilt"
         return marked_origin(file.marks for file in files)
 
@@ -486,32 +503,41 @@ class Config:
 
     @property
     def declared_schema(self) -> pa.Schema:
-        """The benchmark's columns, also under the names that dataset.yaml maps to them."""
-        declared = self.spec.table.schema
-        mapped = {theirs: ours for theirs, ours in self.settings.rename.items() if ours in declared.names}
-        return pa.schema([*declared, *(declared.field(ours).with_name(theirs) for theirs, ours in mapped.items())])
+        """The benchmark's type for each column that may have a role."""
+        types: dict[str, pa.DataType] = {}
+        for _, role in self.possible_roles(self.dataset.has_record):
+            if not role.field:
+                types.setdefault(role.stored, role.column.arrow)
+            elif self.dataset.has_record and (answer := self.spec.table.column(role.stored)):
+                types.setdefault(role.stored, answer.arrow)
+        return pa.schema(types)
 
-    def renamed(self, schema: pa.Schema) -> pa.Schema:
-        """Columns under the benchmark's names, where dataset.yaml maps them to one that no other column has."""
-        rename = {theirs: ours for theirs, ours in self.settings.rename.items() if ours not in schema.names}
-        return pa.schema(field.with_name(rename.get(field.name, field.name)) for field in schema) if rename else schema
+    def possible_roles(self, is_ours: bool) -> list[tuple[str, roles.Role]]:
+        return roles.candidates(self.spec.table, self.settings.rename, is_ours)
 
-    def stored_name(self, column: str, schema: pa.Schema) -> str:
-        """What a file with this schema calls a column of the benchmark's."""
-        return dict(zip(self.renamed(schema).names, schema.names, strict=True)).get(column, column)
+    def roles_in(self, schema: pa.Schema) -> dict[str, roles.Role]:
+        """The roles that its files have under this schema."""
+        return roles.assign(self.possible_roles(not self.dataset.is_published), schema)
+
+    def key_roles(self, schema: pa.Schema) -> list[roles.Role]:
+        """The benchmark's key, if these columns have all of it."""
+        found = self.roles_in(schema)
+        wanted = [column.role for column in self.spec.table.columns if column.name in self.spec.table.key]
+        return [found[name] for name in wanted] if found.keys() >= set(wanted) else []
 
     def key(self, schema: pa.Schema) -> tuple[str, ...]:
-        """The columns that tell rows apart, as this schema names them, though it may lack them.
+        """The columns that tell rows apart, as this schema names them.
 
         A key is never guessed: the owners name it in dataset.yaml, or else the benchmark declares it.
         """
-        return self.settings.key or tuple(self.stored_name(name, schema) for name in self.spec.table.key)
+        return self.settings.key or tuple(role.stored for role in self.key_roles(schema))
 
     @property
     def is_key_stated(self) -> bool:
         """Whether the makers of these rows vouch for the key. Otherwise it is only this project's rule."""
-        is_theirs = all(column.published for column in self.spec.table.columns if column.name in self.spec.table.key)
-        return bool(self.settings.key) or is_theirs or not self.dataset.is_published
+        key = self.key_roles(self.schema)
+        is_published = all(role.column.published for role in key)
+        return bool(self.settings.key) or roles.is_breach_an_error(key, is_published)
 
     @property
     def description(self) -> str:
@@ -713,6 +739,12 @@ class File:
             return self.table.scan.schema
         wide = self.config.schema if self.rows and self in self.config.read_files else self.config.schema_of([self])
         return pa.schema(map(wide.field, self.table.scan.schema.names))
+
+    def batches(self, schema: pa.Schema, rows: int = 4096) -> Iterator[pa.RecordBatch]:
+        """Its rows. Those of a text file come from its scratch copy if there is one, which spares parsing it again."""
+        has_copy = self.parquet and not tables.is_parquet(self.path)
+        table = tables.TableFile(InputFile(self.parquet)) if self.parquet and has_copy else self.table
+        return table.batches(schema, rows)
 
     # The steps of `Dataset.read_all`.
 

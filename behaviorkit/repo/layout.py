@@ -5,7 +5,7 @@
 
 import itertools
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Literal
 
@@ -238,7 +238,7 @@ def by_benchmark(
         return is_benchmark_format(path) or bool(columns_of(path) and any(fit(one, path, "mention") for one in specs))
 
     groups = _tables_in(specs[0].folder, filter(is_candidate, paths))
-    is_one_family = len({split_word(name)[1] for name in groups}) == 1
+    families = Counter(split_word(name)[1] for name in groups)
     # Tables that go by name choose first, so that semantic_trades is not taken for the trades.
     wanted = [(one, split) for one in sorted(specs, key=lambda one: bool(one.table.required)) for split in one.stems]
     placements: dict[str, Placement] = {}
@@ -247,10 +247,12 @@ def by_benchmark(
         if split in placements.get(spec.name, ()) or (has_splits and clue == "none"):
             continue
         named = [name for name in groups if _clue(name, spec.stems[split]) == clue]
-        if (has_splits and is_one_family) or (clue == "same" and (has_splits or has_our_names)):
+        if (has_splits and len(families) == 1) or (clue == "same" and (has_splits or has_our_names)):
             fits = dict.fromkeys(named, 1)
         else:
             fits = {name: fit(spec, by_format(groups[name])[0][0], clue) for name in named}
+        if has_splits and not any(fits.values()):  # then it is the one that is there in every split
+            fits = {name: families[split_word(name)[1]] == len(spec.stems) for name in named}
         best = [name for name in fits if fits[name] and fits[name] == max(fits.values())]
         if len(best) == 1:
             placements.setdefault(spec.name, {})[split] = groups.pop(best[0])

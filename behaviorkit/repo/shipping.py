@@ -8,7 +8,7 @@ from behaviorkit.base.errors import FileError
 from behaviorkit.repo import links, settings
 from behaviorkit.repo.card import CARD
 from behaviorkit.repo.layout import is_table
-from behaviorkit.repo.spec import BUILD_RECORD, SAMPLE_RECORD, STAGED_RECORD, Benchmark
+from behaviorkit.repo.spec import SAMPLE_RECORD, STAGED_RECORD, Benchmark
 from behaviorkit.repo.tree import Tree, folders_above
 
 DATA_FOLDERS = ("dataset", "benchmark")
@@ -35,7 +35,7 @@ _DATA_STORES = (".git/annex/", ".dvc/cache/")
 
 
 def reasons(
-    tree: Tree, benchmark: Benchmark, stated: settings.Settings, card: str, claimed: Collection[str]
+    tree: Tree, benchmark: Benchmark, stated: settings.Settings, card: str, claimed: Collection[str], is_built: bool
 ) -> dict[str, str | None]:
     """Why each file, and each link to a folder, stays behind. None stands for a file that ships.
 
@@ -45,7 +45,7 @@ def reasons(
     records = (f"/{STAGED_RECORD}", f"/{SAMPLE_RECORD}")
     outputs = tuple(path.rpartition("metadata/")[0] for path in tree.paths() if path.endswith(records))
     linked_folders = tuple(path for path in tree.entries if path.endswith("/") and tree.is_link(path))
-    named = _named_in(card, tree) if benchmark.is_known else set()
+    named = _named_in(card, tree, is_built) if benchmark.is_known else set()
 
     def reason(path: str) -> str | None:
         if path in claimed or _ESSENTIAL.fullmatch(path):
@@ -108,14 +108,14 @@ def _is_run_file(tree: Tree, path: str) -> bool:
     return False
 
 
-def _named_in(card: str, tree: Tree) -> set[str]:
+def _named_in(card: str, tree: Tree, is_built: bool) -> set[str]:
     """What the card links to, apart from code, and what someone else's card names under scripts/."""
     named: set[str] = set()
     for target in links.targets(card, CARD):
         paths = [target] if tree.exists(target) else tree.paths(target)
         if not any(path.endswith(_CODE) for path in paths):
             named.update(paths)
-    if not tree.exists(BUILD_RECORD):
+    if not is_built:
         scripts = re.findall(r"(?<![\w-])scripts/(?:[\w./-]*\w)?", card)
         named.update(path for path in tree.paths("scripts") if settings.covers(scripts, path))
     return named

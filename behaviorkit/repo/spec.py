@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+import numpy as np
 import pyarrow as pa
 
 from behaviorkit.base.errors import unknown_name
@@ -16,9 +17,12 @@ BUILD_RECORD = "metadata/build.json"
 STAGED_RECORD = "metadata/staged.json"
 SAMPLE_RECORD = "metadata/sample.json"
 """The record of a reviewers' sample."""
+GENERATOR = "behaviorbench"
+"""The first word of the `generator` in every record and manifest of ours."""
 FORMAT_VERSION = 1
 """Of a built tree. Raise it only together with a reader for the older ones."""
 _ORIGIN_KEY = b"behaviorbench.origin"
+_SLACK = 1e-9
 
 Type = Literal["string", "int64", "float64", "bool", "struct"]
 
@@ -45,6 +49,22 @@ class Column:
     """Values rarely repeat, so a Parquet dictionary or statistics would only cost time."""
     optional: bool = False
     """A tree that an earlier release built may lack it."""
+    serves_as: str = ""
+    """Its role, if that is not its name."""
+    is_folded: bool = False
+    """Case means nothing in it, so it is read in lower case."""
+    is_answer: bool = False
+    """It is a struct of the label and the number. Other people may store it as JSON text."""
+
+    @property
+    def role(self) -> str:
+        return self.serves_as or self.name
+
+    def is_under(self, values: np.ndarray) -> np.ndarray:
+        return values < (-np.inf if self.minimum is None else self.minimum - _SLACK)
+
+    def is_over(self, values: np.ndarray) -> np.ndarray:
+        return values > (np.inf if self.maximum is None else self.maximum + _SLACK)
 
     @property
     def arrow(self) -> pa.DataType:
@@ -80,6 +100,14 @@ class Table:
 
     A table with none is recognised by its name alone.
     """
+    named: tuple[str, ...] = ()
+    """The columns that the publishers' tables of this kind are known to have under these names."""
+    likely: tuple[str, ...] = ()
+    """The roles that a column of other people's gets if it has this project's name and type."""
+    unwritten: tuple[Column, ...] = ()
+    """Columns that only other people's tables have."""
+    order: tuple[str, ...] = ()
+    """The roles by which other people's rows are sorted."""
 
     @property
     def distinct(self) -> list[str]:
@@ -94,7 +122,11 @@ class Table:
         return [any(name in columns for name in either.split("|")) for either in self.required]
 
     def column(self, name: str) -> Column | None:
-        return next((column for column in self.columns if column.name == name), None)
+        return next((column for column in (*self.columns, *self.unwritten) if column.name == name), None)
+
+    def name_of(self, role: str) -> str:
+        """The name that this project gives a role's column."""
+        return next((column.name for column in (*self.columns, *self.unwritten) if column.role == role), role)
 
 
 @dataclass(frozen=True)
@@ -117,6 +149,8 @@ class ConfigSpec:
     """The hash of each split's published .jsonl.gz file, where one is known."""
     stated: str = ""
     """What the publishers say of the config, in place of `description`, which holds for trees built here."""
+    is_derivable: bool = False
+    """In a tree that lacks it, its prompts can be written from the columns of another interface."""
 
     @property
     def leaderboards(self) -> dict[str, str]:
@@ -147,7 +181,7 @@ class Benchmark:
     card_facts: tuple[str, ...] = ()
     """Keys of the template's card that state facts about a built tree's rows, and so are written anew each time."""
     unit: str | None = None
-    """The column that groups rows which belong together. A reviewers' sample takes whole groups."""
+    """The role that groups rows which belong together. A reviewers' sample takes whole groups."""
     excluded: tuple[str, ...] = ()
     """Lower-case words that mark a folder or a file, at any depth, as no part of the benchmark."""
     root_files: tuple[str, ...] = ()

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +13,10 @@ from behaviorkit.base.secrets import shown
 from behaviorkit.checks import GENERIC
 from behaviorkit.checks.findings import Finding, config_check, dataset_check, file_check, row_check
 from behaviorkit.checks.records import readable_card
-from behaviorkit.checks.rows import Rows, WholeColumns
+from behaviorkit.checks.repeats import Places, as_filed, hashes
+from behaviorkit.checks.rows import Rows
 from behaviorkit.files.documents import as_list
+from behaviorkit.files.values import kind_of
 from behaviorkit.repo.card import CARD
 from behaviorkit.repo.dataset import Config, Dataset, File
 from behaviorkit.repo.spec import BUILD_RECORD, ConfigSpec
@@ -25,43 +28,51 @@ def _is_cells(spec: ConfigSpec) -> bool:
     return spec == CONFIG
 
 
-@row_check("suite-not-split", "Move the row to its suite's file.", applies=_is_cells)
+cell_check = partial(row_check, applies=_is_cells, is_stated=True)
+
+
+@cell_check("suite-not-split", "Move the row to its suite's file.", roles=("suite",))
 def suite_is_split(rows: Rows) -> Iterator[Finding]:
-    is_misplaced = pc.not_equal(rows["suite"].cast(pa.string()), rows.file.split.name)
-    yield from rows.flag(is_misplaced, "suite is not the split", "suite")
+    is_misplaced = pc.not_equal(rows["suite"].values, rows.file.split.name)
+    yield from rows.flag(is_misplaced, "suite is not the split", rows["suite"])
 
 
-@row_check(
-    "row-license", "Give each row its source's licence; `respan import` takes it as --license.", applies=_is_cells
+@cell_check(
+    "row-license",
+    "Give each row its source's licence; `respan import` takes it as --license.",
+    roles=("source_license",),
 )
 def licensed(rows: Rows) -> Iterator[Finding]:
-    blank = pc.equal(pc.utf8_trim_whitespace(rows["source_license"].cast(pa.string())), "").fill_null(True)
-    yield from rows.flag(blank, "source_license is empty", "source_license", show=False)
+    blank = pc.equal(pc.utf8_trim_whitespace(rows["source_license"].values), "").fill_null(True)
+    yield from rows.flag(blank, "source_license is empty")
 
 
-@row_check(
+@cell_check(
     "arguments-not-json",
     "Keep the arguments as JSON text; `respan import` makes others a JSON string.",
-    applies=_is_cells,
+    roles=("input", "output"),
 )
 def arguments_parse(rows: Rows) -> Iterator[Finding]:
-    for name in ("input[].tool_calls[].arguments", "output.tool_calls[].arguments"):
+    for role, suffix in (("input", "[].tool_calls[].arguments"), ("output", ".tool_calls[].arguments")):
         # A split in which no message calls a tool may have no type for the calls' fields.
-        if name not in rows.cells and pa.types.is_null(rows[name.removesuffix(".arguments")].type):
-            continue
-        values = rows[name].cast(pa.large_string())
-        bad = [text for text in values.unique().drop_null().to_pylist() if not is_json(text)]
-        yield from rows.flag(pc.is_in(values, pa.array(bad, values.type)), f"{name} is not JSON", name, show=False)
+        cells = rows.inside(role).get(suffix)
+        if cells and kind_of(cells.stored.type) == "string":
+            values = cells.values
+            bad = [text for text in values.unique().drop_null().to_pylist() if not is_json(text)]
+            yield from rows.flag(
+                pc.is_in(values, pa.array(bad, values.type)), f"{cells.name} is not JSON", cells, False
+            )
 
 
 @config_check("several-traces", "Give each trace a task_id of its own.", applies=_is_cells)
 def one_trace_each(config: Config) -> Iterator[Finding]:
-    table = WholeColumns(config.read_files)
-    _, firsts, group = np.unique(table.hashes(["task_id"]), return_index=True, return_inverse=True)
-    traces = table.hashes(["input", "output", "metadata"], whole_keys=False)
+    cells = as_filed(config, "task_id", "input", "output")
+    _, firsts, group = np.unique(cells.ranks("task_id"), return_index=True, return_inverse=True)
+    trace = list(filter(cells.has, ("input", "output", "metadata")))
+    traces = hashes((batch for part in cells.parts for batch in part.batches(trace, 1024)), is_key=False)
     differing = np.flatnonzero(traces != traces[firsts[group]])
     message = "an earlier row of this task_id has another trace"
-    return table.findings(differing, message, lambda row: table.key_at(row, ["task_id"]))
+    return Places(config.read_files).findings(differing, message, [cells.role("task_id").stored])
 
 
 @config_check(
@@ -69,14 +80,14 @@ def one_trace_each(config: Config) -> Iterator[Finding]:
 )
 def card_has_languages(config: Config) -> Iterator[Finding]:
     listed = as_list(readable_card(config.dataset).keys.get("language"))
-    used = pc.unique(WholeColumns(config.read_files).read("language")).drop_null().to_pylist()
-    if missing := sorted(language for language in used if language not in listed):
+    used = as_filed(config, "language").texts("language").values
+    if missing := sorted(language for language in used if language and language not in listed):
         yield Finding(CARD, f"the rows have languages that the card does not list: {shown(missing)}")
 
 
 @file_check("labelled-without-record", f"Restore {BUILD_RECORD}, or run `respan label` again.", waivable=False)
 def has_build_record(file: File) -> Iterator[Finding]:
-    if BUILD_RECORD not in file.dataset.files and {"label_method", "label_votes"} <= set(file.schema.names):
+    if not file.dataset.has_record and {"label_method", "label_votes"} <= set(file.schema.names):
         yield Finding(file.path, f"`respan label` made these rows, and only {BUILD_RECORD} says which models did it")
 
 
@@ -98,6 +109,7 @@ def scanned(dataset: Dataset) -> Iterator[Finding]:
                 yield Finding(STATS, f"the scan found {category.replace('_', ' ')} in {traces} traces")
 
 
-# The publishers state all their columns, and say that strings like tokens may remain in rows.
+# The publishers state all their columns and their key, and say that strings like tokens may remain in rows.
 published_column = replace(GENERIC["published-column"], severity="error")
+splits_overlap = replace(GENERIC["splits-overlap"], severity="error")
 secret_in_rows = replace(GENERIC["secret-in-rows"], severity="warning")

@@ -65,25 +65,30 @@ TRACE = (
     Column("metadata", "struct", "Facts about the call, null where unknown.", fields=METADATA, published=True),
 )
 
+_PUBLISHED = (
+    replace(_text("cell_id", "The pair of a trace and a behaviour."), distinct=True, serves_as="id"),
+    *TRACE[:2],
+    _text("suite", "The split that holds the row.", SUITES),
+    *TRACE[2:6],
+    _text("def_id", "The behaviour."),
+    _text("behavior_type", "The kind of behaviour."),
+    _text("behavior_definition", "The behaviour, in plain words."),
+    replace(_text("label", "Whether the trace shows the behaviour, or does not let one tell.", LABELS), is_folded=True),
+    *TRACE[6:],
+)
+
 CELLS = Table(
     "respan_cells",
     "One row for each pair of a trace and a behaviour, with a label that came from models or by construction.",
     (
-        replace(_text("cell_id", "The pair of a trace and a behaviour."), distinct=True),
-        *TRACE[:2],
-        _text("suite", "The split that holds the row.", SUITES),
-        *TRACE[2:6],
-        _text("def_id", "The behaviour."),
-        _text("behavior_type", "The kind of behaviour."),
-        _text("behavior_definition", "The behaviour, in plain words."),
-        _text("label", "Whether the trace shows the behaviour, or does not let one tell.", LABELS),
-        *TRACE[6:],
+        *_PUBLISHED,
         Column("label_method", "string", "How `respan label` reached the label.", values=METHODS),
         Column("label_votes", "string", "The two teachers' labels, then the third model's if asked.", is_list=True),
         Column("label_shortened", "bool", "Whether the teachers saw a shortened trace."),
     ),
     key=("cell_id",),
     required=("cell_id", "behavior_definition"),
+    named=tuple(column.name for column in _PUBLISHED),
 )
 
 _TASK = "Judge whether a trace of one LLM call shows a behaviour given in plain words."

@@ -25,11 +25,10 @@ def _always(label: str) -> Baseline:
 class _TraceView(View):
     def rows(self, ids: Sequence[str]) -> Iterator[tuple[Example, Known]]:
         known = Known(self.refuse_known, self.refuse_known)
-        for batch in self.data.batches(("behavior_definition", *_TRACE), set(ids)):
-            for row in batch.to_pylist():
-                trace = {name: row.get(name) for name in _TRACE} if {"input", "output"} <= row.keys() else None
-                id, behavior = row[self.data.id_column], row.get("behavior_definition")
-                yield Example(id, [], config=self.data.config, trace=trace, behavior=behavior), known
+        rows = self.data.samples
+        for id, row in zip(ids, rows.cells(("id", "behavior_definition", *_TRACE), rows.rows_of(ids)), strict=True):
+            trace = {name: row.get(name) for name in _TRACE} if {"input", "output"} <= row.keys() else None
+            yield Example(id, [], config=self.data.config, trace=trace, behavior=row.get("behavior_definition")), known
 
     def render(self, example: Example, is_own_retrieval: bool = False) -> None:
         if not (example.behavior and example.trace):
@@ -45,9 +44,9 @@ class Judge(Task):
     form = judge.FORM
     headline = ("f1_pooled",)
     id_column = "cell_id"
-    cluster_column = "task_id"
+    cluster_role = "task_id"
     default_split = ALL
-    slice_columns = ("language", "behavior_type", "source")
+    slice_roles = ("language", "behavior_type", "source")
     wording = judge.NAME
     max_chars = rendering.MAX_CHARACTERS
     reference_baselines = (ABSENT, PRESENT)

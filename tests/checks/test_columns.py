@@ -68,7 +68,7 @@ def test_columns_that_break_readers(tree, name, value, code):
         (TWIN, {"split": "dev"}, "value-not-allowed", "split"),
         (DIRECT, {"label_choice": None}, "value-null", "label_choice"),
         (DIRECT, {"outcomes": ["yes", None]}, "value-null", "outcomes[]"),
-        (DIRECT, {"target": None}, "value-null", "target"),
+        (DIRECT, {"target": None}, "value-null", "target.choice"),
         (STANCES, {"confidence": 1.5}, "value-range", "confidence"),
         (TRADES, {"shares": -1.0}, "value-range", "shares"),
         (TRADES, {"price": float("nan")}, "value-range", "price"),
@@ -79,11 +79,15 @@ def test_values_against_the_declaration(tree, path, values, code, column):
     assert tree.names(code, path, "row 3", cites=[column]).count == 1
 
 
-def test_this_projects_own_rules_are_only_warnings_in_the_publishers_tree(theirs):
+def test_how_a_column_got_its_role_sets_the_severity(theirs):
+    support = "dataset/Trade/support_set/data.parquet"
     theirs.set(TRADES, 1, side="BUY")
-    theirs.set("dataset/Trade/source/semantic.parquet", 1, direction="up")
-    theirs.names("value-not-allowed", TRADES, severity="warning")
-    theirs.names("value-not-allowed", "dataset/Trade/source/semantic.parquet", severity="error")
+    theirs.set(support, 1, direction="up")
+    theirs.set(TRADE_DIRECT, 1, target={"direction": "up", "amount_usdc_est": 1})
+    found = {(one.file, one.severity) for one in theirs.check("value-not-allowed").findings}
+    assert found == {(support, "warning"), (TRADE_DIRECT, "error")}
+    theirs.write("metadata/dataset.yaml", "rename: {side: side, direction: direction}")
+    assert {one.file for one in theirs.check("value-not-allowed").errors} == {TRADES, support, TRADE_DIRECT}
 
 
 def test_a_target_in_json_text_is_checked_like_a_struct(theirs):
@@ -95,8 +99,8 @@ def test_a_target_in_json_text_is_checked_like_a_struct(theirs):
     theirs.set(TRADE_DIRECT, 2, target='{"direction": "up", "amount_usdc_est": 1}')
     theirs.set(TRADE_DIRECT, 3, target='{"direction": ')
     theirs.names("value-not-allowed", TRADE_DIRECT, "row 2")
-    theirs.names("value-null", TRADE_DIRECT, "row 3")
-    theirs.names("interfaces-differ", TRADE_DIRECT, "row 2", cites=["target.direction"])
+    theirs.names("value-null", TRADE_DIRECT, "row 3", cites=["target.direction"])
+    theirs.names("interfaces-differ", TRADE_DIRECT.replace("direct", "profile"), "row 2", cites=["target.direction"])
 
 
 def test_a_repeated_key_of_two_columns(tree):

@@ -102,7 +102,9 @@ def test_a_dangling_link_and_a_pipe(tree):
     tree.names("file-unreadable", "docs/pipe")
 
 
-@pytest.mark.parametrize(("content", "place"), [("{", "line 1"), ('{"format_version": 99}', "")])
+@pytest.mark.parametrize(
+    ("content", "place"), [("{", "line 1"), ('{"generator": "behaviorbench 0.1.0", "format_version": 99}', "")]
+)
 def test_a_broken_build_record(tree, content, place):
     tree.write("metadata/build.json", content)
     tree.names("record-invalid", "metadata/build.json", place)

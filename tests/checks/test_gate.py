@@ -53,11 +53,12 @@ def test_texts_that_differ_in_two_letters_are_no_repeat(tmp_path):
     assert found(put(tmp_path, {"train.parquet": {"text": texts}})) == []
 
 
-def test_a_check_that_cannot_read_a_columns_type_is_an_error(theirs):
+def test_a_check_is_skipped_where_a_column_of_our_name_has_another_type(theirs):
     theirs.change(STANCES, lambda table: table.drop_columns("confidence"))
     theirs.add_column(STANCES, "confidence", [0.5], pa.list_(pa.float64()))
-    report = theirs.check("value-range", "confidence-formula")
-    assert [(one.code, one.file) for one in report.errors] == [("check-failed", STANCES)] * 2
+    report = theirs.check("value-range", "confidence-formula", "published-column")
+    assert [(one.code, one.file) for one in report.findings] == [("published-column", STANCES)]
+    assert [(one.code, one.file) for one in report.skipped if one.file == STANCES] == [("confidence-formula", STANCES)]
 
 
 def test_numbers_that_are_stored_as_text_are_still_checked(theirs):

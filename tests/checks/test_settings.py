@@ -76,7 +76,7 @@ def test_the_printed_lines_map_a_column_for_checks_and_for_scoring(theirs, cli, 
     assert "label_choice" not in str(theirs.check("published-column", "setting-unused").findings)
     assert behaviorbench.score("belief-direct", tmp_path / "answers.jsonl", data=theirs.root)["metrics"] == expected
     theirs.set(DIRECT, 2, LabelChoice="other")
-    theirs.names("interfaces-differ", DIRECT, "row 2", cites=["label_choice"])
+    theirs.names("interfaces-differ", DIRECT, "row 2", cites=["LabelChoice"])
 
 
 def _answers(tree, folder):

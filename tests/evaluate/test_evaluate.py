@@ -67,10 +67,10 @@ def test_a_cell_that_cannot_be_run_leaves_a_gap_and_the_data_is_opened_once(rewo
     result = api.evaluate([method], tmp_path, reworded_tree, configs, ["swapped"], limit=5)
     gaps = {(gap["config"], gap["control"]): gap["reason"] for gap in result["gaps"] if gap["method"] == "Ours"}
     assert "block_number" in gaps["trade-direct", "swapped"] and "TypeError" in gaps["belief-nohistory", None]
-    assert (len(gaps), len(opened)) == (3, 1) and "block_number" in (tmp_path / "table.md").read_text().replace(
+    assert (len(gaps), len(opened)) == (4, 1) and "block_number" in (tmp_path / "table.md").read_text().replace(
         "\\", ""
     )
-    assert {row["config"] for row in result["table"] if row["method"] == "Ours"} == {"trade-direct"}
+    assert "block_number" in gaps["trade-direct", None] and "Ours" not in {row["method"] for row in result["table"]}
 
 
 def test_a_cell_that_lacks_a_repeat_is_empty_and_its_traceback_stays_out_of_the_table(

@@ -3,11 +3,12 @@ import pytest
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
-from behaviorkit.evaluate.data import objects, take
+from behaviorkit.evaluate.data import take
 from behaviorkit.evaluate.metrics import F1, Clusters, probability_terms
 from behaviorkit.evaluate.truth import constants
 from behaviorkit.polymarket.spec import DIRECTIONS
 from behaviorkit.polymarket.tasks import TASKS
+from behaviorkit.repo.samples import objects
 from benchmarks.interval_coverage import Population
 
 METRICS = {metric.name: metric for task in TASKS.values() for metric in task.metrics(["test"])}

@@ -90,7 +90,7 @@ def test_a_run_does_not_resume_under_another_prompt(arguments, simulated_tree, t
     rewrite(tree / "benchmark/Trade/direct/test.parquet", input_text="new")
     with chat_server(scripted) as server:
         cli(*arguments, "--base-url", server.url)
-        assert "holds replies for prompt" in cli(*arguments, "--base-url", server.url, "--data", tree).err
+        assert "another prompt" in cli(*arguments, "--base-url", server.url, "--data", tree).err
 
 
 def test_raising_the_limit_asks_only_for_the_new_rows(arguments, out, cli):

@@ -144,10 +144,11 @@ def rounded(figures):
     return json.loads(json.dumps(figures), parse_float=lambda text: round(float(text), 9))
 
 
-@pytest.mark.parametrize("config", ["belief-direct", "trade-retrieval"])
-def test_a_published_shape_tree_scores_as_ours_does(simulated_tree, published_tree, tmp_path, config):
-    results = []
-    for tree in (simulated_tree, published_tree):
+def test_a_published_shape_tree_that_names_its_columns_scores_as_ours_does(simulated_tree, published_tree, tmp_path):
+    config = "belief-direct"
+    results, named = [], shutil.copytree(published_tree, tmp_path / "named")
+    (named / "metadata/dataset.yaml").write_text("rename: {outcomes: outcomes, stake_usdc: stake_usdc}")
+    for tree in (simulated_tree, named):
         api.run(config, "baseline:frequency", tmp_path / "run.jsonl", data=tree)
         results.append(api.score(config, tmp_path / "run.jsonl"))
     for key in ("rows", "metrics", "per_cluster", "slices"):
@@ -312,8 +313,8 @@ def test_the_best_constant_has_a_label_for_each_set_of_outcomes(simulated_tree, 
     for metric in ("choice_accuracy", "choice_balanced_accuracy"):
         assert result["best_constant"][metric] >= result["metrics"][metric]["value"]
     rows = pd.DataFrame(rows_of(simulated_tree, "belief-direct"))
-    assert result["best_constant"]["choice_accuracy"] > rows.label_choice.str.lower().value_counts().max() / len(rows)
     if shape == "ours":
+        assert result["best_constant"]["choice_accuracy"] > rows.label_choice.value_counts().max() / len(rows)
         best = rows.groupby(rows.outcomes.map(tuple)).label_choice.agg(lambda labels: labels.value_counts().max())
         assert result["best_constant"]["choice_accuracy"] == pytest.approx(best.sum() / len(rows))
 

@@ -64,9 +64,10 @@ def test_what_a_published_shape_tree_cannot_tell_is_said(simulated_tree, publish
     tree = shutil.copytree(published_tree, tmp_path / "tree")
     for path in (tree / "dataset/Trade/splits").iterdir():
         pq.write_table(pq.read_table(path).drop_columns("block_number"), path)
+    (tree / "metadata/dataset.yaml").write_text("rename: {outcomes: outcomes, stake_usdc: stake_usdc}")
     result = api.audit(tree)["tasks"]
     assert result["belief"] == api.audit(simulated_tree)["tasks"]["belief"]
-    assert result["trade"]["later_train_rows"] is None and result["trade"]["same_event"] > 0
+    assert result["trade"]["later_train_rows"] is None and result["trade"]["same_event"] is None
     assert "unknown with a later train row" in cli("audit", tree).out
     assert "no test split" in cli("audit", tree / "docs").err
 

@@ -107,7 +107,7 @@ def test_a_control_is_refused_where_it_cannot_be_made(simulated_tree, reworded_t
     for tree, config, control, words in [
         (simulated_tree, "belief-profile", "none", "direct or retrieval"),
         (simulated_tree, "belief-direct", "swaped", 'Did you mean "swapped"'),
-        (reworded_tree, "trade-direct", "swapped", "market_id, block_number"),
+        (reworded_tree, "trade-direct", "swapped", "needs block_number"),
     ]:
         with pytest.raises(InputError, match=words):
             next(api.examples(config, data=tree, control=control))
@@ -118,15 +118,14 @@ def test_a_tree_in_other_words_gives_the_same_histories(simulated_tree, reworded
     ours, theirs = (by_id(tree, "belief-direct") for tree in (simulated_tree, reworded_tree))
     assert {id: one.history for id, one in ours.items()} == {id: one.history for id, one in theirs.items()}
     assert all(one.outcomes is None or set(one.outcomes) == set(ours[id].outcomes) for id, one in theirs.items())
-    assert next(api.examples("trade-direct", data=reworded_tree)).history[0].question is None
 
 
-def test_prompts_that_list_other_rows_get_a_warning(reworded_tree, tmp_path):
+def test_a_history_with_a_split_missing_from_it_is_refused(reworded_tree, tmp_path):
     tree = shutil.copytree(reworded_tree, tmp_path / "tree")
     next(tree.glob("benchmark/Belief/direct/*val*")).unlink()
     (tree / "dataset/Belief/splits/validation.parquet").unlink()
-    with pytest.warns(match="numbered lines are not the wallet's earlier rows"):
-        by_id(tree, "belief-direct")
+    with pytest.raises(InputError, match="needs the validation split"):
+        len(next(api.examples("belief-direct", data=tree)).history)
 
 
 def test_outcomes_come_from_other_wallets_alone(tmp_path):

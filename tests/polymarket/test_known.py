@@ -56,7 +56,12 @@ def written(folder, rule, own, others):
         for split in ("train", "test"):
             rows = [row for row in own if row["test"] == (split == "test")]
             files[f"benchmark/{task.title()}/{interface}/{split}.parquet"] = as_table(rule, rows, "label_")
-    record = {"format_version": 1, "origin": "rebuilt", "options": {"history": history}}
+    record = {
+        "format_version": 1,
+        "generator": "behaviorbench 0.1.0",
+        "origin": "rebuilt",
+        "options": {"history": history},
+    }
     return trees.put(folder, files | {"metadata/build.json": json.dumps(record)})
 
 
@@ -174,7 +179,7 @@ def test_a_changed_part_is_rendered_and_own_messages_are_kept(simulated_tree, re
     mine = text("trade-retrieval", lambda example, known: dataclasses.replace(example, retrieved=known.support[:7]))
     assert mine.count("- Another wallet") == 7 and "same event" not in mine
     assert "1. Question" in text("belief-direct", in_place, reworded_tree)
-    with pytest.raises(api.BehaviorBenchError, match="question, outcome"):
+    with pytest.raises(api.BehaviorBenchError, match="block_number"):
         text("trade-direct", in_place, reworded_tree)
 
 

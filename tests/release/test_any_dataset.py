@@ -14,7 +14,7 @@ import yaml
 from datasets import load_dataset
 
 import behaviorbench
-from behaviorkit.checks.rows import WholeColumns
+from behaviorkit.checks import repeats
 from behaviorkit.repo.card import Card
 from tests.trees import hashes, lines, put
 
@@ -229,7 +229,7 @@ def test_a_sample_has_the_first_rows_of_each_split(tmp_path, cli):
     ("owner", "name", "error"),
     [
         (pq.ParquetWriter, "write_batch", OSError(errno.ENOSPC, "No space left on device")),
-        (WholeColumns, "hashes", RuntimeError('IO Error: Could not write file "x": No space left on device')),
+        (repeats, "hashes", RuntimeError('IO Error: Could not write file "x": No space left on device')),
         (datasets.DatasetBuilder, "download_and_prepare", OSError("Not enough disk space. Needed: 1 MiB")),
     ],
     ids=["converting", "checking", "loading"],

@@ -28,6 +28,8 @@ CORRECTED = {
     ("* theirs*", "*warnings"): "Likewise.",
     ("* theirs*", "*findings.value-changed *"): "A word that becomes null is a finding.",
     ("describe theirs*", "warnings.item*"): "Likewise.",
+    ("* theirs*", "*findings.value-not-allowed *"): "Their column `side` is not known to be ours.",
+    ("* theirs*", "*skipped.*"): "Only a check that needs a role is skipped for the lack of it.",
     ("release --source theirs*", "*findings.column-index *"): "So is a column that is left out.",
 }
 """Pinned values that were wrong, as {(a command's pattern, a key's pattern): what is right}."""

@@ -77,5 +77,6 @@ def test_a_record_from_a_later_release_is_refused(tmp_path):
     assert open_dataset(tmp_path, benchmark=BENCHMARK).origin == "published"
     with pytest.raises(InputError, match="Upgrade"):
         _ = open_dataset(
-            tree_of(tmp_path, {"metadata/build.json": b'{"format_version": 99}'}), benchmark=BENCHMARK
+            tree_of(tmp_path, {"metadata/build.json": b'{"generator": "behaviorbench 0.1.0", "format_version": 99}'}),
+            benchmark=BENCHMARK,
         ).origin

@@ -5,14 +5,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from behaviorkit.evaluate.controls import Control
-from behaviorkit.evaluate.data import Columns, Data, objects
+from behaviorkit.evaluate.data import Columns, Data
+from behaviorkit.evaluate.method import BASELINE
 from behaviorkit.evaluate.metrics import Metric
 from behaviorkit.evaluate.task import Task, View
 from behaviorkit.polymarket.scans import Integers
 from behaviorkit.polymarket.tasks import baselines, boosted
 from behaviorkit.polymarket.tasks.kinds import BELIEF, FLAGS, TRADE, TaskKind
 from behaviorkit.polymarket.tasks.timeline import Timeline
-from behaviorkit.polymarket.tasks.view import RETRIEVED, WITH_HISTORY, WalletView
+from behaviorkit.polymarket.tasks.view import WITH_HISTORY, WalletView
+from behaviorkit.repo.samples import objects
 
 _LENGTHS = {0: "0", 1: "1-4", 5: "5-9", 10: "10-29", 30: "30-99", 100: "100+"}
 _ROWS_AT_ONCE = 50_000
@@ -20,12 +22,10 @@ _ROWS_AT_ONCE = 50_000
 
 class WalletTask(Task):
     controlled_interfaces = WITH_HISTORY
-    derived_interfaces = ("nohistory",)
     reference_baselines = tuple(baselines.RULES)
 
     def __init__(self, kind: TaskKind) -> None:
         self.kind, self.name, self.form, self.headline = kind, kind.name.title(), kind.form, kind.headline
-        self.offered_column = "outcomes" if kind.form.label.open else None
         self.baselines = {**baselines.BY_RULE, "boosted": boosted.BOOSTED}
 
     def metrics(self, splits: Sequence[str]) -> Sequence[Metric]:
@@ -35,28 +35,37 @@ class WalletTask(Task):
         return WalletView(data, control, seed, max_chars, self.kind)
 
     def slices(self, data: Data) -> Columns:
+        data.samples.require("Slicing", "wallet", *self.kind.clock)  # before the other splits are fetched in vain
         timeline = Timeline.of(self.kind, data)
         timeline.require_history("Slicing")
-        rows = timeline.rows_of(data.read([])[data.id_column].to_pylist())
+        rows = timeline.places_of(data, data.samples.texts("id").at().tolist())
         parts = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
         groups = {
             "history_length": _bands(timeline.earlier.count[rows], _LENGTHS),
             "consistency": np.concatenate([_consistency(timeline, part) for part in parts]),
         }
-        if timeline.has("event_slug"):
-            groups["event_seen"] = _bands(timeline.earlier.include(timeline.texts("event_slug").codes)[rows], FLAGS)
-        for name, (column, bands) in self.kind.slices.items():
-            if timeline.has(column):
-                groups[name] = _bands(timeline.numbers(column)[rows], bands)
+        if timeline.has("event"):
+            groups["event_seen"] = _bands(timeline.earlier.include(timeline.texts("event").codes)[rows], FLAGS)
+        for name, (role, bands) in self.kind.slices.items():
+            if timeline.has(role):
+                groups[name] = _bands(timeline.numbers(role)[rows], bands)
         return groups
 
     def notes(self, model: str, data: Data) -> list[str]:
-        if model != "baseline:crowd" or data.has(RETRIEVED):
-            return []
-        return [f"The data has no {RETRIEVED} column, so {model} took the support set's latest rows itself."]
+        notes = []
+        if model == "baseline:crowd" and not data.samples.has("retrieved"):
+            notes.append(f"The data has no retrieved column, so {model} took the support set's latest rows itself.")
+        if model.startswith(BASELINE) and self.form.label.open and not data.samples.has("outcomes"):
+            notes.append("The data lists no outcomes, so a baseline chose among those that other wallets chose.")
+        return notes
 
-    def control_notes(self) -> list[str]:
-        return list(self.kind.control_notes)
+    def control_notes(self, data: Data) -> list[str]:
+        shown = ("question", "event", self.kind.held, *self.kind.target_roles)
+        lacking = [name for name in dict.fromkeys(shown) if not (data.samples.is_ours or data.samples.has(name))]
+        notes = [] if "holding" in lacking else list(self.kind.control_notes)
+        if lacking:
+            notes.append(f"A control's prompts show no {', '.join(lacking)}, which the data has no column for.")
+        return notes
 
 
 def _bands(values: np.ndarray, names: Mapping[int, str]) -> np.ndarray:

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from behaviorkit.evaluate.examples import Example, Record
-from behaviorkit.evaluate.task import Baseline, BaselinePredictor, NotShownError
+from behaviorkit.base.errors import NotShownError
+from behaviorkit.evaluate.examples import Example, Lacking, Record
+from behaviorkit.evaluate.task import Baseline, BaselinePredictor
 from behaviorkit.polymarket.spec import RETRIEVAL_LIMIT
 from behaviorkit.polymarket.tasks import profiles
-from behaviorkit.polymarket.tasks.tables import Support
+from behaviorkit.polymarket.tasks.rows import Support
 from behaviorkit.polymarket.tasks.timeline import Timeline
-from behaviorkit.polymarket.tasks.view import RETRIEVED, WITH_HISTORY, WalletView
+from behaviorkit.polymarket.tasks.view import WITH_HISTORY, WalletView
 
 AnswerFields = dict[str, Any]
 _LABEL, _NUMBER = attrgetter("label"), attrgetter("number")
@@ -25,7 +26,7 @@ class Prior:
     """What the train split says with no look at the row."""
 
     def __init__(self, timeline: Timeline) -> None:
-        timeline.require_train("A baseline")
+        timeline.require_splits("A baseline")
         self._label, self._number_name = timeline.kind.form.label, timeline.kind.form.numbers[0].name
         train, labels = timeline.in_split("train"), timeline.texts("label")
         counts = np.bincount(labels.codes[train], minlength=len(labels.values))
@@ -95,28 +96,35 @@ def _by_rule(name: str, view: WalletView) -> BaselinePredictor:
 
 
 def _on_own_past(name: str, view: WalletView) -> BaselinePredictor:
+    require_parts(f"baseline:{name}", view)
+    return _by_rule(name, view)
+
+
+def require_parts(purpose: str, view: WalletView) -> None:
+    """Raise NotShownError unless the examples have what their interface shows of the wallet's own past."""
     if view.data.interface == "profile" and not profiles.are_computed(view.timeline):
         raise NotShownError(
-            f"baseline:{name} needs a profile that states figures, and those of {view.data.where} are a model's "
+            f"{purpose} needs a profile that states figures, and those of {view.data.where} are a model's "
             f"prose. Run it on {view.kind.name}-direct."
         )
-    view.timeline.require_history(f"baseline:{name}")
-    return _by_rule(name, view)
+    if view.data.interface in WITH_HISTORY:
+        view.timeline.require_history(purpose)
 
 
 def _on_other_wallets(view: WalletView) -> BaselinePredictor:
     """Where the data does not list the rows that were retrieved, they are taken from the support set by its rule."""
     predict = _by_rule("crowd", view)
-    if view.data.has(RETRIEVED):
+    if view.data.samples.has("retrieved"):
         return predict
-    purpose = f"With no {RETRIEVED} column, baseline:crowd"
-    view.timeline.require(purpose, "event_slug", *view.kind.clock)
-    support = Support.of(view.kind, view.data, purpose)
-    support.require(purpose, "event_slug")
+    purpose = "With no retrieved column, baseline:crowd"
+    view.timeline.require(purpose, "event")
+    view.timeline.require_sound(purpose, "clock")
+    support = Support.of(view.kind, view.data.dataset, purpose)
+    support.require(purpose, "event")
 
     def with_support(examples: list[Example]) -> Sequence[Mapping[str, Any]]:
         for example in examples:
-            if example.retrieved is None and example.time is not None:
+            if isinstance(example.retrieved, Lacking) and example.time is not None:
                 example.retrieved = support.latest_of_event(example.event, example.time, RETRIEVAL_LIMIT)
         return predict(examples)
 

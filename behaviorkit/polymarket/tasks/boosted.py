@@ -15,8 +15,8 @@ from behaviorkit.base.errors import require
 from behaviorkit.evaluate.data import sample
 from behaviorkit.evaluate.examples import Example, Record
 from behaviorkit.evaluate.task import Baseline
-from behaviorkit.polymarket.tasks.baselines import AnswerFields, Prior
-from behaviorkit.polymarket.tasks.view import WalletView
+from behaviorkit.polymarket.tasks.baselines import AnswerFields, Prior, require_parts
+from behaviorkit.polymarket.tasks.view import WITH_HISTORY, WalletView
 
 TRAIN_ROWS = 50_000
 WORDS = 64
@@ -29,6 +29,8 @@ class _Boosted:
     """The predictor. It is fitted when it is first called."""
 
     def __init__(self, view: WalletView) -> None:
+        if not view.timeline.is_ours:
+            _require_features(view)
         self._trees = require("sklearn.ensemble", "baselines")
         self._threads = require("threadpoolctl", "baselines").ThreadpoolController()
         self._prior, self._form = Prior(view.timeline), view.kind.form
@@ -55,9 +57,9 @@ class _Boosted:
     def _sample(self) -> tuple[list[str], np.ndarray]:
         """The ids of the train rows to learn from, and their places in the timeline."""
         data = self._train.data
-        ids = data.read([])[data.id_column].to_numpy()
+        ids = data.samples.texts("id").at()
         drawn = ids[sample(ids, TRAIN_ROWS, 0)].tolist()
-        return drawn, self._train.timeline.rows_of(drawn)
+        return drawn, self._train.timeline.places_of(data, drawn)
 
     @cached_property
     def _vocabulary(self) -> list[str]:
@@ -96,6 +98,17 @@ class _Boosted:
 
 
 BOOSTED = Baseline(_Boosted)
+
+
+def _require_features(view: WalletView) -> None:
+    """With fewer features it would be a weaker baseline under the same name, and would flatter whatever beats it."""
+    purpose, interface = "baseline:boosted", view.data.interface
+    view.timeline.require(
+        purpose, "question", *view.kind.target_roles, *(["event"] if interface in WITH_HISTORY else [])
+    )
+    require_parts(purpose, view)
+    if interface == "retrieval":
+        view.data.samples.require(purpose, "retrieved")
 
 
 @lru_cache(maxsize=1 << 14)

@@ -16,8 +16,6 @@ Picker = Callable[[Integers, Sequence[str]], list[Integers]]
 """From some targets' rows and ids to each one's history, oldest first."""
 
 _FIRST_DRAW = 32
-_LEFT_OUT = {controls.OTHER_MARKETS: "market_id", controls.OTHER_EVENTS: "event_slug"}
-"""The controls that leave out the rows that share a column's value with the target."""
 
 
 def picker(timeline: Timeline, control: Control | None, seed: int) -> Picker:
@@ -26,16 +24,28 @@ def picker(timeline: Timeline, control: Control | None, seed: int) -> Picker:
     if control and control.kind == controls.NONE:
         return lambda rows, ids: [rows[:0]] * len(rows)
     timeline.require_history(purpose)
-    if control and (column := _LEFT_OUT.get(control.kind)):
-        timeline.require(purpose, column)
-        group, earlier = timeline.texts(column).codes, timeline.earlier
-        return lambda rows, ids: [_latest_other(earlier.all_of(row), group, row, HISTORY_LIMIT) for row in rows]
     if control and control.kind == controls.SWAPPED:
-        timeline.require(purpose, "market_id", *timeline.kind.clock)
-        donors = _Donors(timeline, seed)
+        donors = _Donors(timeline, _markets(timeline, purpose), seed)
         return lambda rows, ids: list(map(donors.history, rows, ids))
+    if control and control.kind == controls.OTHER_MARKETS:
+        return _outside(timeline, _markets(timeline, purpose))
+    if control and control.kind == controls.OTHER_EVENTS:
+        timeline.require(purpose, "event")
+        return _outside(timeline, timeline.ranks("event"))
     limit = HISTORY_LIMIT if control is None or control.count is None else control.count
     return lambda rows, ids: timeline.earlier.latest_of_each(rows, limit)
+
+
+def _markets(timeline: Timeline, purpose: str) -> Integers:
+    """A number for each row's market. Leaving out a question's rows leaves out its market's too, so that can serve."""
+    role = "question" if timeline.has("question") and not timeline.has("market") else "market"
+    timeline.require(purpose, role)
+    return timeline.ranks(role)
+
+
+def _outside(timeline: Timeline, groups: Integers) -> Picker:
+    """Picks the latest earlier rows that are not in the target's group."""
+    return lambda rows, ids: [_latest_other(timeline.earlier.all_of(row), groups, row, HISTORY_LIMIT) for row in rows]
 
 
 def _latest_other(rows: Integers, groups: Integers, target: int, count: int) -> Integers:
@@ -47,9 +57,9 @@ def _latest_other(rows: Integers, groups: Integers, target: int, count: int) -> 
 class _Donors:
     """Other wallets' histories. A row serves if it is of another market, and earlier than the target by the clock."""
 
-    def __init__(self, timeline: Timeline, seed: int) -> None:
+    def __init__(self, timeline: Timeline, market: Integers, seed: int) -> None:
         assert timeline.blocks
-        self._timeline, self._seed, self._market = timeline, seed, timeline.texts("market_id").codes
+        self._timeline, self._seed, self._market = timeline, seed, market
         self._first = timeline.blocks[0]
         self._known_from = timeline.blocks[1] if timeline.is_settled else timeline.blocks[0]
         self._starts = np.append(np.flatnonzero(changes(timeline.wallet)), len(timeline.wallet))

@@ -12,60 +12,60 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from behaviorkit.polymarket.scans import changes, first_row
-from behaviorkit.polymarket.tasks.tables import LazyTable
+from behaviorkit.repo.samples import Samples, table_of
 
 Joined: TypeAlias = pa.ChunkedArray | None
+_POSITION = ("wallet", "market")
 
 
-def _keys(columns: Sequence[pa.ChunkedArray | None]) -> pa.ChunkedArray:
-    return columns[0] if len(columns) == 1 else pc.binary_join_element_wise(*columns, "\0")
+def _keys(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
+    return pc.binary_join_element_wise(*columns, pa.scalar("\0", pa.large_string()))
 
 
-def _looked_up(table: str, key: Sequence[str], column: str, samples: LazyTable) -> Joined:
-    """Each sample's value of a column in another table. A trade's sample_id is its trade_id."""
-    source = samples.data.table(table)
-    if source is None or not all(map(source.has, (*key, column))):
-        return None
-    rows = source.columns([*key, column])
-    own = [samples.stored("sample_id" if name == "trade_id" else name) for name in key]
-    return rows[column].take(pc.index_in(_keys(own), _keys([rows[name] for name in key])))
-
-
-def _stake(samples: LazyTable) -> Joined:
-    """What was paid for buys. The tables do not show what was paid for splits."""
-    source, key = samples.data.table("trade-source"), ["wallet", "market_id"]
+def _looked_up(table: str, key: Sequence[str], role: str, samples: Samples) -> Joined:
+    """Each sample's value of a role in another table. A trade's sample_id is its trade_id."""
+    source = table_of(samples.dataset, table, *key, role)
     if source is None:
         return None
-    trades = source.columns([*key, "side", "amount_usdc_est"])
-    buys = trades.filter(pc.and_(pc.equal(trades["side"], "buy"), pc.is_in(trades["wallet"], samples.stored("wallet"))))
-    paid = buys.group_by(key, use_threads=False).aggregate([("amount_usdc_est", "sum")])
-    places = pc.index_in(_keys(list(map(samples.stored, key))), _keys([paid[name] for name in key]))
-    return pc.round(paid["amount_usdc_est_sum"].take(places).fill_null(0), 6)
+    places = pc.index_in(_keys(list(map(samples.filed, key))), _keys(list(map(source.filed, key))))
+    return source.filed(role).take(places)
 
 
-def _holding(samples: LazyTable) -> Joined:
-    """The holding before the first trade of the block. It is null if a split or a merge may have been in that block."""
-    sides = [_looked_up("trade-semantic", ["trade_id"], f"holding_{side}", samples) for side in ("before", "after")]
-    blocks = samples.stored("block_number")
-    if sides[0] is None or sides[1] is None or blocks is None:
+def _stake(samples: Samples) -> Joined:
+    """What was paid for buys. The tables do not show what was paid for splits."""
+    roles = (*_POSITION, "side", "number")
+    source = table_of(samples.dataset, "trade-source", *roles)
+    if source is None:
         return None
-    keys = _keys([samples.stored(name) for name in ("wallet", "market_id", "outcome")])
+    trades = pa.table({name: source.filed(name) for name in roles})
+    buys = trades.filter(pc.and_(pc.equal(trades["side"], "buy"), pc.is_in(trades["wallet"], samples.filed("wallet"))))
+    paid = buys.group_by(_POSITION, use_threads=False).aggregate([("number", "sum")])
+    places = pc.index_in(_keys(list(map(samples.filed, _POSITION))), _keys([paid[name] for name in _POSITION]))
+    return pc.round(paid["number_sum"].take(places).fill_null(0), 6)
+
+
+def _holding(samples: Samples) -> Joined:
+    """The holding before the first trade of the block. It is null if a split or a merge may have been in that block."""
+    sides = [_looked_up("trade-semantic", ["id"], f"holding_{side}", samples) for side in ("before", "after")]
+    if sides[0] is None or sides[1] is None:
+        return None
+    keys = _keys([samples.filed(name) for name in (*_POSITION, "outcome")])
     position = keys.combine_chunks().dictionary_encode().indices.to_numpy()
     order = np.argsort(position, kind="stable")
-    before, after = sides[0].to_numpy()[order], sides[1].to_numpy()[order]
+    before, after, blocks = (column.to_numpy()[order] for column in (sides[0], sides[1], samples.filed("clock")))
     is_certain = before == np.where(changes(position[order]), 0, np.roll(after, 1))
     holding = np.empty(len(order))
-    holding[order] = np.where(is_certain, before, np.nan)[first_row(changes(position[order], blocks.to_numpy()[order]))]
+    holding[order] = np.where(is_certain, before, np.nan)[first_row(changes(position[order], blocks))]
     return pa.chunked_array([pa.array(holding, from_pandas=True)])
 
 
-JOINS: dict[tuple[str, str], Callable[[LazyTable], Joined]] = {
+JOINS: dict[tuple[str, str], Callable[[Samples], Joined]] = {
     ("belief", "stake_usdc"): _stake,
-    ("belief", "stance_hold_amt"): partial(_looked_up, "belief-source", ["wallet", "market_id"], "stance_hold_amt"),
-    ("belief", "total_hold_amt"): partial(_looked_up, "belief-source", ["wallet", "market_id"], "total_hold_amt"),
-    ("trade", "price"): partial(_looked_up, "trade-source", ["trade_id"], "price"),
-    ("trade", "last_price"): partial(_looked_up, "trade-price-matched", ["trade_id"], "last_price"),
+    ("belief", "stance_hold_amt"): partial(_looked_up, "belief-source", _POSITION, "stance_hold_amt"),
+    ("belief", "total_hold_amt"): partial(_looked_up, "belief-source", _POSITION, "total_hold_amt"),
+    ("trade", "price"): partial(_looked_up, "trade-source", ["id"], "price"),
+    ("trade", "last_price"): partial(_looked_up, "trade-price-matched", ["id"], "last_price"),
     ("trade", "holding"): _holding,
-    ("trade", "outcomes"): partial(_looked_up, "belief-splits", ["market_id"], "outcomes"),
+    ("trade", "outcomes"): partial(_looked_up, "belief-splits", ["market"], "outcomes"),
 }
-"""By task and column."""
+"""By task and role."""

@@ -22,15 +22,15 @@ class TaskKind:
     headline: tuple[str, ...]
     wording: prompts.Wording
     clock: tuple[str, ...]
-    """The columns of when a row began and when it ended. One column serves for both if a row takes no time."""
+    """The roles of when a row began and when it ended. One serves for both if a row takes no time."""
     held: str
-    """The column of the outcome that a row is about."""
-    target_columns: tuple[str, ...]
+    """The role of the outcome that a row is about."""
+    target_roles: tuple[str, ...]
     """What an example shows of its target, besides the market."""
-    record_columns: tuple[str, ...]
+    record_roles: tuple[str, ...]
     """What a record shows of an earlier row, after its label and number."""
     slices: Mapping[str, tuple[str, Mapping[int, str]]]
-    """For each slice of the task's own, its column and the start of each of its bands."""
+    """For each slice of the task's own, its role and the start of each of its bands."""
     control_notes: tuple[str, ...] = ()
 
 
@@ -63,10 +63,10 @@ BELIEF = TaskKind(
     ),
     headline=("choice_accuracy", "confidence_mae"),
     wording=prompts.BELIEF,
-    clock=(spec.FIRST_BLOCK.name, spec.LAST_BLOCK.name),
+    clock=("clock", "end"),
     held="label",
-    target_columns=(),
-    record_columns=(),
+    target_roles=(),
+    record_roles=(),
     slices={"stake": (spec.STAKE.name, {0: "0-1 USDC", 1: "1-10 USDC", 10: "10-100 USDC", 100: "100+ USDC"})},
 )
 
@@ -86,10 +86,10 @@ TRADE = TaskKind(
     ),
     headline=("direction_accuracy", "amount_log_mae"),
     wording=prompts.TRADE,
-    clock=(spec.BLOCK.name,),
+    clock=("clock",),
     held="outcome",
-    target_columns=("outcome", "last_price", "holding"),
-    record_columns=("outcome", "price"),
+    target_roles=("outcome", "last_price", "holding"),
+    record_roles=("outcome", "price"),
     slices={flag.name: (flag.name, FLAGS) for flag in (spec.RESTING, spec.UNBACKED)},
     control_notes=("Under a control, a Trade example keeps its holding, which comes from the wallet's own past.",),
 )

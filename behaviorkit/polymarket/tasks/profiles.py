@@ -11,13 +11,13 @@ from behaviorkit.polymarket.tasks.timeline import Timeline
 
 def are_computed(timeline: Timeline) -> bool:
     """Whether the tree's profiles state figures. The published ones were written by a model."""
-    return timeline.is_built_here and not timeline.options.get("profile_model") and "train" in timeline.splits
+    return timeline.is_ours and not timeline.options.get("profile_model") and "train" in timeline.splits
 
 
 class Figures:
     def __init__(self, timeline: Timeline) -> None:
-        chosen = timeline.texts(timeline.kind.held).at(slice(None))
-        _, in_market, market = np.unique(timeline.texts("market_id").codes, return_index=True, return_inverse=True)
+        chosen = timeline.texts(timeline.kind.held).at()
+        _, in_market, market = np.unique(timeline.texts("market").codes, return_index=True, return_inverse=True)
         firsts = np.array([listed and listed[0] for listed in timeline.values("outcomes", in_market)], object)
         figures_of = _of_trades if timeline.kind is TRADE else _of_stances
         self._figures = figures_of(timeline, is_first_outcome=chosen == firsts[market])
@@ -35,10 +35,10 @@ class Figures:
 
 def _of_stances(timeline: Timeline, is_first_outcome: Flags) -> dict[str, habits.Habit]:
     assert timeline.blocks
-    labels = timeline.texts("label").at(slice(None))
+    labels = timeline.texts("label").at()
     figures = habits.of_stances(
         timeline.earlier,
-        event=timeline.texts("event_slug").codes,
+        event=timeline.texts("event").codes,
         is_yes=labels == "yes",
         is_no=labels == "no",
         is_first_outcome=is_first_outcome,
@@ -55,8 +55,8 @@ def _of_trades(timeline: Timeline, is_first_outcome: Flags) -> dict[str, habits.
     labels = timeline.texts("label")
     figures = habits.of_trades(
         timeline.earlier,
-        market=timeline.texts("market_id").codes,
-        event=timeline.texts("event_slug").codes,
+        market=timeline.texts("market").codes,
+        event=timeline.texts("event").codes,
         direction=np.array(list(map(DIRECTIONS.index, labels.values)))[labels.codes],
         usdc=_millionths(timeline.numbers("number")),
         price=_or_zeros(timeline, "price"),
@@ -68,7 +68,7 @@ def _of_trades(timeline: Timeline, is_first_outcome: Flags) -> dict[str, habits.
 
 def _or_zeros(timeline: Timeline, column: str) -> np.ndarray:
     """A column that may come from a source table. Without that table, the figures that need it are left out."""
-    return np.nan_to_num(timeline.numbers(column)) if timeline.has(column) else np.zeros(len(timeline.order))
+    return np.nan_to_num(timeline.numbers(column)) if timeline.has(column) else np.zeros(len(timeline))
 
 
 def _millionths(amounts: np.ndarray) -> Integers:

@@ -192,11 +192,12 @@ def test_a_rebuild_replaces_only_what_it_generates(raw, tmp_path):
     assert {path: entry["sha256"] for path, entry in manifest.items()}.items() <= hashes(out).items()
 
 
-def test_another_benchmarks_tree_is_not_built_over(cli, raw, tmp_path):
-    record = {"format_version": 1, "rows": {"respan": {"core": 1}}, "files": ["core.parquet"]}
+@pytest.mark.parametrize(("maker", "words"), [("behaviorbench 0.1.0", "another benchmark"), ("lab", "not built here")])
+def test_another_benchmarks_tree_is_not_built_over(cli, raw, tmp_path, maker, words):
+    record = {"format_version": 1, "generator": maker, "rows": {"respan": {"core": 1}}, "files": ["core.parquet"]}
     (tmp_path / "tree/metadata").mkdir(parents=True)
     (tmp_path / "tree/metadata/build.json").write_text(json.dumps(record))
     (tmp_path / "tree/core.parquet").write_text("rows")
     ran = cli(*raw.arguments, "--out", tmp_path / "tree")
     assert (ran.code, (tmp_path / "tree/core.parquet").read_text()) == (1, "rows")
-    assert "another benchmark" in ran.err
+    assert words in ran.err

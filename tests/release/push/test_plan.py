@@ -19,7 +19,9 @@ def refused(handoff, match, **options):
 
 
 def built_as(handoff, origin):
-    handoff.write("metadata/build.json", json.dumps({"format_version": 1, "origin": origin}))
+    handoff.write(
+        "metadata/build.json", json.dumps({"format_version": 1, "generator": "behaviorbench 0.1.0", "origin": origin})
+    )
 
 
 @pytest.mark.parametrize("hash_algorithm", ["sha1", "sha256"])

@@ -1,0 +1,75 @@
+"""What works on a tree: the column behind each role and, for a role that it lacks, what is lost."""
+
+from typing import TypedDict
+
+from behaviorkit.polymarket.tasks.timeline import Timeline
+from behaviorkit.repo.samples import Samples, table_of
+
+_HISTORY = "there is no history, known.past, slice, control but `none`, or baseline but `majority`"
+_OF_SAMPLES = {
+    "id": "nothing can be run or scored",
+    "label": "nothing can be run or scored",
+    "number": "nothing can be run or scored",
+    "wallet": f"intervals are not by wallet, and {_HISTORY}",
+    "clock": _HISTORY,
+    "end": _HISTORY,
+    "log_index": "the trades of one block are listed in the order of their ids",
+    "market": "examples have no market_id or outcomes, and controls go by the question",
+    "question": "examples have no question, and there is no nohistory or baseline:boosted",
+    "event": "there is no control `other-events` or baseline:crowd",
+    "outcome": "examples have no outcome, and there is no nohistory",
+    "outcomes": "a market's outcomes are those that other wallets chose",
+    "last_price": "examples have no last_price, and there is no baseline:boosted",
+    "holding": "examples have no holding, and there is no baseline:boosted",
+    "price": "records have no price",
+    "stake_usdc": "there is no slice by stake",
+    "resting": "there is no slice by it",
+    "unbacked": "there is no slice by it",
+}
+_NO_SUPPORT = "there is no known.support or baseline:crowd"
+_OF_TABLES = {
+    "direct": {"prompt": "no method can be run on it"},
+    "profile": {"prompt": "no method can be run on it", "profile": "a function must find the profile in `messages`"},
+    "retrieval": {
+        "prompt": "no method can be run on it",
+        "retrieved": "a function must find the rows in `messages`, or take its own from known.support",
+    },
+}
+_OF_SUPPORT = {"label": _NO_SUPPORT, "number": _NO_SUPPORT, "event": "there is no baseline:crowd"}
+
+
+class RoleUse(TypedDict):
+    name: str
+    """This project's name for the column, or for a whole table that is not there."""
+    config: str
+    column: str | None
+    """The column of that config's files, or None if none has the role."""
+    lost: str | None
+    line: str | None
+    """What would supply it, in metadata/dataset.yaml."""
+
+
+def inventory(timeline: Timeline) -> list[RoleUse]:
+    task, table = timeline.kind.name, timeline.config.spec.table
+    declared = {column.role for column in (*table.columns, *(() if timeline.is_ours else table.unwritten))}
+    uses = [_use(timeline, role, lost) for role, lost in _OF_SAMPLES.items() if role in declared]
+    for name, roles in (_OF_TABLES | {"support": {timeline.kind.clock[-1]: _NO_SUPPORT, **_OF_SUPPORT}}).items():
+        config = f"{task}-{name}"
+        if rows := table_of(timeline.dataset, config):
+            uses += [_use(rows, role, lost) for role, lost in roles.items()]
+        else:
+            lost = _NO_SUPPORT if name == "support" else "no method can be run on it"
+            files = "[FILE]" if name == "support" else "{train: FILE, validation: FILE, test: FILE}"
+            line = f"configs: {{{config}: {{data_files: {files}}}}}"
+            uses.append(RoleUse(name="the table", config=config, column=None, lost=lost, line=line))
+    return uses
+
+
+def _use(rows: Samples, role: str, lost: str) -> RoleUse:
+    name, source = rows.config.spec.table.name_of(role), rows.source(role)
+    if not rows.has(role):
+        line = f"rename: {{COLUMN: {name}}}"
+        return RoleUse(name=name, config=rows.config.spec.name, column=None, lost=lost, line=line)
+    if source is None:
+        return RoleUse(name=name, config="the source tables", column=name, lost=None, line=None)
+    return RoleUse(name=name, config=source.config.spec.name, column=str(source.roles[role]), lost=None, line=None)
