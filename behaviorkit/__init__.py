@@ -1,3 +1,3 @@
 """The engine behind `behaviorbench`. docs/architecture.md has the map."""
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"

@@ -115,7 +115,7 @@ def baselines(tree, folder, boosted=()):
             api.run(config, f"baseline:{rule}", folder / "run.jsonl", data=tree)
             results[config, rule] = saved(folder / "run.jsonl")
         except NotShownError as error:
-            results[config, rule] = str(error).replace(str(tree), "")
+            results[config, rule] = str(error)
     return results
 
 
@@ -155,13 +155,13 @@ def test_the_order_of_the_rows_changes_nothing(tied, tmp_path, seed):
 
     def shown(tree, config, **options):
         try:
-            return repr(list(api.examples(config, data=tree, labels=True, **options))).replace(str(tree), "")
+            return repr(list(api.examples(config, data=tree, labels=True, **options)))
         except NotShownError as error:
-            return str(error).replace(str(tree), "")
+            return str(error)
 
     theirs, results = drawn.draw(tied, 4000 + seed), []
     for order in (0, 1):
-        tree = theirs.write(tmp_path / str(order), order)
+        tree = theirs.write(tmp_path / "tree", order)
         found = baselines(tree, tmp_path)
         for task in drawn.ANSWERS:
             found[task, "swapped"] = shown(tree, f"{task}-direct", control="swapped")

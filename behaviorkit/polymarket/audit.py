@@ -130,14 +130,16 @@ def _audit_task(task: Task, line: Timeline) -> TaskAudit:
         baselines=None,
         warnings=list(filter(None, [grading.lopsided_warning(labels["test"], f"{task.name}'s test rows")])),
     )
-    with suppress(NotShownError):
+    try:
         _add_hindsight(result, task, line, test)
+    except NotShownError as error:
+        result["warnings"].append(str(error))
     return result
 
 
 def _add_hindsight(result: TaskAudit, task: Task, line: Timeline, test: Integers) -> None:
     """The figures that need the histories."""
-    line.require_history("The audit")
+    line.require_history("A history")
     assert line.blocks
     listed, counts = line.earlier.latest(test)
     owners = np.repeat(np.arange(len(test)), counts)

@@ -53,9 +53,12 @@ def inventory(timeline: Timeline) -> list[RoleUse]:
     task, table = timeline.kind.name, timeline.config.spec.table
     declared = {column.role for column in (*table.columns, *(() if timeline.is_ours else table.unwritten))}
     uses = [_use(timeline, role, lost) for role, lost in _OF_SAMPLES.items() if role in declared]
+    splits = table_of(timeline.dataset, f"{task}-splits")
+    if splits is not None and not splits.has("id"):
+        uses.append(_use(splits, "id", "none of that table's columns is used"))
     for name, roles in (_OF_TABLES | {"support": {timeline.kind.clock[-1]: _NO_SUPPORT, **_OF_SUPPORT}}).items():
         config = f"{task}-{name}"
-        if rows := table_of(timeline.dataset, config):
+        if (rows := table_of(timeline.dataset, config)) is not None:
             uses += [_use(rows, role, lost) for role, lost in roles.items()]
         else:
             lost = _NO_SUPPORT if name == "support" else "no method can be run on it"

@@ -172,10 +172,9 @@ class Samples:
     def require(self, purpose: str, *names: str) -> None:
         """Raise NotShownError, with the line that would supply them, unless the rows have these roles."""
         if lacking := [self.config.spec.table.name_of(name) for name in names if not self.has(name)]:
-            lines = " and ".join(f"`rename: {{COLUMN: {name}}}`" for name in lacking)
             raise NotShownError(
-                f"{purpose} needs {' and '.join(lacking)}, which {self.config.spec.name} of {self.dataset.name} lacks. "
-                f"If a column holds that, add {lines} to {settings.PATH}."
+                f"{purpose} needs {', '.join(lacking)}, which {self.config.spec.name} of {self.dataset.name} lacks. "
+                f"If a column holds that, name it in {settings.PATH}, as in rename: {{COLUMN: {lacking[0]}}}."
             )
 
     def require_sound(self, purpose: str, *names: str) -> None:

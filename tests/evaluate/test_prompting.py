@@ -64,7 +64,7 @@ def test_nohistory_is_rendered_where_the_columns_allow(reworded_tree, server, ou
     api.run("belief-nohistory", "m", out, data=reworded_tree, limit=3, base_url=server.url)
     assert all(one.text.startswith(SYSTEM) and "Choice:" not in one.text for one in server.requests)
     assert any("in this project's wording" in note for note in api.score("belief-nohistory", out)["notes"])
-    with pytest.raises(InputError, match="question and outcome"):
+    with pytest.raises(InputError, match="question, outcome"):
         next(api.examples("trade-nohistory", data=reworded_tree))
 
 

@@ -20,6 +20,8 @@ RELEASES = sorted(path.stem for path in HERE.glob("*.json"))
 WITH_OUTPUTS = RELEASES[1:]
 """The first release pinned no outputs, and could not run a function."""
 CORRECTED = {
+    ("*", "version"): "The package has a new version.",
+    ("respan scan *", "generator"): "Likewise.",
     ("describe tree", "removed.eval.yaml"): "It names no evaluation_framework, so it is no longer written.",
     ("describe tree", "written.docs/schema_*"): "They credited the publishers with two columns of ours.",
     ("describe theirs*", "written.eval.yaml"): "Likewise.",
