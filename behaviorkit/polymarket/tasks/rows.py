@@ -60,7 +60,7 @@ class Support(WalletRows):
         has_gap = self.is_faulty(time_role) | np.isnan(self.numbers("number"))
         self.reorder(np.flatnonzero(~has_gap & self.texts("label").at().astype(bool)))
         self.require_sound(purpose, "label", "number")
-        ties = () if self.is_ours else ("log_index", "wallet", "market", "outcome", "label", "number", "question")
+        ties = () if self.is_ours else ("log_index", "wallet", "market", *self._of_fields)
         self.sort([time_role, *ties])
         self.times = self.numbers(time_role)
 
