@@ -11,9 +11,10 @@ import venv
 from pathlib import Path
 
 import pytest
+import typer.main
 
 import behaviorbench
-from tests.released.surface import commands
+from behaviorkit.cli.main import app
 from tests.trees import tables
 
 ROOT = Path(__file__).parent.parent
@@ -27,6 +28,11 @@ SAMPLE = (
     "metadata",
     "docs",
 )
+
+
+def commands(group=None, prefix=""):
+    for name, command in (group or typer.main.get_command(app)).commands.items():
+        yield from commands(command, f"{prefix}{name} ") if hasattr(command, "commands") else [(prefix + name, command)]
 
 
 def run(*command, **options):

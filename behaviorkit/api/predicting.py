@@ -38,7 +38,8 @@ def examples(
     `limit` and `seed` draw the sample that `run` draws. For `respan`, whose rows are all for testing, "test" is all.
     """
     split = None if split == "test" else split
-    questions = _questions(Method("", prepare=prepare), config, data, split, limit, seed, control)
+    questions = questions_for(Method("", prepare=prepare), config, data, split, limit, seed, control)
+    questions.refuse_idle_seed()
     return iter(Labelled(questions)) if labels else questions.examples()
 
 
@@ -52,7 +53,7 @@ def show(
     prepare: Prepare | None = None,
 ) -> ShowResult:
     """One row's prompt and right answer: the row with this id, or else the split's first."""
-    questions = _questions(Method("", prepare=prepare), config, data, split, None, 0, control)
+    questions = questions_for(Method("", prepare=prepare), config, data, split, None, 0, control)
     id = questions.ids[0] if id is None else id
     if id not in questions.ids:
         raise InputError(f"{questions.data.where} has no row {id}. If it is in another split, pass --split all.")
@@ -73,35 +74,30 @@ def run(
     control: str | None = None,
     repeat: int | None = None,
     fresh: bool = False,
-    template: Source | None = None,
-    system: str | None = None,
-    structured: bool = False,
-    max_chars: int | None = None,
-    encoding: str | None = None,
+    resume: bool = False,
     dry_run: bool = False,
     progress: Progress = silent,
     **settings: Any,
 ) -> RunResult:
-    """Put a split to a method, and write its answers to `out`. Call it again to resume, or with a larger `limit`.
+    """Put a split to a method, and write its answers to `out`.
 
     `model` is a `Method`, or what a `Method` takes: a function, a chat model's name or "baseline:NAME". Any of a
     `Method`'s keywords may be given here too, such as `name`, `prepare`, `fit` or `base_url`.
 
     `limit` and `seed` draw a sample of the rows. `repeat` is the seed of `fit`, of a chat request and of the control
-    `swapped`. Saved answers are reused only if they are still the method's; `fresh` starts afresh in any case.
+    `swapped`. A chat model's saved replies are reused if they are to the same requests, from the same server. A
+    function is asked afresh. `resume` reuses a function's answers too, or another server's, and `fresh` reuses none.
     """
     if out is None:
         raise InputError("A run needs `out`, the file to write its answers to.")
     if unknown := settings.keys() - (names := [field.name for field in fields(Method)]):
         raise unknown_name("setting", min(unknown), names)
-    named = {"template": template, "system": system, "max_chars": max_chars, "encoding": encoding}
-    given: dict[str, Any] = {name: value for name, value in (settings | named).items() if value is not None}
-    if structured:
-        given["structured"] = True
+    given = {name: value for name, value in settings.items() if value is not None}
     method = without_unused(replace(model, **given) if isinstance(model, Method) else Method(model, **given))
-    questions = _questions(method, config, data, split, limit, seed, control, repeat)
+    questions = questions_for(method, config, data, split, limit, seed, control, repeat)
+    questions.refuse_idle_seed()
     require_spare(out, "--out", [method.template, questions.data.dataset])
-    return Run(method, questions, Path(out), progress).go(fresh, dry_run)
+    return Run(method, questions, Path(out), progress).go(fresh, resume, dry_run)
 
 
 def export(
@@ -144,12 +140,13 @@ def export(
         temperature=temperature,
         extra_body=extra_body,
     )
-    questions = _questions(method, config, data, split, limit, seed, control)
+    questions = questions_for(method, config, data, split, limit, seed, control)
+    questions.refuse_idle_seed()
     require_spare(out, "--out", [template, questions.data.dataset])
     return exporting.export(questions, format, endpoint_of(method, seed=None), Path(out), progress)
 
 
-def _questions(
+def questions_for(
     method: Method,
     config: str,
     data: Source | Dataset | None,

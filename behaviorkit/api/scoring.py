@@ -14,13 +14,13 @@ from behaviorkit import catalog
 from behaviorkit.api.opening import open_data, task_for
 from behaviorkit.api.outputs import require_spare
 from behaviorkit.base import output
-from behaviorkit.base.errors import InputError, MissingExtraError, OutputError, unknown_name, warn
+from behaviorkit.base.errors import InputError, OutputError, unknown_name, warn
 from behaviorkit.base.work import Progress, silent
-from behaviorkit.evaluate import predictions, runfile, scoring
-from behaviorkit.evaluate.data import Data, take
-from behaviorkit.evaluate.grading import AnswerKey, Graded, Grading, grade, grade_baselines
+from behaviorkit.evaluate import comparing, predictions, runfile, scoring
+from behaviorkit.evaluate.data import Data, sample, take
+from behaviorkit.evaluate.grading import AnswerKey, Graded, Grading, about_gaps, grade, grade_baselines
 from behaviorkit.evaluate.method import BASELINE
-from behaviorkit.evaluate.results import CompareResult, Gap, ScoreResult, TableRow
+from behaviorkit.evaluate.results import CompareResult, ScoreResult
 from behaviorkit.evaluate.runfile import DataSource
 from behaviorkit.evaluate.task import Task
 from behaviorkit.files import InputFile
@@ -29,8 +29,6 @@ from behaviorkit.repo.tree import Source
 
 if TYPE_CHECKING:
     from behaviorkit.polymarket.audit import AuditResult
-
-EXPERIMENT_FILES = ("table.md", "table.tex", "table.csv", "figure.pdf", "report.html")
 
 
 def score(
@@ -58,7 +56,7 @@ def score(
     task_for(config)
     _require_suffix(rows, "--rows", scoring.ROW_SUFFIXES)
     _require_suffix(hub_result, "--hub-result", (".yaml", ".yml"))
-    grader = _Grader(data, Grading(threshold, limit, seed, answer_column))
+    grader = Grader(data, Grading(threshold, limit, seed, answer_column))
     stated = {"config": config, "split": split, "model": model, "prompt": prompt}
     stated = {key: value for key, value in stated.items() if value is not None}
     with _as_file(file, encoding) as path:
@@ -75,6 +73,8 @@ def score(
             slicing = pool.submit(scoring.slicing, task, opened)
             graded = grader.grade(path, task, opened, header or stated)
     _require_threshold_applies(threshold, [graded])
+    for note in about_gaps(graded):
+        warn(note)
     sliced = slicing.result()
     if hub_result is not None:
         output.write_text(Path(hub_result), scoring.hub_result(graded))
@@ -99,28 +99,36 @@ def compare(
     config: str | None = None,
     data: Source | None = None,
     split: str | None = None,
+    limit: int | None = None,
+    seed: int | None = None,
     threshold: float | None = None,
     answer_column: str | None = None,
     encoding: str | None = None,
     rows: Source | None = None,
 ) -> CompareResult:
-    """The paired difference, first minus second, on the rows that both cover. A side is a file or `baseline:NAME`.
+    """The paired difference, first minus second, on the same rows. A side is a file or `baseline:NAME`.
 
-    `rows` is a file to write the rows to on which the two give different labels.
+    A row that a file lacks counts as wrong, unless a run file, or `limit` and `seed`, declare a sample. `rows` is a
+    file to write the rows to on which the two give different labels.
     """
     _require_suffix(rows, "--rows", scoring.ROW_SUFFIXES)
-    grader = _Grader(data, Grading(threshold, answer_column=answer_column))
+    grader = Grader(data, Grading(threshold, limit, seed, answer_column))
     files = [side for side in (first, second) if not str(side).startswith(BASELINE)]
     runs = grader.all([InputFile(path, encoding) for path in _paths(files)], config, split)
     if not runs and config is None:
         raise InputError("Two baselines do not say which rows to compare them on. Pass --config, and --data.")
-    like = runs[0] if runs else grader.key(*grader.open(str(config), split, None))
+    like: Graded | AnswerKey
+    if runs:
+        like = runs[0]
+    else:
+        key = grader.key(*grader.open(str(config), split, None))
+        like = key._replace(truth=take(key.truth, sample(key.truth["id"], limit, seed or 0)))
     require_spare(rows, "--rows", [*files, like.data.dataset, *(run.data.dataset for run in runs)])
     sides = [runs[files.index(side)] if side in files else grader.baseline(str(side), like) for side in (first, second)]
-    ours, theirs, notes = scoring.pair(*sides)
+    ours, theirs, notes = comparing.pair(*sides)
     if rows is not None:
         scoring.write_rows(scoring.differing_rows(ours, theirs), Path(rows))
-    return scoring.compare(ours, theirs, notes)
+    return comparing.compare(ours, theirs, notes)
 
 
 def report(
@@ -154,31 +162,11 @@ def report(
     if isinstance(files, str | Path) or not files:
         raise InputError("A report needs a list of one or more files.")
     paths, out = list(dict.fromkeys(_paths(files))), Path(out)
-    grader = _Grader(data, Grading(threshold, limit, seed, answer_column))
+    grader = Grader(data, Grading(threshold, limit, seed, answer_column))
     runs = grader.all([InputFile(path, encoding) for path in paths], config, split, progress)
     require_spare(out, "--out", [*paths, *{run.data.dataset for run in runs}])
     reporting.Report(runs, progress, layout, against).write(out)
     return out
-
-
-def write_experiment(
-    files: Sequence[Path], folder: Path, *, data: Dataset, against: str | None, gaps: Sequence[Gap], progress: Progress
-) -> list[TableRow]:
-    """Write all of an experiment's reports into its folder, and return the main table."""
-    from behaviorkit.evaluate import reporting
-
-    if not files:
-        raise InputError(" ".join(["Nothing could be run.", *dict.fromkeys(gap["reason"] for gap in gaps[:3])]))
-    runs = _Grader(data, Grading()).all([InputFile(path) for path in files], None, None, progress)
-    made = reporting.Report(runs, progress, "paper", against, gaps)
-    for done, name in enumerate(EXPERIMENT_FILES):
-        progress("writing reports", done, len(EXPERIMENT_FILES))
-        try:
-            made.write(folder / name)
-        except MissingExtraError as error:
-            (folder / name).unlink(missing_ok=True)  # an earlier one would show other figures than the tables
-            warn(f"{folder / name} was not written. {error}")
-    return made.records()
 
 
 def audit(data: Source, *, progress: Progress = silent) -> "AuditResult":
@@ -205,7 +193,7 @@ def _require_threshold_applies(threshold: float | None, runs: Sequence[Graded]) 
         raise InputError(f"{runs[0].data.config} has no probability to put a threshold on. Leave --threshold out.")
 
 
-class _Grader:
+class Grader:
     """Grades files against the data that the user gave, or else against the data that run files name."""
 
     def __init__(self, data: Source | Dataset | None, grading: Grading) -> None:

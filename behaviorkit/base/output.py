@@ -110,15 +110,17 @@ class Replacement:
 
 
 @contextmanager
-def replacing(out: Path, record: str, resumable: bool = False) -> Iterator[Replacement]:
+def replacing(out: Path, record: str | None, resumable: bool = False) -> Iterator[Replacement]:
     """Prepare to write the folder `out`, which must be new, empty, or carry `record` from an earlier run.
 
-    A `resumable` command finds what it left in `work` when it is run again after a failure or a kill.
+    With no `record`, it may hold anything. A `resumable` command finds what it left in `work` when it is run
+    again after a failure or a kill.
     """
     with writing(out):
         if out.exists():
             settle(out)
-            if not (out / record).is_file() and any(not entry.name.startswith(_WORK) for entry in out.iterdir()):
+            has_files = any(not entry.name.startswith(_WORK) for entry in out.iterdir())
+            if record and has_files and not (out / record).is_file():
                 raise OutputError(
                     f"{out} is not empty, and has no {record} to show that this command made it. "
                     "Choose another --out, or empty the folder."

@@ -107,7 +107,7 @@ class _Flight:
             if isinstance(attempt, Exception):
                 raise attempt
             if self._is_denied(attempt) and self._client:
-                raise self._client.denied(403)
+                raise self._client.denied(attempt.reply)
             failed_before = prompt.id in self._replies
             self._save(prompt, attempt.reply)
             self._stop_if_hopeless(attempt, failed_before)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import threading
 from concurrent.futures import Future
@@ -13,7 +14,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 from behaviorkit.base.errors import BehaviorBenchError, InputError, require, warn
 from behaviorkit.base.secrets import credentials_in
-from behaviorkit.chat.endpoint import DEFAULT_KEY_VARIABLE, NEWER_LIMIT_KEY, Endpoint
+from behaviorkit.chat.endpoint import CONCESSIONS, DEFAULT_KEY_VARIABLE, NO_SEED, OPENAI_URL, Endpoint
 from behaviorkit.chat.messages import Prompt, ProviderError, Reply
 from behaviorkit.chat.shapes import read_completion
 
@@ -27,14 +28,15 @@ class EndpointError(BehaviorBenchError):
 class Attempt(NamedTuple):
     reply: Reply
     status_code: int | None = None
+    is_out_of_credit: bool = False
 
 
 class Client:
     def __init__(self, endpoint: Endpoint) -> None:
         self._openai = require("openai", "run")
         self._endpoint = endpoint
-        self._limit_key = "max_tokens"
-        url = endpoint.base_url or os.environ.get("OPENAI_BASE_URL") or None
+        self._concessions: frozenset[str] = frozenset()
+        url = endpoint.url
         key = os.environ.get(endpoint.api_key_env, "").strip()
         # The name of a variable that is not set may be a key that was passed by mistake, so it is never shown.
         is_variable = endpoint.api_key_env in (DEFAULT_KEY_VARIABLE, *os.environ)
@@ -47,10 +49,16 @@ class Client:
             )
         if not (key.isascii() and key.isprintable()):
             raise EndpointError(f"{self._key_name} holds characters that no key has. Set it again.")
-        base, query, self.address = _split_url(url or "https://api.openai.com/v1")
+        base, query, self.address = _split_url(url or OPENAI_URL)
         in_headers = [word for value in (endpoint.headers or {}).values() for word in (value, *value.split())]
         in_query = [value for name, value in query.items() if name != "api-version"]
-        given = (key, *in_headers, *in_query, *credentials_in(endpoint.extra_body))
+        given = (
+            key,
+            "" if is_variable else endpoint.api_key_env,
+            *in_headers,
+            *in_query,
+            *credentials_in(endpoint.extra_body),
+        )
         self._secrets = [secret for secret in given if len(secret) > 6 or secret == key != ""]
         self._client = self._openai.OpenAI(
             base_url=base,
@@ -65,56 +73,71 @@ class Client:
     def close(self) -> None:
         self._client.close()
 
-    def denied(self, status_code: int) -> EndpointError:
-        """The error for a refused key. The server's words are left out, since they often quote a part of the key."""
-        return EndpointError(f"{self.address} refused access (HTTP {status_code}). Check {self._key_name}.")
+    def denied(self, reply: Reply) -> EndpointError:
+        return EndpointError(f"{self.address} refused access ({reply.detail}). Check {self._key_name}.")
 
     def send(self, prompt: Prompt) -> Attempt:
         """Ask for one reply. Raises EndpointError only for what no other prompt could get past."""
-        reply, status_code = self._request(prompt)
+        reply, status_code, is_out_of_credit = self._request(prompt)
+        notes = [prompt.note, "the server takes no seed" if NO_SEED in self._concessions else None]
         detail = reply.detail and self._without_secrets(reply.detail)
-        return Attempt(replace(reply, detail=detail, prompt=prompt.digest, note=prompt.note), status_code)
-
-    def _request(self, prompt: Prompt) -> Attempt:
-        limit_key = self._limit_key
-        try:
-            raw = self._client.chat.completions.with_raw_response.create(
-                model=self._endpoint.model, messages=prompt.messages, extra_body=self._endpoint.body(prompt, limit_key)
-            )
-            status_code, body = 200, _json_or_text(raw.content)
-        except self._openai.APIStatusError as refusal:
-            status_code, body = refusal.status_code, _json_or_text(refusal.response.content)
-        except self._openai.APIConnectionError as failure:
-            reason = "timed out" if isinstance(failure, self._openai.APITimeoutError) else "no connection"
-            return Attempt(Reply(None, "failed", reason))
-        if status_code == 200 and not (isinstance(body, dict) and body.get("error")):
-            return Attempt(read_completion(body), status_code)
-        error = ProviderError.of(body)
-        if status_code in (400, 422) and NEWER_LIMIT_KEY in error.message and limit_key != NEWER_LIMIT_KEY:
-            self._limit_key = NEWER_LIMIT_KEY
-            return self._request(prompt)
-        self._stop_if_final(error, status_code)
-        return Attempt(error.reply(status_code), status_code)
-
-    def _stop_if_final(self, error: ProviderError, status_code: int) -> None:
-        server_message = f"HTTP {status_code}: {self._without_secrets(error.message)}"
-        if error.is_quota or status_code == 402:
+        reply = replace(reply, detail=detail, prompt=prompt.digest, note="; ".join(filter(None, notes)) or None)
+        if is_out_of_credit:
             raise EndpointError(
-                f"{self.address}: the quota or the credit is used up ({server_message}). "
+                f"{self.address}: the quota or the credit is used up ({detail}). "
                 "The replies so far are saved. Add credit, then run the same command again."
             )
         if status_code == 401:
-            raise self.denied(status_code)
+            raise self.denied(reply)
         if status_code in (404, 405):
             raise EndpointError(
-                f"{self.address}, model {self._endpoint.model}: {server_message}. "
+                f"{self.address}, model {self._endpoint.model}: {detail}. "
                 "Check the model's name, and --base-url, which usually ends in /v1."
             )
+        return Attempt(reply, status_code)
+
+    def _request(self, prompt: Prompt) -> Attempt:
+        body = self._endpoint.body(prompt, self._concessions)
+        try:
+            response = self._client.chat.completions.with_raw_response.create(
+                model=self._endpoint.model, messages=prompt.messages, extra_body=body
+            ).http_response
+        except self._openai.APIStatusError as refusal:
+            response = refusal.response
+        except self._openai.APIConnectionError as failure:
+            reason = "timed out" if isinstance(failure, self._openai.APITimeoutError) else "no connection"
+            return Attempt(Reply(None, "failed", reason))
+        attempt: Attempt = response.extensions["attempt"]
+        for concession, complaint in CONCESSIONS.items() if attempt.status_code in (400, 422) else ():
+            is_asked_for = re.search(complaint, str(attempt.reply.detail))
+            if is_asked_for and self._endpoint.body(prompt, {*self._concessions, concession}) != body:
+                self._concessions |= {concession}
+                return self._request(prompt)
+        return attempt
 
     def _without_secrets(self, text: str) -> str:
+        """Providers quote a key's two ends with stars between, so a word that holds either end is hidden too."""
         for secret in self._secrets:
-            text = text.replace(secret, "[hidden]")
+            ends = "|".join(map(re.escape, (secret[:8], f"*{secret[-4:]}", f".{secret[-4:]}", f"{secret[:4]}*")))
+            text = re.sub(rf"(?<!\S)\S*(?:{ends})\S*", "[hidden]", text.replace(secret, "[hidden]")[: 4 * _MAX_DETAIL])
         return text[:_MAX_DETAIL]
+
+
+def _judge(response: Any) -> None:
+    """Read a response, and tell the `openai` client whether to try again where its status alone would mislead."""
+    status_code, body = response.status_code, _json_or_text(response.content)
+    if status_code == 200 and not (isinstance(body, dict) and body.get("error")):
+        attempt = Attempt(read_completion(body), status_code)
+    else:
+        error = ProviderError.of(body)
+        passes_with_time = status_code == 402 and "retry-after" in response.headers
+        is_out_of_credit = (error.is_quota or status_code == 402) and not passes_with_time
+        attempt = Attempt(error.reply(status_code), status_code, is_out_of_credit)
+        if is_out_of_credit or passes_with_time:
+            response.headers["x-should-retry"] = "true" if passes_with_time else "false"
+    if status_code == 200 and attempt.reply.status == "failed":
+        response.status_code = 502
+    response.extensions["attempt"] = attempt
 
 
 def _json_or_text(body: bytes) -> Any:
@@ -162,8 +185,7 @@ def _bounded_client(openai: ModuleType, seconds: float) -> Any:
                 # The openai client retries only the errors of its own HTTP library, which differs between versions.
                 library = sys.modules[type(request).__module__.partition(".")[0]]
                 raise library.ReadTimeout("the reply took too long", request=request) from None
-            if response.status_code == 429 and ProviderError.of(_json_or_text(response.content)).is_quota:
-                response.headers["x-should-retry"] = "false"
+            _judge(response)
             return response
 
     return BoundedClient()

@@ -1,8 +1,10 @@
 """A model, where it is served, and the settings of each request."""
 
+import hashlib
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,9 +13,13 @@ from behaviorkit.base.secrets import without_credentials
 from behaviorkit.chat.messages import Prompt
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
+OPENAI_URL = "https://api.openai.com/v1"
 _OWN_KEYS = ("model", "messages", "stream")
 NEWER_LIMIT_KEY = "max_completion_tokens"
 """OpenAI's reasoning models refuse `max_tokens` and ask for this name, which many other servers would ignore."""
+NO_SEED, NO_BOUNDS = "no seed", "no bounds"
+CONCESSIONS = {NEWER_LIMIT_KEY: NEWER_LIMIT_KEY, NO_SEED: r"\bseed\b", NO_BOUNDS: r"\bminimum\b|schema.*\bmaximum\b"}
+"""The changes to a request that some servers need, each with a pattern for the error that asks for it."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +65,40 @@ class Endpoint:
                 raise InputError(f'Header {number} cannot be sent. Write it as "Name: value", in ASCII on one line.')
 
     @property
+    def url(self) -> str | None:
+        return self.base_url or os.environ.get("OPENAI_BASE_URL") or None
+
+    @property
+    def address_hash(self) -> str:
+        """What a run file records of the server. The address itself may hold a key. A password is no part of it."""
+        address = re.sub(r"(?<=//)[^/]*@|/+(?=\?|$)", "", self.url or OPENAI_URL)
+        return hashlib.sha256(address.encode(errors="replace")).hexdigest()[:16]
+
+    @property
     def identity(self) -> dict[str, Any]:
-        """The settings that change replies. The address is not one: a local server may come back on another port."""
+        """The settings of a request that change its reply."""
         return (
             {"model": self.model, "max_tokens": self.max_tokens, "temperature": self.temperature}
             | ({"extra_body": without_credentials(self.extra_body)} if self.extra_body else {})
             | ({"headers": sorted(name.lower() for name in self.headers)} if self.headers else {})
         )
 
-    def body(self, prompt: Prompt, limit_key: str = "max_tokens") -> dict[str, Any]:
-        """The body of the request for one prompt. `limit_key` is the server's name for the token limit."""
-        schema = {"name": "answer", "schema": prompt.schema, "strict": True}
+    def body(self, prompt: Prompt, concessions: Collection[str] = ()) -> dict[str, Any]:
+        """The body of the request for one prompt."""
+        schema = _without_bounds(prompt.schema) if NO_BOUNDS in concessions else prompt.schema
+        answer = {"name": "answer", "schema": schema, "strict": True}
         body = {
             "model": self.model or None,
             "messages": prompt.messages,
-            limit_key: self.max_tokens,
+            NEWER_LIMIT_KEY if NEWER_LIMIT_KEY in concessions else "max_tokens": self.max_tokens,
             "temperature": self.temperature,
-            "seed": self.seed,
-            "response_format": prompt.schema and {"type": "json_schema", "json_schema": schema},
+            "seed": None if NO_SEED in concessions else self.seed,
+            "response_format": schema and {"type": "json_schema", "json_schema": answer},
         }
         return {key: value for key, value in body.items() if value is not None} | dict(self.extra_body or {})
+
+
+def _without_bounds(schema: Any) -> Any:
+    if not isinstance(schema, Mapping):
+        return schema
+    return {key: _without_bounds(value) for key, value in schema.items() if key not in ("minimum", "maximum")}

@@ -83,7 +83,11 @@ def has_replies(path: Path) -> bool:
 
 
 def read(
-    path: Path, settings: Mapping[str, Any], id_field: str, may_change: Collection[str] = ()
+    path: Path,
+    settings: Mapping[str, Any],
+    id_field: str,
+    may_change: Collection[str] = (),
+    mend: str = "write to another file",
 ) -> tuple[dict[str, Reply], int]:
     """The replies to resume from, and the number of bytes that hold them.
 
@@ -98,9 +102,7 @@ def read(
     for key in sorted(changes, key=lambda key: (key in ("data", "prompt"), key)):  # a hash says least of the cause
         was, now = (json.dumps(side.get(key)) for side in (header, settings))
         change = f"{key} {was}, and this run has {now}" if len(was + now) < 200 else f"another {key}"
-        raise OutputError(
-            f"{path} holds replies for {change}. Resume with the same settings, or write to another file."
-        )
+        raise OutputError(f"{path} holds replies for {change}. Resume with the same settings, or {mend}.")
     replies: dict[str, Reply] = {}
     end = 0
     for _, row, offset in lines(path):

@@ -14,7 +14,9 @@ _ENDINGS: dict[str, Status] = {
     **dict.fromkeys(("model_context_window_exceeded", "reasoning_deadline_exceeded", "max_messages"), "cut_off"),
     **dict.fromkeys(("content_filter", "content-filter", "refusal"), "refused"),
     **dict.fromkeys(("safety", "recitation", "blocklist", "prohibited_content", "spii"), "refused"),  # Gemini
-    **dict.fromkeys(("error", "abort"), "failed"),
+    **dict.fromkeys(("error", "abort", "aborted", "insufficient_system_resource"), "failed"),
+    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token", "completed"), "ok"),
+    **dict.fromkeys(("tool_calls", "tool-calls", "tool_use", "function_call"), "ok"),
 }
 _FILTER_CODES = ("content_filter", "content_policy_violation", "invalid_prompt", "moderation_blocked")
 _FILTER_WORDS = ("moderation", "flagged", "content filter", "content policy", "content management policy")
@@ -70,13 +72,17 @@ class ProviderError:
         error = body.get("error") or body if isinstance(body, dict) else body
         fields = error if isinstance(error, dict) else {}
         message, codes = str(fields.get("message", error)), (fields.get("code"), fields.get("type"))
-        metadata = fields.get("metadata")
-        is_filter = (
+        metadata = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
+        if metadata.get("raw"):  # OpenRouter keeps the cause there
+            message += f": {metadata['raw']}"
+        is_outage = any(isinstance(code, int) and (code == 429 or code >= 500) for code in codes)
+        is_filter = not is_outage and (
             any(code in _FILTER_CODES for code in codes)
-            or (isinstance(metadata, dict) and "reasons" in metadata)
+            or "reasons" in metadata
             or any(words in message.lower() for words in _FILTER_WORDS)
         )
-        return cls(message, is_filter, "insufficient_quota" in codes or 402 in codes)
+        is_quota = "insufficient_quota" in codes or 402 in codes or "credit balance is too low" in message
+        return cls(message, is_filter, is_quota)
 
     def reply(self, status_code: int | None = None) -> Reply:
         is_refusal = self.is_filter and (status_code or 200) in (200, 400, 403, 422, 451)
@@ -84,5 +90,7 @@ class ProviderError:
         return Reply(None, "refused" if is_refusal else "failed", prefix + self.message)
 
 
-def status_of(finish_reason: Any) -> Status:
-    return _ENDINGS.get(str(finish_reason).lower(), "ok")
+def status_of(finish_reason: Any, is_empty: bool = False) -> Status:
+    """An empty reply that ended for no known reason is an outage. Gemini adds a detail after a colon."""
+    status = _ENDINGS.get(str(finish_reason).lower().partition(":")[0], "failed" if is_empty else "ok")
+    return "empty" if is_empty and status == "ok" else status

@@ -196,13 +196,11 @@ def read_reply(raw: Any, answer_keys: Collection[str] = ()) -> Reply:
 
     response = read_response(raw, Counter())
     turn, ending = response.turn, response.fact("finish_reason")
-    status = "refused" if turn.refusal else status_of(ending)
-    if status == "failed":
-        return Reply(None, "failed", f"finish_reason is {ending}")
     texts = [part.text for part in turn.parts if part.is_answer and turn.role not in _NOT_THE_MODEL]
     answer = "".join(texts) if texts else None
-    if status == "ok" and not (answer or "").strip():
-        status = "empty"
+    status = "refused" if turn.refusal else status_of(ending, is_empty=not (answer or "").strip())
+    if status == "failed":
+        return Reply(None, "failed", f"finish_reason is {ending}")
     sent, written = (response.fact(name) for name in ("prompt_tokens", "completion_tokens"))
     return Reply(
         answer,

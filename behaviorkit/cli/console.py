@@ -11,6 +11,8 @@ from typing import Any
 from behaviorkit.base.work import Progress
 
 _LINE_SECONDS = 10
+warned: set[str] = set()
+"""A command gives each warning once."""
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -24,7 +26,9 @@ def say(text: str = "") -> None:
 
 
 def warn(text: str) -> None:
-    print(f"warning: {_printable(text)}", file=sys.stderr)
+    if text not in warned:
+        print(f"warning: {_printable(text)}", file=sys.stderr)
+    warned.add(text)
 
 
 def fail(text: str) -> None:

@@ -98,6 +98,7 @@ def _warnings_as_messages() -> Iterator[None]:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Exit with 0 when done, 1 for errors found or input refused, and 2 for wrong usage."""
+    console.warned.clear()
     gc.set_threshold(1_000_000)  # the default spends seconds looking for cycles among markets and predictions
     sys.setswitchinterval(0.0002)  # a thread that calls Arrow often would wait out the default after every call
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -10,19 +10,20 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
+from behaviorkit.base.wording import first_few
 from behaviorkit.base.work import Progress
 from behaviorkit.cli import console
 from behaviorkit.cli.options import AsJson, Config, Data, Encoding, Split
 from behaviorkit.evaluate import functions, wording
 from behaviorkit.evaluate.results import EvaluateResult, RunResult
 
-T = TypeVar("T")
 _FUNCTION = "FILE.py:NAME"
+_HOW_TO_REUSE = "A function's saved answers are reused only with --resume."
 _CONTROLS = "own, none, last:K, other-markets, other-events or swapped"
 
 Format = StrEnum("Format", ["sft", "batch"])
@@ -46,18 +47,19 @@ Structured = Annotated[bool, Option("--structured", help="Send a JSON schema wit
 BaseUrl = Annotated[
     str | None, Option(metavar="URL", help="An OpenAI-compatible server. Default: OPENAI_BASE_URL, else OpenAI.")
 ]
-ApiKeyEnv = Annotated[str, Option(metavar="NAME", help="The environment variable that holds the key.")]
+ApiKeyEnv = Annotated[str | None, Option(metavar="NAME", help="The variable with the key. Default: OPENAI_API_KEY.")]
 Header = Annotated[list[str] | None, Option(metavar="'NAME: VALUE'", help="A header for each request. Repeatable.")]
 ExtraBody = Annotated[str | None, Option(metavar="JSON", help="More keys for each request's body.")]
 MaxTokens = Annotated[int | None, Option(min=1, help="The longest reply. Default: the server's.")]
 Temperature = Annotated[float | None, Option(min=0, help="Default: the server's.")]
 MaxChars = Annotated[int | None, Option(min=1, help="For respan: shorten a trace to about this size.")]
 Concurrency = Annotated[
-    int, Option(min=1, max=1000, help="Requests under way at once. If you give it, it applies to a function too.")
+    int | None, Option(min=1, max=1000, help="Requests or calls at once. Default: 8 requests, or one call.")
 ]
-Timeout = Annotated[float, Option(help="Seconds that each request may take in all.")]
-Retries = Annotated[int, Option(min=0, help="Further tries after a 429, a 5xx or a time-out.")]
+Timeout = Annotated[float | None, Option(help="Seconds that each request may take in all. Default: 300.")]
+Retries = Annotated[int | None, Option(min=0, help="Further tries after an error that may pass. Default: 5.")]
 Fresh = Annotated[bool, Option("--fresh", help="Reuse no saved answer. The old file is kept beside the new.")]
+Resume = Annotated[bool, Option("--resume", help="Reuse a function's saved answers, or those of another address.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Count the requests and their tokens. Send and write nothing.")]
 
 
@@ -78,10 +80,13 @@ def _running_users_code(as_json: bool) -> Iterator[Progress]:
         os.close(stdout)
 
 
-def _if_given(context: typer.Context, name: str, value: T) -> T | None:
-    """An option's value, or None if it was left at its default."""
-    source = context.get_parameter_source(name)
-    return None if source and source.name == "DEFAULT" else value
+@contextmanager
+def _saying_how_to_resume() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        console.fail("Stopped. The answers so far are saved. To go on, run the same command with --resume.")
+        raise typer.Exit(130) from None
 
 
 def show(
@@ -109,9 +114,8 @@ def show(
 
 
 def run(
-    context: typer.Context,
     config: Config,
-    out: Annotated[Path, Option(metavar="FILE", help="The run file (JSON Lines). An unfinished one is resumed.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The run file (JSON Lines).")],
     model: Annotated[str | None, Option(metavar="NAME", help="A chat model, or baseline:NAME.")] = None,
     predictor: Predictor = None,
     fit: Fit = None,
@@ -130,17 +134,18 @@ def run(
     system: System = None,
     structured: Structured = False,
     base_url: BaseUrl = None,
-    api_key_env: ApiKeyEnv = "OPENAI_API_KEY",
+    api_key_env: ApiKeyEnv = None,
     header: Header = None,
     extra_body: ExtraBody = None,
     max_tokens: MaxTokens = None,
     temperature: Temperature = None,
     max_chars: MaxChars = None,
-    concurrency: Concurrency = 8,
-    timeout: Timeout = 300,
-    retries: Retries = 5,
+    concurrency: Concurrency = None,
+    timeout: Timeout = None,
+    retries: Retries = None,
     encoding: Encoding = None,
     fresh: Fresh = False,
+    resume: Resume = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -152,7 +157,7 @@ def run(
     from behaviorkit.api import predicting
     from behaviorkit.evaluate.method import Method
 
-    with _running_users_code(as_json) as progress:
+    with _saying_how_to_resume(), _running_users_code(as_json) as progress:
         function, own_fit, own_prepare = functions.find({"--predictor": predictor, "--fit": fit, "--prepare": prepare})
         method = Method(
             function or model,
@@ -160,7 +165,7 @@ def run(
             prepare=own_prepare,
             fit=own_fit,
             batch_size=batch_size,
-            concurrency=_if_given(context, "concurrency", concurrency),
+            concurrency=concurrency,
             template=template,
             encoding=encoding,
             system=system,
@@ -169,9 +174,9 @@ def run(
             base_url=base_url,
             max_tokens=max_tokens,
             temperature=temperature,
-            timeout=_if_given(context, "timeout", timeout),
-            retries=_if_given(context, "retries", retries),
-            api_key_env=_if_given(context, "api_key_env", api_key_env),
+            timeout=timeout,
+            retries=retries,
+            api_key_env=api_key_env,
             extra_body=body,
             headers=headers,
         )
@@ -186,6 +191,7 @@ def run(
             control=control,
             repeat=repeat,
             fresh=fresh,
+            resume=resume,
             dry_run=dry_run,
             progress=progress,
         )
@@ -202,8 +208,7 @@ def run(
 
 
 def evaluate(
-    context: typer.Context,
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the runs and the table. Runs in it are resumed.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the runs and the table.")],
     model: Annotated[list[str] | None, Option(metavar="NAME", help="A chat model. Repeatable.")] = None,
     predictor: Predictor = None,
     fit: Fit = None,
@@ -228,15 +233,16 @@ def evaluate(
     system: System = None,
     structured: Structured = False,
     base_url: BaseUrl = None,
-    api_key_env: ApiKeyEnv = "OPENAI_API_KEY",
+    api_key_env: ApiKeyEnv = None,
     header: Header = None,
     extra_body: ExtraBody = None,
     max_tokens: MaxTokens = None,
     temperature: Temperature = None,
-    concurrency: Concurrency = 8,
-    timeout: Timeout = 300,
-    retries: Retries = 5,
+    concurrency: Concurrency = None,
+    timeout: Timeout = None,
+    retries: Retries = None,
     fresh: Fresh = False,
+    resume: Resume = False,
     dry_run: DryRun = False,
     as_json: AsJson = False,
 ) -> None:
@@ -253,22 +259,22 @@ def evaluate(
 
     if prepare and not has_function and all(one.startswith(BASELINE) for one in models):
         raise typer.BadParameter("evaluate does not apply it to baselines. Use `run` for that.", param_hint="--prepare")
-    with _running_users_code(as_json) as progress:
+    with _saying_how_to_resume(), _running_users_code(as_json) as progress:
         function, own_fit, own_prepare = functions.find({"--predictor": predictor, "--fit": fit, "--prepare": prepare})
         shared = Method(
             "",
             prepare=own_prepare,
             batch_size=batch_size,
-            concurrency=_if_given(context, "concurrency", concurrency),
+            concurrency=concurrency,
             template=template,
             system=system,
             structured=structured,
             base_url=base_url,
             max_tokens=max_tokens,
             temperature=temperature,
-            timeout=_if_given(context, "timeout", timeout),
-            retries=_if_given(context, "retries", retries),
-            api_key_env=_if_given(context, "api_key_env", api_key_env),
+            timeout=timeout,
+            retries=retries,
+            api_key_env=api_key_env,
             extra_body=body,
             headers=headers,
         )
@@ -290,6 +296,7 @@ def evaluate(
             against=against,
             split=split,
             fresh=fresh,
+            resume=resume,
             dry_run=dry_run,
             progress=progress,
         )
@@ -303,7 +310,7 @@ def evaluate(
         _print_cautions(made)
     for gap in result["gaps"]:
         where = ", ".join(filter(None, [gap["config"], gap["control"]]))
-        console.warn(f"{gap['method']} was not run on {where}. {gap['reason']}")
+        console.warn(f"{gap['method']} has no score on {where}. {gap['reason']}")
     if result["failed"]:
         raise typer.Exit(1)
 
@@ -320,11 +327,13 @@ def _print_plan(result: EvaluateResult) -> None:
 
 
 def _print_experiment(result: EvaluateResult) -> None:
-    folder, runs = Path(result["out"]), result["runs"]
-    console.say((folder / "table.md").read_text("utf-8"))
+    runs = result["runs"]
+    console.say(result["markdown"])
     reused, asked = sum(made["reused"] for made in runs), sum(made["asked"] for made in runs)
     console.say(f"{len(runs):,} runs: {reused:,} answers reused, {asked:,} asked.")
-    console.say(f"The table is in {folder} as table.md, table.tex and table.csv, with figure.pdf and report.html.")
+    if kept := [made["kept"] for made in runs if "kept" in made]:
+        console.say(f"The earlier answers are in {first_few(kept, 1)}. {_HOW_TO_REUSE}")
+    console.say(f"Wrote {', '.join(result['files'])} in {result['out']}.")
 
 
 def _json_object(text: str | None) -> dict[str, Any] | None:
@@ -358,7 +367,7 @@ def _print_run(result: RunResult) -> None:
         f"{result['reused']:,} reused, {result['asked']:,} asked."
     )
     if "kept" in result:
-        console.say(f"The earlier answers are in {result['kept']}.")
+        console.say(f"The earlier answers are in {result['kept']}. {_HOW_TO_REUSE}")
     if result["prompt_tokens"]:
         console.say(f"Tokens: {result['prompt_tokens']:,} in prompts, {result['completion_tokens']:,} in replies.")
 
@@ -372,7 +381,7 @@ def _print_cautions(result: RunResult) -> None:
     if statuses.get("failed"):
         console.fail(
             f"{result['out']}: {statuses['failed']:,} rows failed ({'; '.join(result['errors'])}). "
-            "Run the same command to try them again; until then they score as wrong."
+            "They score as wrong. To ask only for those again, run the same command, for a function with --resume."
         )
 
 

@@ -1,17 +1,16 @@
 """How each kind of method answers: a chat model, a user's function, and a baseline."""
 
 import json
-import time
 from abc import ABC, abstractmethod
-from collections import deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
-from itertools import chain, islice, repeat
+from itertools import islice, repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from behaviorkit.base.errors import InputError, NotShownError, unknown_name, warn
 from behaviorkit.base.work import Progress
@@ -24,12 +23,9 @@ from behaviorkit.evaluate.method import BASELINE, Method, endpoint_of, function_
 from behaviorkit.evaluate.questions import Labelled, Questions
 from behaviorkit.evaluate.task import Task
 
-FEW_ROWS = 10
-"""How many saved rows are tried again, at the least, before a run resumes."""
-_RECHECK_SECONDS = 3
-_SAME_NUMBER = 1e-6
 _BASELINE_BATCH = 2048
 
+T = TypeVar("T")
 Save = Callable[[str, Reply], None]
 
 
@@ -46,10 +42,6 @@ class Answerer(ABC):
     def answer(self, ids: Collection[str], saved: Mapping[str, Reply], save: Save) -> None:
         """Answer these rows, and save each reply as it comes."""
 
-    def has_changed(self, saved: Mapping[str, Reply]) -> bool:
-        """Whether the method now gives other answers than these saved ones."""
-        return False
-
 
 def answerer(method: Method, questions: Questions) -> Answerer:
     if method.kind == "function":
@@ -61,7 +53,7 @@ class ChatModel(Answerer):
     def __init__(self, method: Method, questions: Questions) -> None:
         super().__init__(method, questions)
         self._endpoint = endpoint_of(method, seed=questions.repeat)
-        self.identity = self._endpoint.identity
+        self.identity = self._endpoint.identity | {"address": self._endpoint.address_hash}
 
     def answer(self, ids: Collection[str], saved: Mapping[str, Reply], save: Save) -> None:
         asking.send_all(self._endpoint, self.questions.prompts(ids), saved, save)
@@ -93,24 +85,43 @@ class OwnFunction(Answerer):
         return Labelled(replace(self.questions, data=self.questions.data.with_split(split), limit=None))
 
     def answer(self, ids: Collection[str], saved: Mapping[str, Reply], save: Save) -> None:
-        for example, reply in self._replies(self.questions.examples(ids)):
+        for example, reply in self._replies(self._calls(ids)):
             save(example.id, reply)
 
-    def _replies(self, examples: Iterable[Example]) -> Iterator[tuple[Example, Reply]]:
+    def _calls(self, ids: Collection[str]) -> list[dict[str, str]]:
+        """The rows of each call, as a mapping from their wallets to their ids.
+
+        A wallet's later rows show the answers of its earlier ones. So a call has one row of a wallet at most: first
+        come all wallets' first rows, then their second ones, and so on.
+        """
+        questions, size = self.questions, self.method.batch_size or 1
+        wallet_of = dict(zip(questions.ids, questions.truth["cluster"], strict=True))
+        if not questions.task.shows_answers:
+            wallet_of = {id: id for id in wallet_of}
+        if size == 1 and (self.method.concurrency or 1) == 1:
+            return [{wallet_of[id]: id} for id in questions.in_order(ids)]
+        rounds: dict[int, list[str]] = defaultdict(list)
+        asked = Counter[str]()
+        for id in questions.in_order(ids):
+            rounds[asked[wallet_of[id]]].append(id)
+            asked[wallet_of[id]] += 1
+        return [{wallet_of[id]: id for id in batch} for rows in rounds.values() for batch in _in_batches(rows, size)]
+
+    def _replies(self, calls: Sequence[dict[str, str]]) -> Iterator[tuple[Example, Reply]]:
         predict, threads = self._predict, self.method.concurrency or 1
-        batches = _in_batches(examples, self.method.batch_size or 1)
+        examples = self.questions.examples_in([id for call in calls for id in call.values()])
         if threads == 1:  # in the caller's own thread, as a function may need
-            for batch in batches:
-                yield from self._ask(predict, batch)
+            for call in calls:
+                yield from self._ask(predict, list(islice(examples, len(call))))
             return
         with ThreadPoolExecutor(threads) as pool:
-            under_way: deque[Future[list[tuple[Example, Reply]]]] = deque()
-            for batch in batches:
-                under_way.append(pool.submit(self._ask, predict, batch))
-                if len(under_way) == threads:
-                    yield from under_way.popleft().result()
+            under_way: deque[tuple[dict[str, str], Future[list[tuple[Example, Reply]]]]] = deque()
+            for call in calls:
+                while len(under_way) == threads or any(call.keys() & earlier.keys() for earlier, _ in under_way):
+                    yield from under_way.popleft()[1].result()
+                under_way.append((call, pool.submit(self._ask, predict, list(islice(examples, len(call))))))
             while under_way:
-                yield from under_way.popleft().result()
+                yield from under_way.popleft()[1].result()
 
     def _ask(self, predict: Function, batch: list[Example]) -> list[tuple[Example, Reply]]:
         """The replies of one call. An exception fails its rows, and the first one's traceback is a warning."""
@@ -123,7 +134,7 @@ class OwnFunction(Answerer):
             replies = [_reply(answer, f"{name} (version {self._function.version})") for answer in answers]
         except SystemExit:
             raise InputError(
-                f"{name} called sys.exit() on row {row}. The answers so far are saved. Fix it, and run again."
+                f"{name} called sys.exit() on row {row}. Fix it. With --resume, the saved answers are reused."
             ) from None
         except Exception as error:
             self.questions.view.require_unread()
@@ -137,32 +148,6 @@ class OwnFunction(Answerer):
             (example, replace(reply, prompt=digest, note=example.note))
             for example, reply, digest in zip(batch, replies, digests, strict=True)
         ]
-
-    def has_changed(self, saved: Mapping[str, Reply]) -> bool:
-        """Ask saved rows again. If one differs, tell a changed method from one that draws at random."""
-        few = spread(self.questions.in_order(saved))
-        examples = chain(self.questions.examples(few), self.questions.examples(saved.keys() - few))
-        now: dict[str, Reply] = {}
-        differing: list[str] = []
-        for example, reply in self._replies(examples):
-            if not now:
-                deadline = time.monotonic() + _RECHECK_SECONDS
-            now[example.id] = reply
-            if not _is_same_reply(reply, saved[example.id]):
-                differing.append(example.id)
-            if len(now) >= FEW_ROWS and (differing or time.monotonic() > deadline):
-                break
-        if not differing:
-            return False
-        again = list(dict.fromkeys([*differing, *now]))[:FEW_ROWS]
-        twice = chain(self.questions.examples(again), self.questions.examples(again))
-        if all(_is_same_reply(reply, now[example.id]) for example, reply in self._replies(twice)):
-            return True
-        warn(
-            f"{self._function.name} answers the same row differently each time, so a change in it cannot be seen. "
-            "Its saved answers are reused. If it has changed, pass --fresh."
-        )
-        return False
 
 
 class FittedBaseline(Answerer):
@@ -208,13 +193,8 @@ def baseline_answers(
     return answers
 
 
-def spread(ids: Sequence[str]) -> list[str]:
-    """A few of these ids, from all along them."""
-    return list(ids[:: max(len(ids) // FEW_ROWS, 1)][:FEW_ROWS])
-
-
-def _in_batches(examples: Iterable[Example], size: int) -> Iterator[list[Example]]:
-    remaining = iter(examples)
+def _in_batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
 
@@ -236,22 +216,3 @@ def _as_json(value: Any) -> Any:
 
 
 _ENCODER = json.JSONEncoder(default=_as_json)
-
-
-def _is_same_reply(first: Reply, second: Reply) -> bool:
-    if first.status != second.status:
-        return False
-    if first.response == second.response:
-        return True
-    try:
-        return _is_same_value(json.loads(first.response or ""), json.loads(second.response or ""))
-    except ValueError:
-        return False
-
-
-def _is_same_value(first: Any, second: Any) -> bool:
-    if isinstance(first, dict) and isinstance(second, dict):
-        return first.keys() == second.keys() and all(_is_same_value(first[key], second[key]) for key in first)
-    if isinstance(first, int | float) and isinstance(second, int | float):
-        return abs(first - second) <= _SAME_NUMBER or repr(first) == repr(second)  # NaN is the same as itself
-    return bool(first == second)

@@ -28,6 +28,8 @@ Offered = Collection[str] | None
 Pairs = list[tuple[str, Any]]
 """The keys and values that a reply gives, in order. A key may come more than once."""
 
+_ROUNDING = 1e-6
+"""A number this far outside its range is taken as the bound."""
 _UNIT = r"(?:us\$|\$|usdc|usd|dollars)?"
 _NUMBER = re.compile(rf"[~≈]?{_UNIT}\+?([\d.,]*\d\.?(?:e[-+]?\d+)?)(%|k)?{_UNIT}", re.ASCII)
 _SPACE = re.compile(r"(?<!\d) | (?!\d)| (?=\d{3}(?!\d))")
@@ -112,7 +114,8 @@ class Number:
 
     def read(self, given: Any, point: str = ".") -> float | None:
         value = _number(given, point, may_be_percent=self.maximum == 1)
-        return float(value) if 0 <= value <= self.maximum else None
+        is_in_range = -_ROUNDING <= value <= self.maximum + _ROUNDING
+        return float(min(max(value, 0), self.maximum)) if is_in_range else None
 
 
 def _number(given: Any, point: str, may_be_percent: bool) -> float:
@@ -221,9 +224,9 @@ class Form:
             if label is not None and (allowed is not None or value not in (None, "")):
                 shares[label] = value if type(value) is float else _number(value, point, may_be_percent=True)
         # The sum is NaN if any of them is.
-        if not 0 < (total := sum(shares.values())) < 1e300 or min(shares.values()) < 0:
+        if not 0 < (total := sum(shares.values())) < 1e300 or min(shares.values()) < -_ROUNDING:
             return None if all(value is None or value == "" for value in given.values()) else {}
-        return {label: share / total for label, share in shares.items()}
+        return {label: max(share, 0) / total for label, share in shares.items()}
 
 
 def _values(given: Mapping[str, list[Any]], wanted: Label | Number, offered: Offered) -> Iterable[Any]:

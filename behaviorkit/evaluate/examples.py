@@ -151,6 +151,7 @@ class Example:
     """The right answer, in the form that a predictor returns. Only `fit` and `examples(labels=True)` get it."""
 
     wallet: str | None = None
+    """It is None in `nohistory`, and under the controls `none` and `swapped`."""
     question: str | None = None
     """The question of the target's market."""
     event: str | None = None

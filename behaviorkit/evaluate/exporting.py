@@ -68,7 +68,7 @@ def _training_row(prompt: Prompt, answer: dict[str, Any]) -> dict[str, Any]:
 
 
 def _request(endpoint: Endpoint, prompt: Prompt) -> dict[str, Any]:
-    body = endpoint.body(prompt, NEWER_LIMIT_KEY if _OPENAI_REASONING_MODEL.match(endpoint.model) else "max_tokens")
+    body = endpoint.body(prompt, [NEWER_LIMIT_KEY] if _OPENAI_REASONING_MODEL.match(endpoint.model) else [])
     return {"custom_id": prompt.id, "method": "POST", "url": "/v1/chat/completions", "body": body}
 
 

@@ -22,9 +22,7 @@ class Function:
     def __init__(self, function: Callable[..., Any], name: str | None = None) -> None:
         self._function = function
         code: Any = function
-        fixed = []
         while isinstance(code, partial):
-            fixed += [one for one in (*code.args, *code.keywords.values()) if isinstance(one, str | int | float)]
             code = code.func
         code = inspect.unwrap(code) if inspect.isroutine(code) else type(code)
         module = inspect.getmodule(code)
@@ -33,8 +31,6 @@ class Function:
         # A script or a notebook holds much besides the function, so there only the function's own source counts.
         sources = [_source(part) for part in (code, module) if part is not sys.modules.get("__main__")]
         self.version = hashlib.sha256("\0".join(sources).encode()).hexdigest()[:8]
-        self.fingerprint = hashlib.sha256(repr([self.version, *fixed]).encode()).hexdigest()[:8]
-        """Of the source, and of the numbers and texts that a partial fixes."""
 
     @classmethod
     def of(cls, given: Any, role: str) -> "Function":

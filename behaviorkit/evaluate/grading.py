@@ -19,18 +19,16 @@ from behaviorkit.evaluate.answers import FAILURES, Answer, Form
 from behaviorkit.evaluate.data import Columns, Data, sample, take
 from behaviorkit.evaluate.examples import Example
 from behaviorkit.evaluate.method import BASELINE
-from behaviorkit.evaluate.metrics import Clusters, Metric, has_probabilities, probability_terms
+from behaviorkit.evaluate.metrics import Metric, has_probabilities, probability_terms
 from behaviorkit.evaluate.predictions import Predictions, Row
-from behaviorkit.evaluate.questions import SYSTEM_COLUMN, Questions
+from behaviorkit.evaluate.questions import IDLE_SEED, SYSTEM_COLUMN, Questions
 from behaviorkit.evaluate.task import Task
 from behaviorkit.evaluate.truth import fingerprint, read_truth
 from behaviorkit.files import InputFile
 from behaviorkit.repo.samples import objects
 
-FEW_CLUSTERS = 30
 LOPSIDED = 0.9
 """From this share of one label up, a constant answer scores nearly as well as any method."""
-_SMALL_PART = 0.9
 _MISTAKES = 4
 
 
@@ -64,7 +62,6 @@ class ReplySummary:
     served_by: Sequence[str] = ()
     notes: Counter[str] = field(default_factory=Counter)
     tokens: Mapping[str, int] = field(default_factory=dict)
-    answer_column: str | None = None
     mistakes: Sequence[Mistake] = ()
 
 
@@ -106,10 +103,7 @@ class Graded:
 
     @property
     def lacks_number(self) -> np.ndarray:
-        lacks = np.zeros(self.rows, bool)
-        for number in self.task.form.numbers:
-            lacks |= np.isnan(self.answers[number.name])
-        return lacks
+        return self.answers["lacks_number"]
 
     @property
     def threshold(self) -> float | None:
@@ -154,6 +148,8 @@ class Grading:
             raise InputError(f"The threshold is {self.threshold}. Give one from 0 to 1.")
         if self.limit is not None and self.limit < 1:
             raise InputError(f"The limit is {self.limit}. Give 1 or more, or leave it out.")
+        if self.seed and self.limit is None:
+            raise InputError(IDLE_SEED)
 
 
 def grade(key: AnswerKey, file: InputFile, run_info: Mapping[str, Any], grading: Grading) -> Graded:
@@ -165,7 +161,7 @@ def grade(key: AnswerKey, file: InputFile, run_info: Mapping[str, Any], grading:
             f"other rows or labels ({found}). To score the run where it was made, {way}."
         )
     covered = sample(truth["id"], run_info.get("limit"), run_info.get("seed", 0))
-    given = predictions.read(file, task, None if "source" in run_info else grading.answer_column)
+    given = predictions.read(file, task, truth, None if "source" in run_info else grading.answer_column)
     _refuse_foreign(file, given, set(truth["id"][covered]), task, data)
     if grading.limit is not None and grading.limit < len(truth["id"]):
         seed = run_info.get("seed", 0) if grading.seed is None else grading.seed
@@ -179,6 +175,8 @@ def grade(key: AnswerKey, file: InputFile, run_info: Mapping[str, Any], grading:
     if len(covered) < len(truth["id"]):
         truth = take(truth, covered)
     answers = tabulate(task.form, truth, given.answers(task.form, truth), grading.threshold)
+    _require_an_answer(file, task, answers)
+    given.refuse_right_answers(file, task.form, truth)
     replies = list(map(given.rows.get, truth["id"], repeat({})))
     answers["is_listed"] = np.fromiter(map(bool, replies), bool)
     summary = ReplySummary(
@@ -188,10 +186,18 @@ def grade(key: AnswerKey, file: InputFile, run_info: Mapping[str, Any], grading:
             kind: sum(reply[name] for reply in replies if name in reply and type(reply[name]) is int)
             for kind, name in (("prompt", "prompt_tokens"), ("completion", "completion_tokens"))
         },
-        answer_column=given.answer_column,
         mistakes=_mistakes(task.form.label.name, truth, answers, replies),
     )
     return Graded(str(file), task, data, run_info, found, truth, answers, summary)
+
+
+def _require_an_answer(file: InputFile, task: Task, answers: Columns) -> None:
+    if answers["failure"].astype(bool).all():
+        [(commonest, _)] = Counter(answers["failure"]).most_common(1)
+        raise InputError(
+            f"{file} has no score, since not one row has a usable {task.form.label.name}. In most, "
+            f"{FAILURES[commonest]}. An answer for {task.name} has {' and '.join(task.form.names)}."
+        )
 
 
 def _mistakes(label: str, truth: Columns, answers: Columns, replies: Sequence[Row]) -> list[Mistake]:
@@ -216,7 +222,7 @@ def grade_baselines(like: Graded | AnswerKey, names: Sequence[str], progress: Pr
 
 
 def tabulate(form: Form, truth: Columns, answers: Iterable[Answer], threshold: float | None = None) -> Columns:
-    """Each field, `failure`, `threshold` where one decided the label, and the terms of any probabilities.
+    """Each field, `lacks_number`, `failure`, `threshold` where one decided the label, and any probabilities' terms.
 
     `probability_count` is how many labels have a probability: 0 if they could not be used, and -1 if none was given.
     """
@@ -228,8 +234,10 @@ def tabulate(form: Form, truth: Columns, answers: Iterable[Answer], threshold: f
         "threshold": objects(used),
         "probability_count": np.array([-1 if one is None else len(one) for one in shares], np.int32),
     }
+    columns["lacks_number"] = np.zeros(len(labels), bool)
     for number in form.numbers:
         columns[number.name] = np.array([given.get(number.name, np.nan) for given in numbers])
+        columns["lacks_number"] |= np.isnan(columns[number.name])
     if any(shares):
         columns |= probability_terms(form.label, truth, objects(shares))
     return columns
@@ -272,23 +280,14 @@ def _refuse_foreign(file: InputFile, given: Predictions, ids: set[str], task: Ta
 
 def about_answers(graded: Graded) -> Iterator[str]:
     """The notes on how a file's answers were made, and on what it lacks."""
-    info, served, answers = graded.run_info, graded.replies.served_by, graded.answers
+    info, served = graded.run_info, graded.replies.served_by
     names = [*filter(None, [info.get("model")]), *served]
     yield from dict.fromkeys(note for name in names for note in graded.task.notes(name, graded.data))
-    listed = int(answers["is_listed"].sum())
-    if not listed:
-        yield f"{graded.name} has none of these rows."
     if len(served) > 1:
         yield f"These replies came under {len(served)} names: {', '.join(served[:5])}."
     for note, count in graded.replies.notes.most_common(5):
         yield f"{count:,} rows: {note}"
-    left = graded.rows - listed + answers["failure"].tolist().count("failed")
-    if graded.is_run and left:
-        yield f"The run is unfinished: {left:,} rows have no reply, and count as wrong. Run its command again."
-    if not graded.is_run and 0 < listed < _SMALL_PART * graded.rows:
-        yield _small_part(graded, listed)
-    if column := graded.replies.answer_column:
-        yield f"The answers were read from the column {column}. --answer-column names another."
+    yield from about_gaps(graded)
     if info.get("prepare"):
         yield f"Its examples were changed by the function {info['prepare']}, so they are not the benchmark's own."
     if graded.is_run and runfile.lacks_system_prompt(info) and graded.data.samples.has(SYSTEM_COLUMN):
@@ -302,12 +301,20 @@ def about_answers(graded: Graded) -> Iterator[str]:
     yield from _about_numbers(graded)
 
 
-def _small_part(graded: Graded, listed: int) -> str:
-    ids = graded.truth["id"]
-    note = f"The file covers {listed:,} of {len(ids):,} rows, and the rest count as wrong."
-    if "limit" not in graded.run_info and graded.answers["is_listed"][sample(ids, listed, 0)].all():
-        return f"{note} It holds the sample that `run --limit {listed}` draws: pass --limit {listed} to score on that."
-    return f"{note} To score it on a sample, pass the --limit and --seed that drew its rows."
+def about_gaps(graded: Graded) -> Iterator[str]:
+    """The note on rows that the file lacks, if there are any."""
+    ids, is_listed = graded.truth["id"], graded.answers["is_listed"]
+    listed = int(is_listed.sum())
+    if graded.is_run:
+        if left := graded.rows - listed + graded.answers["failure"].tolist().count("failed"):
+            how = "with --resume" if "code" in graded.run_info else "again"
+            yield f"The run is unfinished: {left:,} rows have no reply, and count as wrong. Run its command {how}."
+    elif listed < graded.rows:
+        note = f"The file covers {listed:,} of {len(ids):,} rows, and the rest count as wrong."
+        if "limit" not in graded.run_info and is_listed[sample(ids, listed, 0)].all():
+            yield f"{note} It holds the sample that `run --limit {listed}` draws: pass --limit {listed}."
+        else:
+            yield f"{note} To score it on a sample, pass the --limit and --seed that drew its rows."
 
 
 def _about_numbers(graded: Graded) -> Iterator[str]:
@@ -325,7 +332,7 @@ def _about_numbers(graded: Graded) -> Iterator[str]:
         yield f"{lone:,} rows give a probability for one label alone, which is normalised to 1. Give one for each."
 
 
-def about_data(graded: Graded, clusters: Clusters) -> Iterator[str]:
+def about_data(graded: Graded) -> Iterator[str]:
     """The notes that hold for any answers to these rows."""
     data, by = graded.data, graded.task.cluster_role
     if data.origin != "published":
@@ -333,12 +340,7 @@ def about_data(graded: Graded, clusters: Clusters) -> Iterator[str]:
     elif published_hashes(data) == "differ":
         yield "The files do not have the hashes of the published ones: this is another revision, or other data."
     if not data.samples.has(by):
-        yield f"The data has no {by} column, so rows were resampled, and the intervals are likely too narrow."
-    elif clusters.effective_count < FEW_CLUSTERS:
-        yield (
-            f"A few {by.removesuffix('_id')}s hold most of the rows, so the intervals are likely too narrow "
-            f"({clusters.count:,} in all, but an effective number of {clusters.effective_count:.0f})."
-        )
+        yield f"The data has no {by} column, so it cannot be resampled, and there are no intervals."
     if graded.run_info.get("control"):
         yield from graded.task.control_notes(data)
     if data.derived:

@@ -1,87 +1,18 @@
-"""Metrics, and their intervals from resampling whole clusters, such as wallets, whose rows are not independent.
-
-A resample is a vector of how often each cluster was drawn. A metric reduces its rows to sums for each cluster once,
-and then all resamples are one matrix product.
-"""
+"""The metrics. Each reduces its rows to sums for each cluster, from which `intervals` resamples it."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import chain, repeat
 from typing import ClassVar, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from behaviorkit.evaluate.answers import Label, Offered
 from behaviorkit.evaluate.data import Columns
-from behaviorkit.evaluate.results import CalibrationBin, Estimate
-
-RESAMPLES = 2000
-SEED = 0
-_CELLS = 1 << 18
-"""Weights drawn at a time: few enough to stay in the processor's cache."""
-
-Statistic = Callable[[np.ndarray], np.ndarray]
-"""From weights (resamples × clusters) to a value for each resample."""
-Draws = np.ndarray
-"""A statistic on the rows themselves, and then on each resample.
-
-The same clusters always give the same resamples. So the difference of two runs' draws is their paired difference, and
-the mean of several repeats' draws is the draws of their mean.
-"""
-
-
-class Clusters:
-    def __init__(self, names: np.ndarray) -> None:
-        # Numbered in sorted order, so that the order of rows does not change the draws.
-        coded = pa.array(names).dictionary_encode()
-        self.count = len(coded.dictionary)
-        self.of_row = (pc.rank(coded.dictionary).to_numpy().astype(np.intp) - 1)[coded.indices.to_numpy()]
-
-    @property
-    def effective_count(self) -> float:
-        """Kish's: far below `count` when a few clusters hold most rows."""
-        return len(self.of_row) ** 2 / float((np.bincount(self.of_row) ** 2).sum())
-
-    def sums(self, terms: Sequence[np.ndarray]) -> np.ndarray:
-        """A row for each cluster, and a column for each term."""
-        return np.stack([np.bincount(self.of_row, term, self.count) for term in terms], axis=1)
-
-    def weights(self, resamples: int, seed: int) -> Iterator[np.ndarray]:
-        random = np.random.default_rng(seed)
-        step = max(_CELLS // self.count, 1)
-        for start in range(0, resamples, step):
-            rows = min(step, resamples - start)
-            drawn = random.integers(self.count, size=(rows, self.count))
-            drawn += np.arange(rows)[:, None] * self.count
-            yield np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(float)
-
-
-def resample(statistics: Sequence[Statistic], clusters: Clusters, resamples: int = RESAMPLES) -> list[Draws]:
-    """Every statistic on the same resamples. One cluster cannot be resampled, and gives only the value."""
-    batches = chain([np.ones((1, clusters.count))], clusters.weights(resamples, SEED) if clusters.count > 1 else [])
-    return list(np.hstack([[statistic(weights) for statistic in statistics] for weights in batches]))
-
-
-def estimate(draws: Draws) -> Estimate:
-    """The value with its 95% percentile interval. A resample without any of a metric's rows is left out."""
-    low, high = np.nanquantile(draws[1:], [0.025, 0.975]).tolist() if len(draws) > 1 else (None, None)
-    return Estimate(value=float(draws[0]), low=low, high=high)
-
-
-def gain(ours: Draws, theirs: Draws) -> Estimate:
-    """The paired difference. It is rounded, since a mean of equal repeats can be off in its last digit."""
-    return estimate((ours - theirs).round(10) + 0)  # adding 0 turns -0.0 into 0.0
-
-
-def sign(difference: Estimate) -> int:
-    """1 if the interval is above 0, -1 if it is below, and otherwise 0."""
-    if difference["low"] is None or difference["high"] is None:
-        return 0
-    return (difference["low"] > 0) - (difference["high"] < 0)
+from behaviorkit.evaluate.intervals import RESAMPLES, Clusters, Draws, Scale, Statistic, resample
+from behaviorkit.evaluate.results import CalibrationBin
 
 
 def ratio(totals: np.ndarray, rows: np.ndarray) -> Statistic:
@@ -96,14 +27,20 @@ PerRow = Callable[[Columns, Columns], np.ndarray]
 @dataclass(frozen=True)
 class Metric(ABC):
     name: str
+    bad_row: float = field(default=1, kw_only=True)
+    """About what one bad row adds to the metric's sum, or 0 if that has no bound."""
     needs_probabilities: ClassVar[bool] = False
 
     def applies_to(self, truth: Columns) -> bool:
         return True
 
     @property
+    def scale(self) -> Scale:
+        return Scale.SHARE
+
+    @property
     def higher_is_better(self) -> bool:
-        return True
+        return self.scale is Scale.SHARE
 
     @property
     def needs_numbers(self) -> bool:
@@ -113,20 +50,35 @@ class Metric(ABC):
     @abstractmethod
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic: ...
 
+    def gains_by_no_answer(self, truth: Columns, ours: Columns, theirs: Columns) -> np.ndarray:
+        """The rows that we did not answer, and on which their answer would have cost us more."""
+        return np.zeros(len(truth["id"]), bool)
+
     def value(self, truth: Columns, answers: Columns) -> float:
         single = Clusters(np.zeros(len(truth["id"]), np.int8))
         return float(self.statistic(truth, answers, single)(np.ones((1, 1)))[0])
 
 
 @dataclass(frozen=True)
-class Mean(Metric):
+class OfRows(Metric):
+    """A metric that sums up a figure for each row."""
+
     per_row: PerRow
     is_error: bool = True
 
     @property
-    def higher_is_better(self) -> bool:
-        return not self.is_error
+    def scale(self) -> Scale:
+        return Scale.ERROR if self.is_error else Scale.SHARE
 
+    def gains_by_no_answer(self, truth: Columns, ours: Columns, theirs: Columns) -> np.ndarray:
+        if not self.is_error:
+            return super().gains_by_no_answer(truth, ours, theirs)
+        is_unanswered = ours["probability_count"] <= 0 if self.needs_probabilities else ours["lacks_number"]
+        return is_unanswered & (self.per_row(truth, ours) < self.per_row(truth, theirs))
+
+
+@dataclass(frozen=True)
+class Mean(OfRows):
     def _sums(self, truth: Columns, answers: Columns, clusters: Clusters) -> np.ndarray:
         values = self.per_row(truth, answers)
         return clusters.sums([values, np.ones(len(values))]).T
@@ -152,6 +104,11 @@ class F1(Metric):
     field: str
     labels: tuple[str, ...]
     splits: tuple[str, ...] = ()
+
+    def gains_by_no_answer(self, truth: Columns, ours: Columns, theirs: Columns) -> np.ndarray:
+        """A wrong label is a false alarm as well as a miss, and no label is only a miss."""
+        is_wrong = theirs[self.field].astype(bool) & (theirs[self.field] != truth[self.field])
+        return is_wrong & ~ours[self.field].astype(bool)
 
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
         hits, mentions = [], []
@@ -193,13 +150,7 @@ class BalancedAccuracy(Metric):
 
 
 @dataclass(frozen=True)
-class MedianError(Metric):
-    per_row: PerRow
-
-    @property
-    def higher_is_better(self) -> bool:
-        return False
-
+class MedianError(OfRows):
     def value(self, truth: Columns, answers: Columns) -> float:
         return float(np.median(self.per_row(truth, answers)))
 
@@ -272,39 +223,44 @@ class ProbabilityMean(Mean):
 
 @dataclass(frozen=True)
 class CalibrationError(Metric):
-    """The gap between the likeliest label's probability and its accuracy, over bins of equal width."""
+    """The gap between the likeliest label's probability and its accuracy, over bins of equal width.
+
+    Only the rows that have probabilities count. Equal ones for the others would be perfectly calibrated.
+    """
 
     needs_probabilities = True
 
     @property
-    def higher_is_better(self) -> bool:
-        return False
+    def scale(self) -> Scale:
+        return Scale.BIASED
 
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
-        gaps, bins = answers["top_probability"] - answers["top_is_true"], _bins(answers)
-        sums = clusters.sums([gaps * (bins == number) for number in range(BINS)])
-        rows = np.bincount(clusters.of_row)
-        return lambda weights: np.abs(weights @ sums).sum(axis=1) / (weights @ rows)
+        given, bins = answers["probability_count"] > 0, _bins(answers)
+        gaps = (answers["top_probability"] - answers["top_is_true"]) * given
+        sums, rows = clusters.sums([gaps * (bins == number) for number in range(BINS)]), clusters.sums([given])[:, 0]
+        return lambda weights: np.abs(weights @ sums).sum(axis=1) / np.maximum(weights @ rows, 1)
 
 
 def probability_metrics(label: str) -> list[Metric]:
     return [
-        ProbabilityMean(f"{label}_log_loss", lambda _, given: -np.log(np.maximum(given["true_probability"], FLOOR))),
-        ProbabilityMean(f"{label}_brier", lambda _, given: given["squared_error"]),
+        ProbabilityMean(
+            f"{label}_log_loss", lambda _, given: -np.log(np.maximum(given["true_probability"], FLOOR)), bad_row=5
+        ),
+        ProbabilityMean(f"{label}_brier", lambda _, given: given["squared_error"], bad_row=2),
         CalibrationError(f"{label}_calibration_error"),
     ]
 
 
 def calibration(answers: Columns) -> list[CalibrationBin]:
     """The points of a calibration plot."""
-    bins = _bins(answers)
+    bins = np.where(answers["probability_count"] > 0, _bins(answers), -1)
     return [
         CalibrationBin(
             rows=int(inside.sum()),
             probability=float(answers["top_probability"][inside].mean()),
             accuracy=float(answers["top_is_true"][inside].mean()),
         )
-        for inside in (bins == number for number in np.unique(bins))
+        for inside in (bins == number for number in np.unique(bins[bins >= 0]))
     ]
 
 
@@ -318,5 +274,9 @@ def measure(
     """For each run's answers to these rows, the draws of each metric."""
     clusters = Clusters(truth["cluster"])
     statistics = [[metric.statistic(truth, answers, clusters) for metric in metrics] for answers in runs]
-    draws = iter(resample(list(chain(*statistics)), clusters, resamples))
-    return [{metric.name: next(draws) for metric in metrics} for _ in statistics]
+    values = iter(resample(list(chain(*statistics)), clusters, resamples))
+    rows, effective = len(clusters.of_row), clusters.effective_count
+    return [
+        {metric.name: Draws(next(values), metric.scale, rows, effective, metric.bad_row) for metric in metrics}
+        for _ in statistics
+    ]

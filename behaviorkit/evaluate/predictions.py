@@ -15,7 +15,7 @@ from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.base.records import Unreadable
 from behaviorkit.chat import log, messages, shapes
 from behaviorkit.evaluate import replies, runfile, scanning
-from behaviorkit.evaluate.answers import PROBABILITIES, Answer, Form, Offered
+from behaviorkit.evaluate.answers import PROBABILITIES, Answer, Form, Offered, fold
 from behaviorkit.evaluate.data import Columns
 from behaviorkit.evaluate.task import Task
 from behaviorkit.files.spellings import own_mark
@@ -28,11 +28,6 @@ _ABOUT_A_REPLY = ("status", "note", "served_by", "prompt_tokens", "completion_to
 _OF_A_RUN = frozenset((*_ABOUT_A_REPLY, "response", "prompt", "detail"))
 _PROBABILITY = re.compile(r"p[ _.:-]+(.+)|p ?\((.+)\)", re.IGNORECASE)
 """The name of a column of one label's probability: `p_yes`, `P Yes` or `P(yes)`."""
-_LIKELY_COLUMNS = (
-    *("prediction", "predictions", "predicted", "pred", "answer", "output", "completion", "generation"),
-    *("reply", "responses", "raw_response", "model_output", "model_response", "model_answer", "generated_text"),
-)
-"""What people call a column of answers. `predicted_` and `pred_` before the label's name count too."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +36,24 @@ class Predictions:
     """By id. Each has its `line`, and what it gives of `response`, the answer's fields and the facts of a reply."""
     point: str = "."
     """The decimal mark, for a number such as 1,200 that does not show its own."""
-    answer_column: str | None = None
-    """The column that was taken for `response`, if the user did not name it."""
 
     def answers(self, form: Form, truth: Columns) -> Iterator[Answer]:
         return map(self._answer, truth["id"], repeat(form), truth.get("offered", repeat(None)))
+
+    def refuse_right_answers(self, file: files.InputFile, form: Form, truth: Columns) -> None:
+        """Stop if the label's column is right in every row and the replies beside it are not. It is then the data's."""
+        name, has_other_reply = form.label.name, False
+        for id, true, offered in zip(truth["id"], truth[name], truth.get("offered", repeat(None)), strict=False):
+            if row := self.rows.get(id):
+                if form.settle(row.get("fields", ()), offered).label != true:
+                    return
+                if row.get("response") and replies.read(form, row["response"], offered, False).label != true:
+                    has_other_reply = True
+        if has_other_reply:
+            raise InputError(
+                f"{file}: the column {name} is right in every row and response is not, so it looks like the data's own "
+                f"labels. Say which one holds the answers: --answer-column response, or --answer-column {name}."
+            )
 
     def _answer(self, id: str, form: Form, offered: Offered) -> Answer:
         row = self.rows.get(id)
@@ -76,41 +84,63 @@ def _merged(in_columns: Answer, in_reply: Answer) -> Answer:
     return Answer(first.label, {**in_reply.numbers, **in_columns.numbers}, failure, shares)
 
 
-def read(file: files.InputFile, task: Task, answer_column: str | None = None) -> Predictions:
-    """Every row of a file. `answer_column` names the column to take in place of `response`."""
+def read(file: files.InputFile, task: Task, truth: Columns, answer_column: str | None = None) -> Predictions:
+    """Every row of a file. `answer_column` names the one column to take the label from, in place of `response`."""
     form = task.form
-    likely = (*_LIKELY_COLUMNS, f"predicted_{form.label.name}", f"pred_{form.label.name}")
-    own = {"response", form.label.name, form.threshold.name if form.threshold else PROBABILITIES}
     rows: dict[str, Row] = {}
     columns: dict[str, None] = {}
-    elsewhere: dict[str, Row] = {}
-    expected = [*own, *form.names, *(f"p_{label}" for label in form.label.values)]
-    for line, id, record in _identified(file, task, [*expected, *([answer_column] if answer_column else likely)]):
+    meaningful = [
+        answer_column or "response",
+        form.label.name,
+        form.threshold.name if form.threshold else PROBABILITIES,
+    ]
+    for line, id, record in _identified(
+        file, task, [*meaningful, *form.names, *(f"p_{one}" for one in form.label.values)]
+    ):
         if id in rows and rows[id].get("status") != "failed":
             raise InputError(
                 f"{file}, line {line}: {task.id_column} {id[:80]} is also on line {rows[id]['line']}. "
                 "Keep one answer for each row."
             )
         if not answer_column and _is_plain_reply(record):
-            record["line"], rows[id] = line, record
-            continue
-        columns |= dict.fromkeys(record)
-        rows[id] = _row(form, file, line, record, answer_column or "response")
-        if not answer_column and own.isdisjoint(record) and not _probability_columns(form, record):
-            elsewhere[id] = record
-    if rows and answer_column and answer_column not in columns:
+            record["line"], rows[id], columns["response"] = line, record, None
+        else:
+            columns |= dict.fromkeys(record)
+            rows[id] = _row(form, file, line, record, answer_column)
+    if not rows:
+        raise InputError(f"{file} has no rows, and so no score. Give a file with an answer for each row.")
+    if answer_column and answer_column not in columns:
         raise unknown_name("column", answer_column, columns, f"{file}, --answer-column")
-    named = [name for name in likely if any(record.get(name) is not None for record in elsewhere.values())]
-    if named or (rows and len(elsewhere) == len(rows)):
-        if len(named) != 1 or len(elsewhere) < len(rows):
-            others = named or [name for name in columns if name != task.id_column]
-            raise InputError(
-                f"{file}, line {rows[next(iter(elsewhere))]['line']}: no answer where one is looked for. Beside "
-                f"{task.id_column}, give response, or {' and '.join(form.names)}. If the answers are in another "
-                f"column, name it with --answer-column; the file has {', '.join(others)[:200] or 'none'}."
-            )
-        rows = {id: _row(form, file, rows[id]["line"], record, named[0]) for id, record in elsewhere.items()}
-    return Predictions(rows, _decimal_mark(form, rows), named[0] if named else None)
+    labels = _labels_with_columns(form, truth, columns)
+    if not labels and columns.keys().isdisjoint([*meaningful, "error"]):
+        raise InputError(
+            f"{file}: no column holds an answer. It has {', '.join(columns)[:300]}. Give response, or "
+            f"{' and '.join(form.names)}, or name the column of replies with --answer-column."
+        )
+    for row in rows.values() if labels else ():
+        if shares := {label: share for label, share in row.pop("shares", {}).items() if label in labels}:
+            row["fields"] = [
+                *(pair for pair in row.get("fields", ()) if pair[0] != PROBABILITIES),
+                (PROBABILITIES, shares),
+            ]
+    return Predictions(rows, _decimal_mark(form, rows))
+
+
+def _labels_with_columns(form: Form, truth: Columns, columns: Iterable[str]) -> set[str]:
+    """The labels whose probabilities have columns. A column such as `p_value` names no label."""
+    named = set() if form.threshold else set(filter(None, map(_probability_label, columns)))
+
+    def among(known: Collection[str]) -> set[str]:
+        spellings = ((label, text) for label in named for text in (fold(label), fold(label).replace("_", " ")))
+        return {label for label, text in spellings if form.label.match(text, known)}
+
+    usual = among(form.label.values)
+    if named == usual or not form.label.open:
+        return usual
+    if "offered" in truth:
+        return among({label for offered in truth["offered"] for label in offered or ()}) | usual
+    # With no outcomes listed, keeping only the labels that are somewhere true would favour the true one.
+    return named if among(set(truth[form.label.name])) - usual else usual
 
 
 def _is_plain_reply(record: Row) -> bool:
@@ -177,29 +207,24 @@ def _id_of(record: Row, id_column: str) -> str:
     return str(int(id) if isinstance(id, float) and id.is_integer() else "" if id is None else id)
 
 
-def _row(form: Form, file: files.InputFile, line: int, record: Row, response_column: str) -> Row:
+def _row(form: Form, file: files.InputFile, line: int, record: Row, answer_column: str | None) -> Row:
     row = {name: record[name] for name in _ABOUT_A_REPLY if record.get(name) is not None}
-    row["line"], row["response"] = line, record.get(response_column)
+    row["line"], row["response"] = line, record.get(answer_column or "response")
     if row["response"] is None and record.get("error"):
         row["status"] = messages.ProviderError.of(record["error"]).reply().status
     elif not isinstance(row["response"], str | None) or shapes.may_be_wrapped(row["response"] or ""):
         row |= _unwrapped(form, row["response"], f"{file}, line {line}")
     if "finish_reason" in record and (ending := messages.status_of(record["finish_reason"])) != "ok":
         row["status"] = ending
-    fields = [(name, record[name]) for name in form.names if name in record]
-    if shares := _probability_columns(form, record):
-        fields.append((PROBABILITIES, shares))
-    elif isinstance(cell := record.get(PROBABILITIES), str):
+    names = [name for name in form.names if not (answer_column and name == form.label.name)]
+    fields = [(name, record[name]) for name in names if name in record]
+    if shares := {label: value for name, value in record.items() if (label := _probability_label(name))}:
+        row["shares"] = shares
+    if isinstance(cell := record.get(PROBABILITIES), str):
         fields += scanning.objects(f"{{{PROBABILITIES}: {cell}}}").closed
     elif cell is not None:
         fields += scanning.pairs_of({PROBABILITIES: cell})
     return row | {"fields": fields} if fields else row
-
-
-def _probability_columns(form: Form, record: Row) -> Row:
-    if form.threshold:
-        return {}
-    return {label: value for name, value in record.items() if (label := _probability_label(name))}
 
 
 @lru_cache(maxsize=1 << 14)

@@ -19,6 +19,10 @@ from behaviorkit.evaluate.templating import Template
 from behaviorkit.evaluate.truth import fingerprint, read_truth
 
 SYSTEM_COLUMN = "system_prompt"
+IDLE_SEED = (
+    "--seed only chooses the rows of a sample, so here it would change nothing. "
+    "For another seed of the method, pass --repeat N (to evaluate, --repeats)."
+)
 Messages = list[dict[str, str]]
 
 _ALL_PARTS = attrgetter(*(field.name for field in fields(Example)))
@@ -95,15 +99,25 @@ class Questions:
         return self.task.wording or ("this project's wording" if self._is_rendered else "input_text")
 
     @property
+    def is_sample(self) -> bool:
+        return len(self.ids) < self.split_rows
+
+    @property
+    def uses_seed(self) -> bool:
+        return self.is_sample or (self.control is not None and self.control.kind == SWAPPED and self.repeat is None)
+
+    def refuse_idle_seed(self) -> None:
+        if self.seed and not self.uses_seed:
+            raise InputError(IDLE_SEED)
+
+    @property
     def settings(self) -> dict[str, Any]:
         """What a run file records of these questions. A choice that was not made is left out."""
-        is_sample = len(self.ids) < self.split_rows
-        is_swapped_by_seed = self.control is not None and self.control.kind == SWAPPED and self.repeat is None
         choices = {
             "control": self.control and str(self.control),
             "repeat": self.repeat,
             "prepare": self.prepare and self.prepare.name,
-            "prepare_code": self.prepare and self.prepare.fingerprint,
+            "prepare_code": self.prepare and self.prepare.version,
             "max_chars": self.view.max_chars,
             "template": self.template and self.template.text,
             "system": self.system,
@@ -113,8 +127,8 @@ class Questions:
         return {
             "config": self.data.config,
             "split": self.data.split,
-            "limit": self.limit if is_sample else None,
-            "seed": self.seed if is_sample or is_swapped_by_seed else 0,
+            "limit": self.limit if self.is_sample else None,
+            "seed": self.seed if self.uses_seed else 0,
             "data": fingerprint(self.task.form, self._whole_truth),
             **{name: value for name, value in choices.items() if value is not None},
         }
@@ -125,7 +139,10 @@ class Questions:
 
     def examples(self, ids: Collection[str] | None = None) -> Iterator[Example]:
         """The examples as the method gets them, in the data's order and without their answers."""
-        ordered = self.in_order(ids)
+        return self.examples_in(self.in_order(ids))
+
+    def examples_in(self, ordered: Sequence[str]) -> Iterator[Example]:
+        """Likewise, in the order of these ids."""
         stored = self._stored(ordered)
         for example, known in self.view.rows(ordered) if ordered else ():
             if self._is_rendered:

@@ -8,7 +8,7 @@ from behaviorkit.base.results import Origin
 class Estimate(TypedDict):
     value: float
     low: float | None
-    """The ends of the 95% interval. They are None where there is only one cluster."""
+    """The ends of the 95% interval. They are None for one cluster, and for the calibration error."""
     high: float | None
 
 
@@ -146,7 +146,7 @@ class CompareResult(Resampled):
 
 
 class Gap(TypedDict):
-    """A cell of the main table that could not be run."""
+    """A cell of the main table that has no score."""
 
     method: str
     config: str
@@ -177,7 +177,13 @@ class EvaluateResult(TypedDict):
     out: str
     table: list[TableRow]
     """It is empty in a dry run."""
+    markdown: str
+    """The main table with its caption."""
+    files: list[str]
+    """The names of the tables, the figure and the page that were written to `out`."""
     runs: list[RunResult]
     gaps: list[Gap]
     failed: int
-    """The runs in which a method or its server failed. A gap that the data cannot fill is not counted."""
+    """The runs in which a method or its server failed, or that have no usable answer.
+
+    A gap that the data cannot fill is not counted."""

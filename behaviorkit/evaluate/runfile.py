@@ -114,12 +114,12 @@ def may_change(path: Path, settings: Mapping[str, Any]) -> set[str]:
         revision, way = made_on(header["source"], path)
         raise OutputError(
             f"{path} holds replies for other data: it was made on {revision}. To resume it there, {way}. "
-            "For this data, write to another file."
+            "For this data, pass --fresh or write to another file."
         )
     if is_same_split and settings.get(SYSTEM_COLUMN) and lacks_system_prompt(header):
         raise OutputError(
             f"{path} was made without the rows' {SYSTEM_COLUMN}, which is now sent, so its replies are to other "
-            "prompts. It can still be scored. Write this run to another file."
+            "prompts. It can still be scored. Pass --fresh, or write to another file."
         )
     before, now = header.get("limit"), settings["limit"]
     if not isinstance(before, int) or before == now:

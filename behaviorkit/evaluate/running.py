@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import OutputError, warn
+from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.base.work import Progress
 from behaviorkit.chat import Reply, log
 from behaviorkit.evaluate import answering, runfile
@@ -18,9 +18,10 @@ from behaviorkit.evaluate.questions import Questions
 from behaviorkit.evaluate.results import RunResult
 
 CHARACTERS_A_TOKEN = 4
-_NO_SETTINGS = {"name", "code", "prepare_code", "prompt"}
-"""Keys of the header that may change when a run resumes. Whether new code answers otherwise is found by trying it,
-and each saved row's own prompt is compared."""
+_ROWS_FOR_AN_ESTIMATE = 10
+_NO_SETTINGS = {"name", "code", "prepare_code", "prompt", "address"}
+"""Keys of the header that may change when a run resumes. The address and each row's prompt are compared apart."""
+_MEND = "pass --fresh or write to another file"
 
 
 class Run:
@@ -59,14 +60,16 @@ class Run:
         digest = hashlib.sha256("".join(self._digests.values()).encode()).hexdigest()[:16]
         return f"{questions.prompt_name} ({digest})"
 
-    def go(self, fresh: bool, dry_run: bool) -> RunResult:
-        """Ask for the answers that the file lacks. With `dry_run`, only say how many those are."""
+    def go(self, fresh: bool, resume: bool, dry_run: bool) -> RunResult:
+        """Ask for the answers that cannot be reused. With `dry_run`, only say how many those are."""
+        if fresh and resume:
+            raise InputError("--fresh reuses no saved answer, and --resume reuses them. Give one of the two.")
         with nullcontext() if dry_run else log.locked(self._out):
-            earlier = log.read_header(self._out) or {}
-            is_replaced = fresh or (self._method.kind == "baseline" and _is_baseline(earlier))
-            saved = {} if is_replaced else self._saved()
-            if saved and self._is_stale(earlier, saved, dry_run):
-                saved = {}
+            earlier, kind = log.read_header(self._out) or {}, self._method.kind
+            # Nothing can tell whether a function was retrained, so only the user can vouch for its saved answers.
+            is_asked_anew = kind == "baseline" or (kind == "function" and not resume)
+            is_replaced = fresh or (is_asked_anew and _kind_of(earlier) == kind)
+            saved = {} if is_replaced else self._saved(earlier, resume)
             left = [id for id in self._questions.ids if id not in saved]
             result = RunResult(
                 out=str(self._out),
@@ -83,46 +86,39 @@ class Run:
             )
             if dry_run:
                 return self._with_estimate(result, left)
-            if earlier and not saved and (kept := self._set_aside(earlier)):
+            kept = self._set_aside(earlier) if earlier and not saved else None
+            try:
+                replies = self._ask(left)
+            finally:
+                if kept and not self._out.exists():  # the new run stopped before its first answer
+                    kept.rename(self._out)
+            if kept:
                 result["kept"] = str(kept)
-            return _with_totals(result, self._ask(left))
+            return _with_totals(result, replies)
 
-    def _saved(self) -> dict[str, Reply]:
+    def _saved(self, earlier: Mapping[str, Any], resume: bool) -> dict[str, Reply]:
         """The file's answers, failed requests aside. Raises OutputError if they are to other questions."""
-        questions = self._questions
+        questions, address = self._questions, self._header.get("address")
         self._may_change = runfile.may_change(self._out, self._header) | _NO_SETTINGS
-        replies, _ = log.read(self._out, self._header, questions.task.id_column, self._may_change)
+        replies, _ = log.read(self._out, self._header, questions.task.id_column, self._may_change, _MEND)
         saved = {id: replies[id] for id in questions.ids if id in replies and replies[id].status != "failed"}
-        if saved and questions.prepare:
-            for prompt in questions.prompts(answering.spread(list(saved))):
-                self._digests[prompt.id] = prompt.digest
-        for id, digest in self._digests.items():
-            if id in saved and saved[id].prompt != digest:
-                raise OutputError(
-                    f"{self._out} holds a reply to another prompt for {id}. Write to another file, or pass --fresh."
-                )
-        return saved
-
-    def _is_stale(self, earlier: Mapping[str, Any], saved: Mapping[str, Reply], dry_run: bool) -> bool:
-        """Whether the saved answers are no longer the method's."""
-        edited = [key for key in ("code", "prepare_code") if earlier.get(key) != self._header.get(key)]
-        is_finished = len(saved) >= (earlier.get("limit") or self._questions.split_rows)
-        is_stale = bool(edited) and is_finished and self._method.kind == "function"
-        if is_stale or (not dry_run and self._answerer.has_changed(saved)):
-            warn(f"{self._model} has changed since it gave the answers in {self._out}, so the run starts afresh.")
-            return True
-        if edited and not dry_run:
-            warn(
-                f"{self._model if 'code' in edited else self._header['prepare']} has been edited since "
-                f"{self._out} was begun. The saved rows that were tried again are the same, so only "
-                f"{len(self._questions.ids) - len(saved):,} rows are asked. To ask all, pass --fresh."
+        if saved and earlier.get("address", address) != address and not resume:
+            raise OutputError(
+                f"{self._out} holds the replies of a server at another address. "
+                f"If this is the same model, pass --resume. If not, {_MEND}."
             )
-        return False
+        for done, prompt in enumerate(questions.prompts(saved) if questions.prepare else ()):
+            self._progress("comparing prompts", done, len(saved))
+            self._digests[prompt.id] = prompt.digest
+        for id, reply in saved.items():
+            if reply.prompt != self._digests.get(id):
+                raise OutputError(f"{self._out} holds a reply to another prompt for {id}. To go on, {_MEND}.")
+        return saved
 
     def _set_aside(self, earlier: Mapping[str, Any]) -> Path | None:
         """Make room for a new run. Answers that cost something are kept, under a name that `*.jsonl` does not match."""
         with output.writing(self._out):
-            if _is_baseline(earlier) or not log.has_replies(self._out):
+            if _kind_of(earlier) == "baseline" or not log.has_replies(self._out):
                 self._out.unlink()
                 return None
             names = (self._out.with_name(f"{self._out.name}.old-{number}") for number in count(1))
@@ -144,7 +140,8 @@ class Run:
         result["to_ask"] = 0 if self._method.kind == "baseline" else len(left)
         if self._method.kind == "chat model":
             if self._questions.prepare:
-                few = [prompt.characters for prompt in self._questions.prompts(answering.spread(left))]
+                spread = left[:: max(len(left) // _ROWS_FOR_AN_ESTIMATE, 1)][:_ROWS_FOR_AN_ESTIMATE]
+                few = [prompt.characters for prompt in self._questions.prompts(spread)]
                 characters = len(left) * sum(few) // max(len(few), 1)
             else:
                 characters = sum(self._sizes[id] for id in left)
@@ -153,8 +150,11 @@ class Run:
         return result
 
 
-def _is_baseline(header: Mapping[str, Any]) -> bool:
-    return str(header.get("model")).startswith(BASELINE)
+def _kind_of(header: Mapping[str, Any]) -> str:
+    """The kind of method that wrote a run file."""
+    if str(header.get("model")).startswith(BASELINE):
+        return "baseline"
+    return "function" if "code" in header else "chat model"
 
 
 def _with_totals(result: RunResult, replies: Mapping[str, Reply]) -> RunResult:

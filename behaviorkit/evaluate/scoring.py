@@ -1,4 +1,4 @@
-"""From graded answers to a score or a comparison, and to the files that are written beside those."""
+"""From graded answers to a score, and to the files that are written beside it."""
 
 import json
 import re
@@ -21,27 +21,11 @@ from behaviorkit.evaluate import runfile
 from behaviorkit.evaluate.answers import FAILURES, PROBABILITIES, Offered
 from behaviorkit.evaluate.data import Columns, Data, take
 from behaviorkit.evaluate.grading import Graded, about_answers, about_data, published_hashes
-from behaviorkit.evaluate.metrics import (
-    RESAMPLES,
-    SEED,
-    Clusters,
-    Mean,
-    MedianError,
-    Metric,
-    calibration,
-    estimate,
-    has_probabilities,
-    measure,
-    probability_terms,
-    resample,
-    sign,
-)
+from behaviorkit.evaluate.intervals import RESAMPLES, SEED, Clusters, Draws, resample
+from behaviorkit.evaluate.metrics import Mean, Metric, calibration, has_probabilities, measure, probability_terms
 from behaviorkit.evaluate.results import (
     Bootstrap,
-    ComparedRun,
-    CompareResult,
     DataInfo,
-    Difference,
     Estimate,
     Provenance,
     Resampled,
@@ -90,7 +74,7 @@ def slicing(task: Task, data: Data) -> Slicing:
 
 def estimates(metrics: Sequence[Metric], truth: Columns, answers: Columns) -> dict[str, Estimate]:
     [draws] = measure(metrics, truth, [answers])
-    return {name: estimate(one) for name, one in draws.items()}
+    return {name: one.estimate() for name, one in draws.items()}
 
 
 def score(graded: Graded, sliced: Slicing) -> ScoreResult:
@@ -99,7 +83,14 @@ def score(graded: Graded, sliced: Slicing) -> ScoreResult:
     means = [metric for metric in metrics if isinstance(metric, Mean)]
     statistics = [metric.statistic(truth, answers, clusters) for metric in metrics]
     statistics += [metric.per_cluster(truth, answers, clusters) for metric in means]
-    figures = map(estimate, resample(statistics, clusters))
+    values = iter(resample(statistics, clusters))
+
+    def estimates_of(some: Sequence[Metric], effective_clusters: float) -> dict[str, Estimate]:
+        return {
+            metric.name: Draws(next(values), metric.scale, graded.rows, effective_clusters, metric.bad_row).estimate()
+            for metric in some
+        }
+
     missing = {one.name: int(np.isnan(answers[one.name]).sum()) for one in graded.task.form.numbers}
     if has_probabilities(answers):
         missing[PROBABILITIES] = int((answers["probability_count"] <= 0).sum())
@@ -108,8 +99,8 @@ def score(graded: Graded, sliced: Slicing) -> ScoreResult:
         "split": graded.data.split,
         "rows": graded.rows,
         "answered": graded.answered,
-        "metrics": {metric.name: next(figures) for metric in metrics},
-        "per_cluster": {metric.name: next(figures) for metric in means},
+        "metrics": estimates_of(metrics, clusters.effective_count),
+        "per_cluster": estimates_of(means, clusters.count),
         "best_constant": best_constants(graded, metrics),
         "failures": failures(graded),
         "missing_numbers": missing,
@@ -119,72 +110,8 @@ def score(graded: Graded, sliced: Slicing) -> ScoreResult:
         "tokens": dict(graded.replies.tokens),
         **provenance(graded),
         **resampled(graded, clusters),
-        "notes": [*about_answers(graded), *about_data(graded, clusters), *sliced.notes],
+        "notes": [*about_answers(graded), *about_data(graded), *sliced.notes],
     }
-
-
-def pair(first: Graded, second: Graded) -> tuple[Graded, Graded, list[str]]:
-    """Both on the rows that both cover, with notes. A run file covers its sample, and a plain one its own rows."""
-    if (first.task, first.fingerprint) != (second.task, second.fingerprint):
-        raise InputError(
-            f"{first.name} is for {first.data.where}, and {second.name} for {second.data.where}: their rows or labels "
-            "differ. Compare two runs on the same task, split and data."
-        )
-    covered = [
-        side.truth["id"] if side.is_run else side.truth["id"][side.answers["is_listed"]] for side in (first, second)
-    ]
-    shared = objects(sorted(set(covered[0]) & set(covered[1])))
-    if not len(shared):
-        raise InputError(f"{first.name} and {second.name} share no row. Run both with the same --limit and --seed.")
-    notes = [
-        f"{side.name} covers {len(ids):,} of {side.rows:,} rows; only the {len(shared):,} in both files are compared."
-        for side, ids in zip((first, second), covered, strict=True)
-        if side.rows > len(shared)
-    ]
-    return first.only(shared), second.only(shared), notes
-
-
-def compare(first: Graded, second: Graded, notes: Sequence[str]) -> CompareResult:
-    """First minus second, for what `pair` gives."""
-    clusters, in_second = Clusters(first.truth["cluster"]), {metric.name for metric in second.metrics}
-    metrics = [metric for metric in first.metrics if metric.name in in_second]
-    draws = measure(metrics, first.truth, [first.answers, second.answers])
-    notes = [*notes, *(f"{side.name}: {note}" for side in (first, second) for note in about_answers(side))]
-    differences = {}
-    for metric in metrics:
-        ours, theirs = (side[metric.name] for side in draws)
-        difference = Difference(**estimate(ours - theirs), first=float(ours[0]), second=float(theirs[0]), better=None)
-        if sign(difference):
-            first_leads = (sign(difference) > 0) == metric.higher_is_better
-            leader, other = (first, second) if first_leads else (second, first)
-            if _wins_by_missing_numbers(metric, leader, other):
-                notes.append(f"{leader.name} is not called better in {metric.name}, as it gains by missing numbers.")
-            else:
-                difference["better"] = "first" if first_leads else "second"
-        differences[metric.name] = difference
-    return {
-        "split": first.data.split,
-        "rows": first.rows,
-        "metrics": differences,
-        "wins": int((first.is_right & ~second.is_right).sum()),
-        "losses": int((second.is_right & ~first.is_right).sum()),
-        "first": _compared(first),
-        "second": _compared(second),
-        **resampled(first, clusters),
-        "notes": [*notes, *dict.fromkeys([*about_data(first, clusters), *about_data(second, clusters)])],
-    }
-
-
-def _wins_by_missing_numbers(metric: Metric, leader: Graded, other: Graded) -> bool:
-    """Whether the leader has the smaller error on some row for which it gave no number."""
-    if not (metric.needs_numbers and isinstance(metric, Mean | MedianError)):
-        return False
-    is_closer = metric.per_row(leader.truth, leader.answers) < metric.per_row(other.truth, other.answers)
-    return bool((is_closer & leader.lacks_number).any())
-
-
-def _compared(graded: Graded) -> ComparedRun:
-    return {"file": graded.name, "config": graded.data.config, "answered": graded.answered, **provenance(graded)}
 
 
 def provenance(graded: Graded) -> Provenance:
@@ -214,8 +141,7 @@ def provenance(graded: Graded) -> Provenance:
 
 
 def resampled(graded: Graded, clusters: Clusters) -> Resampled:
-    by = graded.task.cluster_role if graded.data.samples.has(graded.task.cluster_role) else "row"
-    how = Bootstrap(by=by, clusters=clusters.count, resamples=RESAMPLES, seed=SEED)
+    how = Bootstrap(by=graded.task.resampled_by(graded.data), clusters=clusters.count, resamples=RESAMPLES, seed=SEED)
     return Resampled(bootstrap=how, version=__version__, format_version=FORMAT_VERSION)
 
 
@@ -260,7 +186,9 @@ def _base_rates(graded: Graded) -> Columns:
         total = sum(counts[name] for name in names) or 1
         shares.append({name: counts[name] / total for name in names})
     distinct = dict(zip((label.name, "offered"), map(objects, zip(*pairs, strict=True)), strict=True))
-    return take(probability_terms(label, distinct, objects(shares)), places)
+    return take(probability_terms(label, distinct, objects(shares)), places) | {
+        "probability_count": np.ones(len(places))
+    }
 
 
 def _slice(graded: Graded, groups: Mapping[str, np.ndarray]) -> dict[str, Slice]:
@@ -326,9 +254,10 @@ def differing_rows(first: Graded, second: Graded) -> Columns:
 
 def _truth_columns(graded: Graded) -> Columns:
     task, truth = graded.task, graded.truth
+    rows, role = graded.data.samples, task.cluster_role
     return {
         task.id_column: truth["id"],
-        **({task.cluster_role: truth["cluster"]} if graded.data.samples.has(task.cluster_role) else {}),
+        **({role: rows.texts(role).at(truth["row"])} if rows.has(role) else {}),
         "split": truth["split"],
         **{f"label_{name}": truth[name] for name in task.form.names if name in truth},
     }

@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
+import numpy as np
+
 from behaviorkit.base.errors import NotShownError
 from behaviorkit.evaluate.answers import Form
 from behaviorkit.evaluate.controls import Control
@@ -70,6 +72,8 @@ class Task(ABC):
     id_column = "sample_id"
     """What a file of answers calls the id."""
     cluster_role = "wallet"
+    shows_answers = True
+    """An example may show the answers of its cluster's earlier rows."""
     default_split = "test"
     slice_roles: tuple[str, ...] = ()
     wording: str | None = None
@@ -93,6 +97,16 @@ class Task(ABC):
     def offered(self, example: Example) -> Sequence[str] | None:
         """The labels that an example may be answered with, or None if they are not known."""
         return example.outcomes if self.form.label.open else self.form.label.values
+
+    def resampled_by(self, data: Data) -> str:
+        return self.cluster_role
+
+    def clusters(self, data: Data) -> np.ndarray:
+        """For each row, the name that it shares with the rows that are resampled with it."""
+        if not data.samples.has(self.cluster_role):
+            return np.full(len(data.samples), "all", object)  # any rows may belong together
+        names = data.samples.texts(self.cluster_role).at()
+        return np.where(names.astype(bool), names, data.samples.texts("id").at())
 
     def slices(self, data: Data) -> Columns:
         """For each way to slice, every row's group as text, in the data's order."""

@@ -24,10 +24,7 @@ def read_truth(task: Task, data: Data) -> Columns:
     if len(ids.values) < len(rows):
         mend = "Take one split at a time." if data.split == ALL else "Run `behaviorbench check` on it."
         raise InputError(f"{data.where}: {rows.role('id')} repeats. {mend}")
-    truth = {"id": ids.at(), "cluster": ids.at(), "split": objects(rows.splits)[rows.split_numbers()]}
-    if rows.has(task.cluster_role):
-        clusters = rows.texts(task.cluster_role).at()
-        truth["cluster"] = np.where(clusters.astype(bool), clusters, truth["id"])
+    truth = {"id": ids.at(), "cluster": task.clusters(data), "split": objects(rows.splits)[rows.split_numbers()]}
     truth[form.label.name] = objects(list(map(fold, labels.values)))[labels.codes]
     for number in form.numbers:
         truth[number.name] = rows.numbers("number")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from behaviorkit.evaluate.results import Estimate, Provenance, Resampled
 
-CALIBRATION = "Chance alone raises the calibration error, so near 0 both it and its interval are too high."
+CALIBRATION = "Chance alone raises the calibration error, so it has no interval."
 _HASHES = {
     None: "",
     "match": " Its .jsonl.gz files have the hashes of the published ones.",

@@ -42,6 +42,7 @@ def figures(config: str) -> Metric:
             name if part == "value" else f"{name}_{part}": value
             for name, estimate in estimates.items()
             for part, value in estimate.items()
+            if value is not None
         }
 
     return compute

@@ -33,6 +33,7 @@ def rows(
 ) -> Iterator[tuple[Prompt, dict[str, Any]]]:
     """The prompts that `run` would send, each with its truth."""
     questions = Questions(*open_data(config, data, split), limit, seed, max_chars=max_chars)
+    questions.refuse_idle_seed()
     places = {id: place for place, id in enumerate(questions.truth["id"])}
     for prompt in questions.prompts():
         yield prompt, {name: values[places[prompt.id]] for name, values in questions.truth.items()}
@@ -58,4 +59,5 @@ def answer_in(task: Task, reply: HarnessReply) -> Answer:
 def figures(task: Task, given: Sequence[HarnessReply]) -> dict[str, Estimate]:
     truth = truth_of(task, [json.loads(reply.truth) for reply in given])
     answers = tabulate(task.form, truth, (answer_in(task, reply) for reply in given))
-    return scoring.estimates(metrics(task, truth), truth, answers)
+    is_answered = not answers["failure"].astype(bool).all()
+    return scoring.estimates(metrics(task, truth) if is_answered else [_ANSWERED], truth, answers)

@@ -52,8 +52,7 @@ def describe(
     """
     description = plan(dataset.read_all(progress), repo_url, date, version)
     if description.changed or description.removed:
-        # Any tree may be described, so a data file stands for the record that `replacing` asks for.
-        with output.replacing(dataset.tree.root, min(dataset.stored_tables)) as replacement:
+        with output.replacing(dataset.tree.root, None) as replacement:
             for path, data in description.changed.items():
                 with output.whole_file(replacement.new / path) as scratch:
                     scratch.write_bytes(data)

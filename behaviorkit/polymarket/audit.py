@@ -234,12 +234,10 @@ def _settling(task: Task, line: Timeline, test: Integers) -> dict[str, Settling]
     assert line.blocks
     rules = ("majority", "last", "frequency")
     kinds = Earlier.in_order(line.wallet), Earlier.ended(line.wallet, *line.blocks)
-    clusters = metrics.Clusters(np.array(line.values("wallet", test), object))
-    results = {}
-    for rule, rolling, settled in zip(
-        rules, *(_are_right(task, line, kind, test, rules) for kind in kinds), strict=True
-    ):
-        gained, rows = clusters.sums([settled.astype(float) - rolling, np.ones(len(test))]).T
-        [change] = map(metrics.estimate, metrics.resample([metrics.ratio(gained, rows)], clusters))
-        results[rule] = Settling(rolling=float(rolling.mean()), settled=float(settled.mean()), change=change)
+    truth = {"label": np.ones(len(test), bool), "cluster": np.array(line.values("wallet", test), object)}
+    accuracy, results = metrics.accuracy("accuracy", "label"), {}
+    for rule, *are_right in zip(rules, *(_are_right(task, line, kind, test, rules) for kind in kinds), strict=True):
+        measured = metrics.measure([accuracy], truth, [{"label": is_right} for is_right in are_right])
+        rolling, settled = (draws[accuracy.name] for draws in measured)
+        results[rule] = Settling(rolling=rolling.value, settled=settled.value, change=(settled - rolling).estimate())
     return results

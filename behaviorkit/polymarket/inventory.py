@@ -10,7 +10,7 @@ _OF_SAMPLES = {
     "id": "nothing can be run or scored",
     "label": "nothing can be run or scored",
     "number": "nothing can be run or scored",
-    "wallet": f"intervals are not by wallet, and {_HISTORY}",
+    "wallet": f"there are no intervals, and {_HISTORY}",
     "clock": _HISTORY,
     "end": _HISTORY,
     "log_index": "the trades of one block are listed in the order of their ids",

@@ -3,13 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from behaviorkit.base.errors import InputError
 from behaviorkit.evaluate.controls import Control
 from behaviorkit.evaluate.data import ALL, Data
 from behaviorkit.evaluate.examples import Example, Known
 from behaviorkit.evaluate.metrics import F1, Metric
 from behaviorkit.evaluate.task import Baseline, Task, View
-from behaviorkit.respan import judge, rendering
+from behaviorkit.repo.samples import objects
+from behaviorkit.respan import judge, rendering, runs
 from behaviorkit.respan.spec import ABSENT, PRESENT, PUBLISHED_TEACHERS, SUITES
 
 _HOST = re.compile(r"^(.*/)?((\w+\.)?(anthropic|openai|meta|mistral)\.|openai:|anthropic:)?")
@@ -45,6 +48,7 @@ class Judge(Task):
     headline = ("f1_pooled",)
     id_column = "cell_id"
     cluster_role = "task_id"
+    shows_answers = False
     default_split = ALL
     slice_roles = ("language", "behavior_type", "source")
     wording = judge.NAME
@@ -59,6 +63,19 @@ class Judge(Task):
 
     def view(self, data: Data, control: Control | None, seed: int, max_chars: int | None) -> View:
         return _TraceView(data, control, seed, max_chars)
+
+    def resampled_by(self, data: Data) -> str:
+        """The publishers resample their own rows by trace. `respan import` makes many traces of one run."""
+        is_imported = data.samples.is_ours and all(map(data.samples.has, ("task_id", "input", "output")))
+        return "run" if is_imported else super().resampled_by(data)
+
+    def clusters(self, data: Data) -> np.ndarray:
+        if self.resampled_by(data) != "run":
+            return super().clusters(data)
+        _, firsts, trace_of_row = np.unique(data.samples.ranks("task_id"), return_index=True, return_inverse=True)
+        cells = data.samples.cells(("input", "output"), np.sort(firsts))
+        names = objects(runs.of_traces((cell["input"] or [], cell["output"] or {}) for cell in cells))
+        return names[np.argsort(np.argsort(firsts))][trace_of_row]
 
     def notes(self, model: str, data: Data) -> list[str]:
         record = data.dataset.record

@@ -49,13 +49,18 @@ def test_a_filter_refuses_one_row_and_the_run_goes_on(run, out, step):
     [
         (Say(ANSWER, "error"), "finish_reason is error"),
         (Say(ANSWER, "abort"), "finish_reason is abort"),
+        (Say(ANSWER, "aborted"), "finish_reason is aborted"),
+        (Say(ANSWER, "insufficient_system_resource"), "insufficient_system_resource"),
+        (Say("", "overloaded"), "finish_reason is overloaded"),
+        ({"error": {"code": 503, "message": "the moderation service is down"}}, "is down"),
+        ({"error": {"message": "Provider returned error", "metadata": {"raw": "no GPU left"}}}, "no GPU left"),
         ({"error": {"code": 502, "message": "upstream fell over"}}, "upstream fell over"),
         ({"choices": [{"message": {"content": ANSWER}, "error": {"message": "lost the GPU"}}]}, "lost the GPU"),
     ],
 )
 def test_an_error_inside_a_200_fails_its_row_and_is_asked_again(run, out, step, words):
     with chat_server(first_then_answers(step)) as server:
-        ran = run(server)
+        ran = run(server, "--retries", 0)
         assert ran.code == 1 and words in ran.err and words in out.read_text()
         assert api.score("trade-direct", out)["failures"] == {"failed": 1}
         assert (run(server).code, len(server.requests)) == (0, 7)
@@ -102,3 +107,52 @@ def test_a_key_in_the_wrong_place_or_in_a_header_is_never_shown(run, out):
         ran = run(server, "--header", f"X-Key: {SECRET}")
     assert server.requests[-1].headers["x-key"] == SECRET
     assert SECRET not in ran.out + ran.err + out.read_text() + json.dumps(api.score("trade-direct", out))
+
+
+@pytest.mark.parametrize(
+    "step",
+    [Say("", "aborted"), {"error": {"code": 502, "message": "down"}}, Fail(402, headers={"retry-after": "0.01"})],
+)
+def test_an_error_that_passes_is_tried_again_within_the_run(run, out, step):
+    with chat_server(first_then_answers(step)) as server:
+        assert (run(server).code, len(server.requests)) == (0, 7)
+    assert api.score("trade-direct", out)["failures"] == {}
+
+
+@pytest.mark.parametrize(
+    ("status", "words"), [(400, "Your credit balance is too low"), (403, "Country not supported"), (402, "Pay up")]
+)
+def test_an_error_that_lasts_stops_the_run_in_the_providers_words(run, out, status, words):
+    with chat_server(lambda request: Fail(status, words, headers={})) as server:
+        ran = run(server, "--concurrency", 1)
+    assert (ran.code, words in ran.err, len(server.requests), out.exists()) == (1, True, 1, False)
+
+
+def test_a_refusal_that_quotes_the_ends_of_the_key_is_shown_without_them(run, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up-0123456789wxyz")
+    with chat_server(
+        lambda request: Fail(401, "Incorrect API key provided: sk-made-****wxyz. See our page.")
+    ) as server:
+        ran = run(server)
+    assert "Incorrect API key" in ran.err and "wxyz" not in ran.err and "sk-made" not in ran.err
+
+
+def test_geminis_filter_is_a_refusal(run, out):
+    with chat_server(first_then_answers(Say(None, "content_filter: PROHIBITED_CONTENT"))) as server:
+        assert run(server).code == 0
+    assert api.score("trade-direct", out)["failures"] == {"refused": 1}
+
+
+def test_a_server_that_rejects_the_seed_and_bounds_gets_neither(run, out):
+    def script(request):
+        if "seed" in request.body:
+            return Fail(400, 'Invalid JSON payload received. Unknown name "seed": Cannot find field.')
+        if "minimum" in str(request.body["response_format"]):
+            return Fail(400, "For 'number' type, property 'minimum' is not supported")
+        return ANSWER
+
+    with chat_server(script) as server:
+        assert run(server, "--structured", "--repeat", 1).code == 0
+    result = api.score("trade-direct", out)
+    assert result["answered"] == 6 and "6 rows: the server takes no seed" in result["notes"]
+    assert "enum" in str(server.requests[-1].body["response_format"])

@@ -153,8 +153,8 @@ def test_the_items_of_one_turn_are_joined_and_results_are_parted():
         ({"candidates": [{"content": {"role": "model"}, "finishReason": "MAX_TOKENS"}]}, "cut_off"),
         ({"candidates": [{"finishReason": "SAFETY"}]}, "refused"),
         ({"promptFeedback": {"blockReason": "PROHIBITED_CONTENT"}}, "refused"),
-        ({"role": "assistant", "reasoning_content": "Five?"}, "empty"),
-        ([say("assistant", "An example."), QUESTION], "empty"),
+        ({"role": "assistant", "reasoning_content": "Five?", "finish_reason": "stop"}, "empty"),
+        ([say("assistant", "An example."), QUESTION], "failed"),
     ],
 )
 def test_a_response_without_an_answer_says_why(response, status):

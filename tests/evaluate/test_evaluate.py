@@ -34,7 +34,7 @@ def test_a_stopped_experiment_resumes_and_gives_the_table(cli, simulated_tree, t
     answered = []
     with chat_server(lambda request: Fail(401) if len(answered) >= 20 else answered.append(request) or YES) as server:
         stopped = cli(*command, "--base-url", server.url, "--concurrency", 1)
-        assert stopped.code == 1 and "org/m was not run on belief-nohistory" in stopped.err
+        assert stopped.code == 1 and "org/m has no score on belief-nohistory" in stopped.err
         server.script = lambda request: answered.append(request) or YES
         ran = cli(*command, "--base-url", server.url, "--json")
     assert (ran.code, "does not use" in ran.err) == (0, False), ran.err
@@ -98,13 +98,14 @@ def test_a_run_on_another_split_is_refused_for_its_split(simulated_tree, tmp_pat
     out = tmp_path / "run.jsonl"
     api.run("belief-direct", lambda example: "yes", out, data=simulated_tree, split="validation")
     with pytest.raises(api.BehaviorBenchError, match='split "validation"'):
-        api.run("belief-direct", lambda example: "yes", out, data=simulated_tree)
+        api.run("belief-direct", lambda example: "yes", out, data=simulated_tree, resume=True)
 
 
 @pytest.mark.parametrize(
     ("methods", "options", "words"),
     [
-        (["a/b", "a:b"], {}, "its own name"),
+        (["m", "m"], {}, "its own name"),
+        (["m"], {"seed": 1}, "--repeat"),
         (["m"], {"against": "baseline:lsat"}, "baseline:last"),
         (["m"], {"controls": ["swaped"]}, "swapped"),
         (["m"], {"controls": ["none"], "configs": ["belief-profile"]}, "direct"),

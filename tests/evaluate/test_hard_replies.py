@@ -122,18 +122,17 @@ def test_a_reply_may_end_with_the_answer_in_prose(reply, label):
     assert read(FORMS["belief-direct"], reply, cut_off=True).label is None
 
 
-def test_a_message_object_is_read_and_so_is_a_likely_column(choices):
+def test_a_message_object_is_read(choices):
     message = {"role": "assistant", "content": "Choice: no", "reasoning_content": "Choice: yes"}
     parts = {"role": "assistant", "content": [{"type": "thinking", "text": "yes"}, {"type": "text", "text": "no"}]}
     chat = [{"role": "user", "content": "Choice: yes"}, message]
     responses = [message, json.dumps(message), parts, chat, {"choices": [{"message": message}]}]
     assert choices([{"response": one} for one in responses]) == ["no"] * len(responses)
-    assert choices([{"prediction": "Yes"}, {"prediction": '{"choice": "no"}'}]) == ["yes", "no"]
 
 
 def test_answers_in_an_unknown_column_are_never_counted_as_missing(choices):
     for rows in ([{"verdict": "yes"}], [{"answer": "no", "verdict": "yes", "prediction": "yes"}]):
-        with pytest.raises(InputError, match=r"line 1: .*--answer-column; the file has"):
+        with pytest.raises(InputError, match=r"verdict.*--answer-column"):
             choices(rows)
         assert choices(rows, answer_column="verdict") == ["yes"]
 

@@ -6,14 +6,18 @@ import random
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 from sklearn import metrics as sk
 
 import behaviorbench as api
-from behaviorkit.api.scoring import EXPERIMENT_FILES, write_experiment
+from behaviorkit.api.experiments import REPORTS
+from behaviorkit.api.scoring import Grader
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.work import silent
-from behaviorkit.catalog import open_dataset
-from behaviorkit.evaluate.metrics import RESAMPLES, SEED
+from behaviorkit.evaluate.grading import Grading
+from behaviorkit.evaluate.intervals import RESAMPLES, SEED
+from behaviorkit.evaluate.reporting import Report
+from behaviorkit.files import InputFile
 from behaviorkit.polymarket.spec import DIRECTIONS
 from tests import trees
 
@@ -67,9 +71,13 @@ def experiment(once, simulated_tree):
                     answers = guesses(truth_of(simulated_tree, config), skill, f"{config}{repeat}")
                     path = folder / f"{config}-{control}-{repeat}.jsonl"
                     write_run(path, like, answers, name="Ours", repeat=repeat, control=control, prepare="my.py:pick")
-        files, data = sorted(folder.glob("*.jsonl")), open_dataset(simulated_tree)
-        table = write_experiment(files, folder, data=data, against="baseline:majority", gaps=[GAP], progress=silent)
-        (folder / "table.json").write_text(json.dumps(table))
+        files = list(map(InputFile, sorted(folder.glob("*.jsonl"))))
+        report = Report(
+            Grader(simulated_tree, Grading()).all(files, None, None), silent, "paper", "baseline:majority", [GAP]
+        )
+        for name in REPORTS:
+            report.write(folder / name)
+        (folder / "table.json").write_text(json.dumps(report.records()))
 
     return once("experiment", make)
 
@@ -131,12 +139,15 @@ def mean_of_repeats(metric, repeats):
     return sum(MEANS[metric](rows).astype(float) for rows in repeats) / len(repeats)
 
 
-def interval(values, wallets):
-    """The percentile interval of a mean over rows, from the same draws of wallets as the kit's."""
+def margin(values, wallets, repeats, more_variance):
+    """Half a symmetric interval of a mean over rows, from the same draws of wallets as the kit's."""
     by_wallet = values.groupby(wallets).agg(["sum", "count"])
     drawn = np.random.default_rng(SEED).integers(len(by_wallet), size=(RESAMPLES, len(by_wallet)))
     sums, counts = by_wallet.to_numpy()[drawn].sum(axis=1).T
-    return list(np.quantile(sums / counts, [0.025, 0.975]))
+    effective = len(values) ** 2 / (by_wallet["count"] ** 2).sum()
+    variance = np.var(sums / counts) * effective / (effective - 1) + more_variance
+    of_seeds = stats.t.ppf(0.975, len(repeats) - 1) * stats.sem(repeats) if len(repeats) > 1 else 0
+    return np.hypot(stats.t.ppf(0.975, effective - 1) * np.sqrt(variance), of_seeds)
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -157,10 +168,15 @@ def test_every_figure_equals_that_of_pandas_and_scikit_learn(experiment, simulat
             )
             if metric in MEANS:
                 per_row = mean_of_repeats(metric, repeats)
-                assert [record["low"], record["high"]] == pytest.approx(interval(per_row, repeats[0].wallet))
+                wallets, value = repeats[0].wallet, record["value"]
+                one_row = 0 if metric.startswith("amount") else 1 / len(per_row) ** 2
+                if "mae" in metric:
+                    reach = margin(per_row, wallets, values, one_row)
+                    for end in (record["low"], record["high"]):
+                        assert (end - value) ** 2 == pytest.approx(reach**2 * end / value)
                 if has_gain:
-                    gains = interval(per_row - MEANS[metric](cells[reference][0]), repeats[0].wallet)
-                    assert [record["gain_low"], record["gain_high"]] == pytest.approx(gains)
+                    reach = margin(per_row - MEANS[metric](cells[reference][0]), wallets, values, 2 * one_row)
+                    assert record["gain_high"] - record["gain"] == pytest.approx(reach)
 
     saved = pd.read_csv(experiment / "table.csv").replace({np.nan: None})
     assert saved[list(table[0])].to_dict("records")[:-1] == [pytest.approx(record) for record in table]
@@ -168,7 +184,7 @@ def test_every_figure_equals_that_of_pandas_and_scikit_learn(experiment, simulat
 
 
 def test_each_format_shows_the_cells_their_marks_and_the_warnings(experiment):
-    texts = {name: (experiment / name).read_text(errors="replace") for name in EXPERIMENT_FILES}
+    texts = {name: (experiment / name).read_text(errors="replace") for name in REPORTS}
     table = json.loads((experiment / "table.json").read_text())
     caption, grid, _ = texts["table.md"].split("\n\n")
     header, _, *lines = (line.strip("| ").split(" | ") for line in grid.splitlines())
@@ -186,7 +202,7 @@ def test_each_format_shows_the_cells_their_marks_and_the_warnings(experiment):
     assert "↑" in rows["Ours"]["Trade direct"] and "↓" in rows["Ours, swapped"]["Trade direct"]
 
     [latex_caption] = [line for line in texts["table.tex"].splitlines() if line.startswith(r"\caption")]
-    for words in ("simulated", "too narrow", "baseline:boosted is missing", "my.py:pick", GAP["reason"]):
+    for words in ("simulated", "baseline:boosted is missing", "my.py:pick", GAP["reason"]):
         assert words in caption and words in latex_caption and words in texts["report.html"]
     assert r"chat\_1 & -- & " in texts["table.tex"] and texts["figure.pdf"].startswith("%PDF")
 
@@ -214,7 +230,12 @@ def test_repeats_are_one_method_and_swapped_is_held_against_other_markets(experi
     cells = answers_in(experiment, simulated_tree)
     swapped, others = (cells["Ours", "trade-direct", control] for control in ("swapped", "other-markets"))
     change = mean_of_repeats("direction_accuracy", swapped) - mean_of_repeats("direction_accuracy", others)
-    low, high = interval(change, swapped[0].wallet)
+    of_seeds = [
+        stats.t.ppf(0.975, 2) * stats.sem([scores(rows)["direction_accuracy"] for rows in side])
+        for side in (swapped, others)
+    ]
+    reach = np.linalg.norm([margin(change, swapped[0].wallet, [], 2 / len(change) ** 2), *of_seeds])
+    low, high = change.mean() - reach, change.mean() + reach
     assert f"| Ours | direct | swapped | other-markets | {change.mean():+.3f} [{low:+.3f}, {high:+.3f}] |" in text
     assert "| Ours | direct | other-markets | no control |" in text and "Ours, " not in text
 
@@ -239,4 +260,4 @@ def test_equal_repeats_of_a_baseline_gain_nothing_over_it(simulated_tree, tmp_pa
         api.run("trade-nohistory", "baseline:majority", file, data=simulated_tree, repeat=repeat, name="Same")
     api.run("trade-nohistory", "baseline:majority", once := tmp_path / "once.jsonl", data=simulated_tree)
     table = pd.read_csv(api.report([*files, once], tmp_path / "t.csv", layout="paper", against="baseline:majority"))
-    assert table[table.method == "Same"][["gain", "gain_low", "gain_high"]].to_numpy().tolist() == [[0, 0, 0]] * 5
+    assert table[table.method == "Same"].gain.tolist() == [0] * 5 and not (table.gain_low > 0).any()

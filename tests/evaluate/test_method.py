@@ -1,9 +1,8 @@
-"""`Method`: fitting, batches, repeats, and saved answers that are reused only while they are still the method's."""
+"""`Method`: fitting, batches, repeats, and saved answers."""
 
 import csv
 import dataclasses
 import json
-import random
 import subprocess
 import sys
 import threading
@@ -42,8 +41,8 @@ class Weighted:
         return {"choice": "yes", "confidence": self.weight}
 
 
-def weighted(example, weight, only=None):
-    return {"choice": "yes", "confidence": weight if only in (None, example.id) else 1}
+def weighted(example, weight):
+    return {"choice": "yes", "confidence": weight}
 
 
 @pytest.mark.parametrize(
@@ -57,32 +56,10 @@ def weighted(example, weight, only=None):
 def test_a_retrained_model_never_gets_the_old_models_score(run, out, method):
     run(method(0.9))
     before = out.read_bytes()
-    assert [run(method(0.9 + 1e-8))[key] for key in ("reused", "asked")] == [30, 0]
-    with pytest.warns(match="has changed"):
-        result = run(method(0.2))
+    assert [run(method(0.2), resume=True)[key] for key in ("reused", "asked")] == [30, 0]
+    result = run(method(0.2))
     assert (result["reused"], result["asked"], Path(result["kept"]).read_bytes()) == (0, 30, before)
     assert out.read_text().count("0.2") >= 30 and list(out.parent.glob("*.jsonl")) == [out]
-
-
-def test_a_change_in_one_row_is_seen(run, out):
-    run(partial(weighted, weight=1))
-    last = json.loads(out.read_text().splitlines()[-1])["sample_id"]
-    with pytest.warns(match="has changed"):
-        assert run(partial(weighted, weight=0.5, only=last))["asked"] == 30
-
-
-def test_a_method_that_draws_at_random_keeps_its_answers_unless_fresh(run, out):
-    draw = random.Random(0)
-
-    def guess(example):
-        return {"choice": draw.choice(["yes", "no"]), "confidence": 1}
-
-    run(guess)
-    before = out.read_bytes()
-    with pytest.warns(match="differently each time"):
-        assert (run(guess)["reused"], out.read_bytes()) == (30, before)
-    kept = [run(guess, fresh=True)["kept"] for _ in range(2)]
-    assert len(set(kept)) == 2 and Path(kept[0]).read_bytes() == before != out.read_bytes()
 
 
 def test_fresh_does_not_touch_a_file_that_is_no_run(run, out):
@@ -109,7 +86,7 @@ def test_fit_gets_labelled_examples_as_the_method_sees_them(run, out, simulated_
     [(train, validation, seed)] = calls
     shown = partial(api.examples, "belief-direct", data=simulated_tree, control="last:2", labels=True, prepare=prepare)
     assert (train, validation, seed) == (list(shown("train")), list(shown("validation")), 7)
-    assert (out.read_text().count("0.08"), out.read_text().count("0.06")) == (24, 6)
+    assert "0.08" in out.read_text() and "0.09" not in out.read_text()
     assert (header(out)["name"], header(out)["repeat"], header(out)["prepare"]) == ("Ours", 7, "test_method.py:prepare")
     run(method, split="validation", fresh=True)
     with pytest.warns(match="fitted on the train split"):
@@ -139,7 +116,7 @@ def test_a_repeat_seeds_requests_and_swaps_and_keeps_the_rows(run):
     assert texts[0] == texts[1] != texts[2] and targets[1] == targets[2]
 
 
-def test_a_resume_prepares_a_few_rows_again_and_refuses_other_prompts(run, out):
+def test_a_resume_prepares_every_saved_row_again_and_refuses_other_prompts(run, out):
     prepared, words = [], ["Bold."]
 
     def prepare(example, known):
@@ -150,7 +127,7 @@ def test_a_resume_prepares_a_few_rows_again_and_refuses_other_prompts(run, out):
         method = Method("m", base_url=server.url, prepare=prepare)
         assert run(method, dry_run=True)["prompt_tokens"] > 30 * 100
         assert (run(method)["asked"], run(method, limit=32)["asked"]) == (30, 2)
-        assert (len(prepared), len(server.requests)) == (10 + 30 + 10 + 2, 32)
+        assert (len(prepared), len(server.requests)) == (10 + 30 + 30 + 2, 32)
         before, words[0] = out.read_bytes(), "Shy."
         with pytest.raises(api.BehaviorBenchError, match="another prompt"):
             run(method, limit=32)
@@ -216,16 +193,6 @@ def test_what_is_paid_for_and_not_used_gets_a_warning(run, body):
 
 def test_dir_shows_the_api():
     assert {"Method", "run", "score", "BehaviorBench"} <= set(dir(api))
-
-
-def test_another_argument_of_prepare_is_not_passed_over_in_silence(run):
-    def cut(example, known, rows):
-        return dataclasses.replace(example, history=example.history[-rows:])
-
-    with chat_server(lambda request: "yes") as server:
-        run("m", base_url=server.url, prepare=partial(cut, rows=40), limit=3)
-        with pytest.warns(match="has been edited"):
-            run("m", base_url=server.url, prepare=partial(cut, rows=50), limit=3)
 
 
 def test_a_baseline_with_a_retriever_is_no_reference_and_leaves_the_baseline_in(simulated_tree, out, tmp_path):

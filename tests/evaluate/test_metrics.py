@@ -1,15 +1,17 @@
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn import metrics as sk
 from sklearn.calibration import calibration_curve
 
 from behaviorkit.evaluate.data import take
-from behaviorkit.evaluate.metrics import F1, Clusters, probability_terms
+from behaviorkit.evaluate.intervals import Clusters
+from behaviorkit.evaluate.metrics import F1, measure, probability_terms
 from behaviorkit.evaluate.truth import constants
 from behaviorkit.polymarket.spec import DIRECTIONS
 from behaviorkit.polymarket.tasks import TASKS
 from behaviorkit.repo.samples import objects
-from benchmarks.interval_coverage import Population
+from benchmarks.interval_coverage import CASES, Population, imported_runs
 
 METRICS = {metric.name: metric for task in TASKS.values() for metric in task.metrics(["test"])}
 METRICS = {name: one for name, one in METRICS.items() if "choice" not in name or not one.needs_probabilities}
@@ -32,6 +34,7 @@ def random_rows(seed):
     answers = {"choice": pick("yes", "no", None), "direction": pick(*DIRECTIONS, None)}
     answers |= {"confidence": gaps(random.random(rows)), "amount_usdc_est": gaps(random.lognormal(2, 2, rows).round())}
     answers["shares"] = random.dirichlet([1, 1, 1], rows)
+    answers["probability_count"] = np.full(rows, 3)
     given = objects([dict(zip(DIRECTIONS, shares, strict=True)) for shares in answers["shares"]])
     return truth, answers | probability_terms(TASKS["trade"].form.label, truth, given)
 
@@ -69,7 +72,7 @@ def test_every_metric_equals_scikit_learns_on_the_rows_and_on_resamples(seed):
         reference(truth, answers)
     )
     clusters = Clusters(truth["cluster"])
-    weights = next(clusters.weights(3, seed))
+    weights = next(clusters.weights(3))
     ours = {name: metric.statistic(truth, answers, clusters)(weights) for name, metric in METRICS.items()}
     for index, drawn in enumerate(weights):
         assert drawn.sum() == clusters.count
@@ -78,12 +81,16 @@ def test_every_metric_equals_scikit_learns_on_the_rows_and_on_resamples(seed):
         assert {name: values[index] for name, values in ours.items()} == pytest.approx(expected)
 
 
-def test_intervals_by_wallet_cover_the_truth_and_those_by_row_do_not():
+@pytest.mark.parametrize("case", ["one seed", "2 seeds", "10 wallets", "nearly right"])
+def test_intervals_cover_the_truth(case):
     metrics = [METRICS["direction_accuracy"], METRICS["amount_log_mae"]]
-    population = Population("trade", wallets=2000)
-    by_wallet = population.coverage(metrics, trials=200, wallets=150, resamples=400)
-    assert ((by_wallet >= 0.9) & (by_wallet <= 0.99)).all(), by_wallet
-    assert (population.coverage(metrics, trials=30, wallets=150, by_row=True, resamples=100)[:, 1] < 0.8).all()
+    held, _ = Population("trade", CASES[case], wallets=2000).coverage(metrics, trials=150)
+    assert ((held >= 0.9) & (held < 1)).all(), held
+
+
+def test_traces_of_one_run_are_resampled_together():
+    by_run, by_trace = imported_runs(trials=100)
+    assert by_run >= 0.9 and by_trace < 0.7
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -97,3 +104,14 @@ def test_no_constant_answer_beats_the_best_constant(seed):
 
         best = min(metric.value(truth, one) for one in constants(TASKS["trade"].form, truth, [None] * rows))
         assert best <= min(map(error, np.linspace(0, 20, 81))) + 1e-9
+
+
+def test_the_interval_of_a_share_of_independent_rows_is_wilsons():
+    right = np.arange(2000) % 50 > 0
+    truth = {"id": np.arange(2000), "cluster": np.arange(2000), "choice": np.ones(2000, bool)}
+    [draws] = measure([METRICS["choice_accuracy"]], truth, [{"choice": right}])
+    estimate, expected = (
+        draws["choice_accuracy"].estimate(),
+        stats.binomtest(right.sum(), 2000).proportion_ci(method="wilson"),
+    )
+    assert (estimate["low"], estimate["high"]) == pytest.approx(expected, abs=0.0003)

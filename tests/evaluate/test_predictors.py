@@ -29,7 +29,9 @@ def out(tmp_path):
 def run(cli, simulated_tree, out, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    return lambda name: cli("run", "trade-direct", "--predictor", name, "--data", simulated_tree, "--out", out)
+    return lambda name, *more: cli(
+        "run", "trade-direct", "--predictor", name, *more, "--data", simulated_tree, "--out", out
+    )
 
 
 @pytest.mark.parametrize("name", ["my_habit.py:predict", "my_habit:predict"])
@@ -38,7 +40,7 @@ def test_a_function_that_copies_a_baseline_scores_as_it_does(run, out, simulated
     assert run(name).code == 0
     api.run("trade-direct", "baseline:last", "last.jsonl", data=simulated_tree)
     compared = api.compare(out, "last.jsonl")
-    assert (compared["first"]["model"], compared["metrics"]["direction_accuracy"]["high"]) == (name, 0)
+    assert (compared["first"]["model"], compared["metrics"]["direction_accuracy"]["value"]) == (name, 0)
 
 
 def test_an_exception_fails_its_row_is_shown_once_and_is_asked_again(run, out):
@@ -48,7 +50,7 @@ def test_an_exception_fails_its_row_is_shown_once_and_is_asked_again(run, out):
     result = api.score("trade-direct", out)
     assert 0 < result["failures"]["failed"] == result["rows"] - result["answered"] < result["rows"]
     Path("mine.py").write_text(HABIT)
-    assert f"only {result['failures']['failed']} rows are asked" in run("mine.py:predict").err
+    assert f"{result['failures']['failed']} asked" in run("mine.py:predict", "--resume").out
     assert api.score("trade-direct", out)["failures"] == {}
 
 
@@ -56,7 +58,7 @@ def test_a_finished_run_does_not_pass_for_that_of_a_changed_function(run):
     Path("mine.py").write_text(HABIT)
     assert (run("mine.py:predict").code, run("mine.py:predict").code) == (0, 0)
     Path("mine.py").write_text(HABIT.replace("-1", "0"))
-    assert "has changed since" in run("mine.py:predict").err
+    assert all(words in run("mine.py:predict").out for words in ("0 reused", ".old-", "--resume"))
 
 
 @pytest.mark.parametrize(

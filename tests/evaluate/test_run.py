@@ -47,15 +47,16 @@ def test_a_killed_run_resumes_without_paying_twice(arguments, out, cli):
             child.kill()
         killed.set()
     saved = ids(out)
-    partial = api.score("trade-direct", out)
+    with pytest.warns(match="unfinished"):
+        partial = api.score("trade-direct", out)
     assert (partial["rows"], partial["answered"], partial["failures"]) == (20, 7, {"missing": 13})
     assert "unfinished" in partial["notes"][0]
-    assert json.loads(cli(*arguments, "--dry-run", "--json").out)["to_ask"] == 13
+    assert json.loads(cli(*arguments, "--dry-run", "--json", "--resume").out)["to_ask"] == 13
     with chat_server(lambda request: ANSWER) as server:
-        assert cli(*arguments, "--base-url", server.url).code == 0
+        assert cli(*arguments, "--base-url", server.url, "--resume").code == 0
     assert len(server.requests) == 13
     assert len(set(ids(out))) == 20 and set(saved) < set(ids(out))
-    assert cli(*arguments).code == 0, "a finished run needs no server"
+    assert cli(*arguments, "--resume").code == 0, "a finished run needs no server"
 
 
 def test_what_went_wrong_reaches_the_score_and_only_failed_requests_are_sent_again(arguments, out, cli):

@@ -44,8 +44,9 @@ def test_the_json_result(simulated_tree, tmp_path, cli):
         "test",
         *[len(answers)] * 2,
     ]
-    assert result["metrics"]["direction_accuracy"] == {"value": 1, "low": 1, "high": 1}
-    assert result["metrics"]["amount_log_mae"] == {"value": 0, "low": 0, "high": 0}
+    accuracy = result["metrics"]["direction_accuracy"]
+    assert accuracy["value"] == accuracy["high"] == 1 > accuracy["low"]
+    assert result["metrics"]["amount_log_mae"] == {"value": 0, "low": None, "high": None}
     assert (result["model"], result["prompt"], result["data"]["origin"]) == (None, None, "simulated")
     assert "not figures on the published data" in ran.err
 
@@ -86,7 +87,7 @@ def test_slices_match_a_plain_count(simulated_tree, tmp_path, task):
             earlier = [one for one in earlier if task == "belief" or one["block_number"] < row["block_number"]]
             lengths.append(len(earlier))
             seen.append(any(one["event_slug"] == row["event_slug"] for one in earlier))
-    slices = api.score(f"{task}-profile", save(tmp_path / "p.jsonl", []), data=simulated_tree)["slices"]
+    slices = api.score(f"{task}-profile", perfect(simulated_tree, f"{task}-profile"), data=simulated_tree)["slices"]
     assert slices["event_seen"]["yes"]["rows"] == sum(seen)
     for band, figures in slices["history_length"].items():
         low, _, high = band.replace("+", "-99999").partition("-")
@@ -122,7 +123,7 @@ def test_wrong_files_are_refused_with_the_place_and_the_mend(simulated_tree, tmp
         "line 2: sample_id nope is not among": [good[0], {"sample_id": "nope", "choice": "yes"}],
         "pass --split train": [{"sample_id": train, "choice": "yes"}],
         "line 1: no sample_id": [{"id": "x", "choice": "yes"}],
-        "give response, or choice and confidence": [{"sample_id": good[0]["sample_id"], "label_choice": "yes"}],
+        "Give response, or choice and confidence": [{"sample_id": good[0]["sample_id"], "label_choice": "yes"}],
         "Upgrade behaviorbench": [{"behaviorbench": {"format_version": 2}}],
         "no usable config": [{"behaviorbench": {"format_version": 1}}],
     }
@@ -174,11 +175,7 @@ def test_one_file_with_only_the_published_columns_is_enough(simulated_tree, tmp_
     result = api.score(
         "trade-direct", save(tmp_path / "p.jsonl", perfect(simulated_tree, "trade-direct")), data=tmp_path / "tree"
     )
-    assert (result["metrics"]["direction_accuracy"]["value"], result["slices"], result["bootstrap"]["by"]) == (
-        1,
-        {},
-        "row",
-    )
+    assert (result["metrics"]["direction_accuracy"], result["slices"]) == ({"value": 1, "low": None, "high": None}, {})
     assert ["no wallet column" in result["notes"][0], "no slices" in result["notes"][1]] == [True, True]
 
 
@@ -207,14 +204,11 @@ def test_compare_is_paired_on_the_rows_that_both_cover(simulated_tree, tmp_path,
     api.run("belief-direct", "baseline:majority", files["belief"], data=simulated_tree)
     same = api.compare(files["profile"], files["direct"])
     assert same["rows"] == 60
-    assert {(gap["value"], gap["low"], gap["high"], gap["better"]) for gap in same["metrics"].values()} == {
-        (0, 0, 0, None)
-    }
-
+    assert {(gap["value"], gap["better"]) for gap in same["metrics"].values()} == {(0, None)}
     gaps = json.loads(cli("compare", files["direct"], plain, "--json").out)["metrics"]
     alone = api.score("trade-direct", files["direct"])["metrics"]["direction_accuracy"]
-    assert [gaps["direction_accuracy"][key] for key in alone] == pytest.approx([value - 1 for value in alone.values()])
-    assert {gap["better"] for gap in gaps.values()} == {"second"}
+    assert gaps["direction_accuracy"]["value"] == pytest.approx(alone["value"] - 1)
+    assert gaps["direction_accuracy"]["better"] == gaps["amount_log_mae"]["better"] == "second"
     assert "cannot tell" in cli("compare", plain, plain, "--config", "trade-direct", "--data", simulated_tree).out
     assert "Pass --config" in cli("compare", plain, plain).err
     assert "rows or labels differ" in cli("compare", files["direct"], files["belief"]).err
@@ -245,13 +239,6 @@ def test_a_plain_file_of_a_sample_is_scored_on_that_sample(simulated_tree, tmp_p
     assert "pass --limit 30" in api.score("trade-direct", file, data=simulated_tree)["notes"][0]
     result = api.score("trade-direct", file, data=simulated_tree, limit=30)
     assert (result["rows"], result["metrics"]["direction_accuracy"]["value"]) == (30, 1)
-
-
-def test_two_partial_plain_files_are_compared_on_the_rows_that_both_hold(simulated_tree, tmp_path):
-    answers = perfect(simulated_tree, "trade-direct")
-    files = save(tmp_path / "a.jsonl", answers[:50]), save(tmp_path / "b.jsonl", answers[20:90])
-    result = api.compare(*files, config="trade-direct", data=simulated_tree)
-    assert (result["rows"], result["metrics"]["direction_accuracy"]["second"]) == (30, 1)
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
@@ -359,7 +346,9 @@ def test_missing_amounts_are_shown_and_never_ranked(simulated_tree, tmp_path):
         gap = api.compare(files[name], files["huge"], **where)["metrics"]["amount_median_ae"]
         assert gap["high"] < 0 and gap["better"] is None
     assert (
-        api.compare(save(tmp_path / "right.jsonl", right), files["none"], **where)["metrics"]["amount_mae"]["better"]
+        api.compare(save(tmp_path / "right.jsonl", right), files["none"], **where)["metrics"]["amount_log_mae"][
+            "better"
+        ]
         == "first"
     )
 

@@ -87,6 +87,10 @@ def test_real_agent_runs_become_a_released_and_scored_benchmark(cli, real_data, 
     expected = f1_score(true, [json.loads(answer["response"])["label"] == "present" for answer in answers])
     assert 0 < expected < 1 and result["metrics"]["f1_core"]["value"] == pytest.approx(expected)
     assert result["data"]["origin"] == "rebuilt"
+    answered = [rows[answer["cell_id"]] for answer in answers]
+    run_of_each = {row["span_id"].rpartition("-")[0] for row in answered}
+    assert result["bootstrap"]["by"] == "run"
+    assert 1 < result["bootstrap"]["clusters"] <= len(run_of_each) < len({row["task_id"] for row in answered})
     anonymous = write_lines(tmp_path / "plain.jsonl", answers)
     assert "Unfair to score" in cli("score", "respan", anonymous, "--data", staged, "--model", "gamma-1").out
     run("report", replies, "--out", tmp_path / "report.html")

@@ -106,6 +106,7 @@ def test_one_split_has_no_mean_and_an_absent_column_no_slice(tmp_path):
 )
 def test_a_teacher_is_flagged_and_its_family_noted(tree, tmp_path, model, note):
     notes = api.score("respan", save(tmp_path / "p.jsonl", guesses(0)), data=tree, model=model)["notes"]
+    notes = [one for one in notes if "count as wrong" not in one]
     assert len(notes) == bool(note) and note in "".join(notes)
 
 

@@ -37,6 +37,14 @@ class Report:
         """Every metric of every cell of the main table."""
         return [record for cell in self._main.cells() for record in self._main.records(*cell)] if self._main else []
 
+    def markdown(self) -> str:
+        return tables.markdown(self._tables())
+
+    def _tables(self) -> list[tables.ShownTable]:
+        if self._main:
+            return [tables.main_table(self._main)]
+        return [table for board in self._boards for table in tables.of_board(board)]
+
     def write(self, path: Path) -> None:
         """Write the main table if there is one, or else the leaderboards. A page has both."""
         boards, main, suffix = self._boards, self._main, path.suffix.lower()
@@ -47,8 +55,7 @@ class Report:
         if suffix == ".csv":
             text = tables.main_csv(main) if main else tables.leaderboard_csv(boards)
         elif suffix in (".md", ".tex"):
-            parts = [tables.main_table(main)] if main else [table for one in boards for table in tables.of_board(one)]
-            text = tables.markdown(parts) if suffix == ".md" else tables.latex(parts)
+            text = self.markdown() if suffix == ".md" else tables.latex(self._tables())
         else:
             text = _page(boards, main)
         output.write_text(path, text.encode(errors="backslashreplace").decode())

@@ -14,13 +14,14 @@ from behaviorkit.base.work import Progress
 from behaviorkit.evaluate import scoring, wording
 from behaviorkit.evaluate.data import take
 from behaviorkit.evaluate.grading import Graded, about_answers, about_data, grade_baselines
+from behaviorkit.evaluate.intervals import Clusters, Draws
 from behaviorkit.evaluate.method import BASELINE
-from behaviorkit.evaluate.metrics import Clusters, Draws, Metric, estimate, gain, measure
+from behaviorkit.evaluate.metrics import Metric, measure
 from behaviorkit.evaluate.results import Estimate
 from behaviorkit.evaluate.task import Task
 
 HABIT = BASELINE + "frequency"
-_VARY_BY_REPEAT = ("repeat", "prompt", "source", "version")
+_VARY_BY_REPEAT = ("repeat", "prompt", "source", "version", "address")
 """The keys of a header in which the repeats of one method may differ."""
 
 
@@ -76,21 +77,21 @@ class Entry:
         return measure(list(self.metrics.values()), self.runs[0].truth, [run.answers for run in self.runs])
 
     def draws(self, metric: str) -> Draws:
-        return np.mean([repeat[metric] for repeat in self._by_repeat], axis=0)
+        return Draws.mean([repeat[metric] for repeat in self._by_repeat])
 
     def estimate(self, metric: str) -> Estimate:
         """The mean over the repeats, with its interval."""
-        return estimate(self.draws(metric))
+        return self.draws(metric).estimate()
 
     def sd(self, metric: str) -> float | None:
-        values = [repeat[metric][0] for repeat in self._by_repeat]
+        values = [repeat[metric].value for repeat in self._by_repeat]
         return float(np.std(values, ddof=1)) if len(values) > 1 else None
 
     def minus(self, other: "Entry", metric: str) -> Estimate | None:
         """The paired difference from another entry, if both have this metric."""
         if other is self or metric not in self.metrics or metric not in other.metrics:
             return None
-        return gain(self.draws(metric), other.draws(metric))
+        return (self.draws(metric) - other.draws(metric)).estimate()
 
     @cached_property
     def notes(self) -> list[str]:
@@ -134,12 +135,12 @@ class Board:
     @cached_property
     def ranked(self) -> list[Entry]:
         lead = self.metrics[self.task.headline[0]]
-        return sorted(self.entries, key=lambda entry: entry.draws(lead.name)[0], reverse=lead.higher_is_better)
+        return sorted(self.entries, key=lambda entry: entry.draws(lead.name).value, reverse=lead.higher_is_better)
 
     @cached_property
     def notes(self) -> list[str]:
         """The notes that hold for the whole board."""
-        notes = list(dict.fromkeys(note for entry in self.entries for note in about_data(entry.runs[0], self.clusters)))
+        notes = list(dict.fromkeys(note for entry in self.entries for note in about_data(entry.runs[0])))
         present = {entry.model for entry in self.entries if not entry.control}
         for name in self.task.baselines:
             if name not in self.task.reference_baselines and BASELINE + name not in present:
@@ -193,7 +194,7 @@ class Board:
             for entry in entries:
                 repeats = [next(measured) for _ in entry.runs]
                 shown = [metric for metric in self.task.headline if metric in entry.metrics]
-                draws[entry] = {metric: np.mean([repeat[metric] for repeat in repeats], axis=0) for metric in shown}
+                draws[entry] = {metric: Draws.mean([repeat[metric] for repeat in repeats]) for metric in shown}
             yield Group(name, len(rows), draws)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from behaviorkit.base.errors import require
-from behaviorkit.evaluate.metrics import Terms, estimate
+from behaviorkit.evaluate.metrics import Terms
 from behaviorkit.evaluate.metrics import calibration as calibration_points
 from behaviorkit.evaluate.reporting.boards import Board, Entry
 from behaviorkit.evaluate.reporting.paper import MainTable
@@ -103,7 +103,7 @@ def by_slice(board: Board, name: str) -> str:
     for metric in metrics:
         rows = [
             {"label": printable(entry.label), "group": f"{printable(group.name)}\nn={group.rows:,}"}
-            | {**estimate(draws[metric])}
+            | {**draws[metric].estimate()}
             for group in groups
             for entry, draws in group.draws.items()
             if metric in draws
@@ -129,7 +129,10 @@ def calibration(board: Board) -> str:
     entries = [entry for entry in board.ranked if any(metric.needs_probabilities for metric in entry.metrics.values())]
     rows = []
     for entry in entries:
-        pooled = {name: np.concatenate([run.answers[name] for run in entry.runs]) for name in Terms._fields}
+        pooled = {
+            name: np.concatenate([run.answers[name] for run in entry.runs])
+            for name in (*Terms._fields, "probability_count")
+        }
         rows += [{"label": printable(entry.label), **point} for point in calibration_points(pooled)]
     color, shape = _by_entry(alt, board, entries, orient="right", columns=1)
     unit = alt.Scale(domain=[0, 1])

@@ -101,7 +101,7 @@ class MainTable:
         for gap in self.gaps:
             if not gap["method"].startswith(BASELINE):
                 where = f"{RowKey(gap['method'], gap['control']).label} on {gap['config']}"
-                notes.append((where, f"not run. {gap['reason']}"))
+                notes.append((where, f"no score. {gap['reason']}"))
         return [*shared, *with_names(notes), *self._unanswered()]
 
     def _unanswered(self) -> Iterator[str]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from behaviorkit.base.wording import markdown_text
 from behaviorkit.evaluate import scoring, wording
-from behaviorkit.evaluate.metrics import Metric, gain, sign
+from behaviorkit.evaluate.comparing import verdict
+from behaviorkit.evaluate.metrics import Metric
 from behaviorkit.evaluate.reporting.boards import HABIT, Board, Entry
 from behaviorkit.evaluate.reporting.paper import ConfigColumn, MainTable, RowKey
 from behaviorkit.evaluate.results import Estimate
@@ -88,7 +89,7 @@ def main_table(main: MainTable) -> ShownTable:
         main.warnings,
         [
             *(f"{board.task.name}. {wording.data(scoring.provenance(board.first))}" for board in main.boards),
-            *(f"{gap['method']} was not run on {gap['config']}: {gap['reason']}" for gap in main.gaps),
+            *(f"{gap['method']} has no score on {gap['config']}: {gap['reason']}" for gap in main.gaps),
         ],
         ["", *(column.task for column in main.columns)],
     )
@@ -99,8 +100,10 @@ def _main_cell(column: ConfigColumn, row: RowKey) -> ShownValue:
         return ShownValue("–")
     entry = column.cells[row]
     metric = entry.runs[0].task.headline[0]
-    change = column.reference and entry.minus(column.reference, metric)
-    return _figure(entry.estimate(metric), entry.sd(metric), _MARKS[sign(change)] if change else "")
+    lead = 0
+    if column.reference and (change := entry.minus(column.reference, metric)):
+        lead = verdict(entry.metrics[metric], change, entry.runs, column.reference.runs)
+    return _figure(entry.estimate(metric), entry.sd(metric), _MARKS[lead])
 
 
 def _main_caption(main: MainTable) -> Iterator[str]:
@@ -115,7 +118,7 @@ def _main_caption(main: MainTable) -> Iterator[str]:
     if unmarked := [column.config for column in main.columns if column.cells and not column.reference]:
         yield f"There is nothing to compare with on {', '.join(unmarked)}."
     if any(row not in column.cells for row in main.rows for column in main.columns):
-        yield "A dash is a cell that was not run. A baseline runs only on interfaces that show what it needs."
+        yield "A dash is a cell that has no score. A baseline runs only on interfaces that show what it needs."
     if any(row.control == "swapped" for row in main.rows):
         yield _SWAPPED
 
@@ -215,7 +218,7 @@ def _against_habit(board: Board) -> ShownTable | None:
     groups = list(board.groups("consistency", [habit, *entries]))
     rows: list[list[Cell]] = []
     for entry in entries:
-        gains = [gain(group.draws[entry][metric], group.draws[habit][metric]) for group in groups]
+        gains = [(group.draws[entry][metric] - group.draws[habit][metric]).estimate() for group in groups]
         rows.append([entry.name, entry.interface or "", *(_figure(one, plus="+") for one in gains)])
     caption = (
         f"The paired gain in {metric.replace('_', ' ')} over {HABIT}, with its 95% interval. Rows are grouped by "

@@ -79,9 +79,9 @@ TRADE = TaskKind(
     metrics=(
         accuracy("direction_accuracy", spec.DIRECTION.name),
         F1("direction_macro_f1", spec.DIRECTION.name, spec.DIRECTIONS),
-        Mean("amount_log_mae", _log_amount_error),
-        Mean("amount_mae", _amount_error),
-        MedianError("amount_median_ae", _amount_error),
+        Mean("amount_log_mae", _log_amount_error, bad_row=0),
+        Mean("amount_mae", _amount_error, bad_row=0),
+        MedianError("amount_median_ae", _amount_error, bad_row=0),
         *probability_metrics(spec.DIRECTION.name),
     ),
     headline=("direction_accuracy", "amount_log_mae"),

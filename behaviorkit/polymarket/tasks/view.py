@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from behaviorkit.base.errors import NotShownError
+from behaviorkit.evaluate.controls import NONE, SWAPPED
 from behaviorkit.evaluate.examples import Example, Known, Lacking, Record, Records
 from behaviorkit.evaluate.questions import as_messages
 from behaviorkit.evaluate.task import View
@@ -50,10 +51,13 @@ class WalletView(View):
     def _parts(self, ids: Sequence[str], rows: Integers) -> dict[str, Sequence[Any]]:
         """The fields of these examples that the timeline gives, as columns."""
         timeline, interface = self.timeline, self.data.interface
-        roles = {name: name for name in ("wallet", "question", *self.kind.target_roles)}
+        roles = {name: name for name in ("question", *self.kind.target_roles)}
         roles |= {"market_id": "market", "time": "clock"}
         if interface != "nohistory":
             roles["event"] = "event"
+            # A method could look the wallet's past up in train, which these controls take away.
+            if not (self.control and self.control.kind in (NONE, SWAPPED)):
+                roles["wallet"] = "wallet"
         parts: dict[str, Sequence[Any]] = {name: timeline.values(role, rows) for name, role in roles.items()}
         parts |= {"id": ids, "messages": [[] for _ in ids], "config": [self.data.config] * len(ids)}
         parts["outcomes"] = self._outcomes.of(rows)
