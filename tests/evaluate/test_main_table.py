@@ -240,7 +240,8 @@ def test_repeats_are_one_method_and_swapped_is_held_against_other_markets(experi
     assert "| Ours | direct | other-markets | no control |" in text and "Ours, " not in text
 
     copy = tmp_path / "copy.jsonl"
-    write_run(copy, files[0], [], source={"name": str(simulated_tree), "revision": None}, repeat=5, temperature=1)
+    answers = guesses(truth_of(simulated_tree, "trade-direct"), 0.9, "copy")
+    write_run(copy, files[0], answers, source={"name": str(simulated_tree), "revision": None}, repeat=5, temperature=1)
     assert "| Ours, copy.jsonl | direct |" in (text := api.report([*files, copy], tmp_path / "t.md").read_text())
     assert f"| Ours, {files[0].name} | direct |" in text
 
