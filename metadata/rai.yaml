@@ -45,7 +45,8 @@ prov:wasGeneratedBy:
   name: behaviorbench build
   description: >-
     Labels were computed from the simulated fills by rule; no person or model assigned any. Options: history rolling,
-    split by wallet, seed 0. Profiles are a fixed wording filled in with each wallet's earlier figures.
+    split by wallet, seed 0. Stances that cost under 1.0 USDC are not Belief samples. Profiles are a fixed wording
+    filled in with each wallet's earlier figures.
 from_template:
   rai:dataUseCases: tb1ceab1d
   rai:dataLimitations: tfec15902
@@ -54,4 +55,4 @@ from_template:
   rai:dataSocialImpact: tb8b1d1dd
   rai:hasSyntheticData: tb5bea41b
   prov:wasDerivedFrom: t9f522971
-  prov:wasGeneratedBy: t9e53416b
+  prov:wasGeneratedBy: te0a1b06f

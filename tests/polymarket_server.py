@@ -76,7 +76,7 @@ class Polymarket:
         start = self._position(query["after_cursor"][0]) if "after_cursor" in query else 0
         if "offset" in query or start is None or limit > 100 or len(query["condition_ids"]) > 100:
             return 422, {"type": "validation error", "error": "invalid cursor or filter"}, {}
-        found = [one for one in self.markets if one["conditionId"] in query["condition_ids"]]
+        found = [one for one in self.markets if one["conditionId"].ljust(66, "0") in query["condition_ids"]]
         found = [one for one in found if closed in ("any", str(one["closed"]).lower())]
         found = [one for one in found if one.get("version", "v1") in query.get("version", ["v1"])]
         end = start + min(limit, self.page)

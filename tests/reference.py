@@ -64,6 +64,7 @@ class Stance:
     choice: str = ""
     held: int = 0
     total: int = 0
+    unbacked: bool = False
 
     @property
     def order(self):
@@ -102,7 +103,9 @@ def label(fills):
         trade.before_block = at_block_start.setdefault((*position, trade.block), trade.before)
         trade.unbacked = trade.side == "sell" and trade.shares > before
         trade.direction = "increase" if trade.side == "buy" else "close" if after < DUST else "decrease"
-        stances.setdefault(position[:2], Stance(trade.wallet, trade.market)).blocks.append(trade.block)
+        stance = stances.setdefault(position[:2], Stance(trade.wallet, trade.market))
+        stance.blocks.append(trade.block)
+        stance.unbacked |= trade.unbacked
 
     kept = []
     for stance in stances.values():

@@ -2,12 +2,15 @@
 
 import hashlib
 import json
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from behaviorkit.catalog import open_dataset
 from behaviorkit.metadata import describe as describing
+
+CASES = Path(__file__).parent / "cases"
 
 
 def describe(folder):

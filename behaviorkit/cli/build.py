@@ -35,7 +35,7 @@ def build(
     min_trades: Annotated[int, Option(min=1, help="Trade draws only wallets with this many trades.")] = 20,
     min_stake: Annotated[
         float, Option(min=0, metavar="USDC", help="Leave stances that cost less out of Belief's targets and histories.")
-    ] = 0,
+    ] = 1,
     history: Annotated[
         History, Option(help="A Belief history shows all earlier stances (rolling), or only finished ones (settled).")
     ] = History.rolling,

@@ -26,6 +26,7 @@ from behaviorkit.base.output import replacing, write_json, write_text
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.files import InputFile, read_json
 from behaviorkit.polymarket.sources.layouts.data_api import COMBO_ID, FETCH_VERSION
+from behaviorkit.polymarket.sources.markets import padded
 from behaviorkit.polymarket.sources.options import ADDRESS
 
 RECORD = "fetch.json"
@@ -256,7 +257,7 @@ class _Activity:
         if row["is_combo"] or re.match(COMBO_ID, condition):
             self.combos += is_trade
         elif condition and row["type"] in ("TRADE", "SPLIT", "MERGE"):
-            self.conditions.add(condition)
+            self.conditions.add(padded(condition))
 
 
 def _gather(files: Sequence[Path], out: Path) -> _Activity:
@@ -342,6 +343,6 @@ def _save_markets(service: _Service, folder: Path, conditions: Sequence[str]) ->
                 events = row["events"] if isinstance(row.get("events"), list) else []
                 slugs = [{"slug": event.get("slug")} for event in events if isinstance(event, dict)]
                 kept = {key: row.get(key) for key in _MARKET_FIELDS}
-                found[str(row.get("conditionId")).lower()] = kept | {"events": slugs}
+                found[padded(str(row.get("conditionId")).lower())] = kept | {"events": slugs}
         write_text(path, json.dumps([found[condition] for condition in conditions if condition in found]))
     return read_json(InputFile(path))

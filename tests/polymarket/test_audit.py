@@ -15,9 +15,9 @@ from tests import reference, trees
 def crowded(tmp_path_factory):
     """A tree for each kind of history, from fills whose positions overlap."""
     folder = tmp_path_factory.mktemp("crowded")
-    fills, markets = reference.random_fills(1)
+    fills, markets = reference.random_fills(1, count=1500)
     inputs = reference.write_fills(folder / "fills.csv", fills)
-    options = {"markets": reference.write_markets(folder / "markets.csv", markets), "wallets": 10}
+    options = {"markets": reference.write_markets(folder / "markets.csv", markets), "wallets": 10, "min_stake": 0}
     for history in ("rolling", "settled"):
         build(inputs, folder / history, history=history, **options)
     return {history: folder / history for history in ("rolling", "settled")}

@@ -105,4 +105,5 @@ def test_a_baseline_says_when_its_interface_lacks_what_it_needs(simulated_tree, 
 def test_on_real_rows_what_an_interface_shows_beats_the_majority(senate_tree, tmp_path, config, name, metric):
     for model in (name, "majority"):
         api.run(config, f"baseline:{model}", tmp_path / model, data=senate_tree)
-    assert api.compare(tmp_path / name, tmp_path / "majority")["metrics"][metric]["better"] == "first"
+    compared = api.compare(tmp_path / name, tmp_path / "majority")["metrics"][metric]
+    assert (compared["first"] < compared["second"]) == metric.endswith("mae"), compared

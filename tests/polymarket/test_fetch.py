@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import pytest
 
+import behaviorbench as api
 from behaviorkit.polymarket import fetch as fetching
 from behaviorkit.polymarket.fetch import FetchError
 from tests import histories as h
@@ -219,3 +220,17 @@ def test_refusals_are_plain_and_write_nothing(cli, tmp_path, wallet, url, messag
         ran = cli("fetch", "--wallet-list", tmp_path / "wallets.txt", "--out", tmp_path / "raw", *where)
     assert ran.code == 1 and message in ran.err
     assert len(server.requests) <= 1 and not (tmp_path / "raw").exists()
+
+
+@pytest.mark.parametrize("in_activity", [["", ""], ["00", "00"], ["", "00"]])
+def test_a_condition_id_is_matched_with_or_without_its_padding(tmp_path, in_activity):
+    condition = f"0x01{'ab' * 30}"
+    market = replace(h.market(1), condition=f"{condition}00")
+    bought = activity(h.fill(0, wallet=WALLET, market=market, buy=True)) | {"title": "", "slug": ""}
+    split = bought | {"type": "SPLIT", "side": "", "transaction_hash": f"0x{7:064x}"}
+    rows = [row | {"condition_id": condition + zeros} for row, zeros in zip((bought, split), in_activity, strict=True)]
+    with polymarket_server(rows, [h.gamma(market, closed=True)]) as server:
+        record = fetch(server, tmp_path / "raw")
+    assert record["counts"]["markets"] == 1 and not record["warnings"]
+    built = api.build(tmp_path / "raw", tmp_path / "tree", tables_only=True)
+    assert built["counts"]["markets"] == 1 and not built["warnings"]

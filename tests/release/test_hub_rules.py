@@ -112,7 +112,7 @@ def test_the_senate_tree_in_the_published_shape_is_pushed_read_and_corrected(
     document = httpx.get(f"{hub.url}/datasets/{OFFICIAL}/resolve/v1.0.0/croissant.json").json()
     records = mlcroissant.Dataset(jsonld=document).records("belief-direct_test")
     assert [one["belief-direct_test/sample_id"].decode() for one in records] == list(rows["sample_id"])
-    assert len(rows) == 166
+    assert len(rows) == 75
 
     path = source / "benchmark/Trade/direct/test-00000.parquet"
     first, *others = pq.read_table(path).to_pylist()

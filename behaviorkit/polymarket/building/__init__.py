@@ -34,8 +34,6 @@ from behaviorkit.repo.tree import Source
 
 __all__ = ["ReadOptions", "build"]
 
-_MANY_UNBACKED = 0.05
-
 
 def build(
     fills: Source | Iterable[Source],
@@ -47,7 +45,7 @@ def build(
     seed: int = 0,
     min_beliefs: int = 5,
     min_trades: int = 20,
-    min_stake: float = 0,
+    min_stake: float = 1,
     history: str = "rolling",
     split_by: str = "wallet",
     tables_only: bool = False,
@@ -197,14 +195,7 @@ def _record(built: Built, options: BuildOptions, listed: bool, pseudonymized: bo
         first_block=min(blocks, default=None),
         last_block=max(blocks, default=None),
     )
-    unnamed = {task: sum(shard["unnamed"][task] for shard in shards) for task in TASKS}
-    small_stakes = sum(shard["small_stakes"] for shard in shards)
-    left_out = {
-        "positions with equal or empty holdings (no stance)": sum(shard["no_stance"] for shard in shards),
-        "stances in markets with an unknown outcome (no sample)": unnamed["belief"],
-        f"stances that cost under {options.min_stake:g} USDC (no sample)": small_stakes,
-        "trades in markets with an unknown outcome (no sample)": unnamed["trade"],
-    }
+    left_out = sum((Counter(shard["left_out"]) for shard in shards), Counter[str]())
     recorded = asdict(options) | {"jsonl": list(options.jsonl), "wallet_list": listed, "pseudonymize": pseudonymized}
     record: BuildRecord = {
         "format_version": FORMAT_VERSION,
@@ -215,11 +206,11 @@ def _record(built: Built, options: BuildOptions, listed: bool, pseudonymized: bo
         "inputs": sorted(inputs.files, key=lambda file: (file["role"], file["name"], file["sha256"])),
         "counts": counts,
         "dropped": dict(sorted(sum((Counter(shard["dropped"]) for shard in shards), Counter(inputs.dropped)).items())),
-        "left_out": {reason: count for reason, count in left_out.items() if count},
+        "left_out": dict(sorted(left_out.items())),
         "experiment_wallets": {task: len(draw.wallets) for task, draw in built.drawn.items()},
         "cuts": {task: draw.cuts for task, draw in built.drawn.items() if draw.cuts},
         "rows": built.rows,
-        "warnings": [*inputs.warnings, *built.warnings, *_warnings(built, counts)],
+        "warnings": [*inputs.warnings, *built.warnings, *_warnings(built)],
         "files": sorted(built.files),
     }
     if options.profile_model:
@@ -227,12 +218,7 @@ def _record(built: Built, options: BuildOptions, listed: bool, pseudonymized: bo
     return record
 
 
-def _warnings(built: Built, counts: BuildCounts) -> Iterator[str]:
-    if counts["unbacked_sells"] > _MANY_UNBACKED * counts["sells"]:
-        yield (
-            f"{counts['unbacked_sells']:,} of {counts['sells']:,} sells are of more shares than the input shows "
-            "the wallet to hold. The input looks partial: add earlier fills, and splits and merges, if you have them."
-        )
+def _warnings(built: Built) -> Iterator[str]:
     if fell_back := built.profiles["computed"]:
         yield f"{fell_back:,} samples have the computed profile, since the model's was empty, refused or cut off."
     for task in built.drawn:

@@ -163,6 +163,6 @@ def _too_few(task: str, options: BuildOptions, have: str, mend: str) -> InputErr
     if task == "belief" and options.min_stake:
         flag += " or --min-stake"
     return InputError(
-        f"Too few wallets for {task.title()}: {have} {options.minimum(task)} or more {_NOUNS[task]} in markets with "
-        f"both outcomes known. {mend}, lower {flag}, or pass --tables-only."
+        f"Too few wallets for {task.title()}: {have} {options.minimum(task)} or more {_NOUNS[task]} that can be "
+        f"samples. {mend}, lower {flag}, or pass --tables-only, which counts what is left out."
     )

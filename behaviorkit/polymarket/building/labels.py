@@ -60,16 +60,14 @@ class FillCounts(TypedDict):
 
 class LabelledShard(FillCounts):
     files: dict[str, str]
-    """By task, as are `rows` and `unnamed`."""
+    """By task, as is `rows`."""
     usable_file: str
     """Each wallet's number of rows that can be samples."""
     rows: dict[str, int]
-    unnamed: dict[str, int]
-    """Rows in markets with an unknown outcome."""
-    small_stakes: int
+    left_out: dict[str, int]
+    """Counts by reason."""
     wallets: int
     dropped: dict[str, int]
-    no_stance: int
     sells: int
     unbacked: int
 
@@ -94,13 +92,21 @@ def label(
         db.register("held", held)
         stances = Frame(db.sql(_STANCES).to_arrow_table())
 
-    named = {"belief": names.markets["named"][stances["market"]], "trade": names.markets["named"][trades["market"]]}
-    is_small = named["belief"] & (stances["stake"] < round(min_stake * MICRO))
-    # A market with only one outcome known gives no sample: its prompt would give the answer away.
-    rows = {
-        "belief": Frame(stances.table.append_column("usable", pa.array(named["belief"] & ~is_small))),
-        "trade": Frame(trades.table.append_column("usable", pa.array(named["trade"]))),
-    }
+    left_out = {"positions with equal or empty holdings (no stance)": positions - len(stances)}
+    rows = {}
+    for task, noun, one in (("belief", "stances", stances), ("trade", "trades", trades)):
+        faults = {
+            # With only one outcome known, a prompt would give the answer away.
+            "in markets with an unknown outcome": ~names.markets["named"][one["market"]],
+            "that rest on shares whose purchase is not in the input": one["unbacked"],
+        }
+        if task == "belief":
+            faults[f"that cost under {min_stake:g} USDC"] = one["stake"] < round(min_stake * MICRO)
+        is_usable = np.ones(len(one), bool)
+        for reason, is_faulty in faults.items():
+            left_out[f"{noun} {reason} (no sample)"] = int(np.sum(is_usable & is_faulty))
+            is_usable &= ~is_faulty
+        rows[task] = Frame(one.table.append_column("usable", pa.array(is_usable)))
     usable = {
         task: np.bincount(one["wallet"][one["usable"]] - start, minlength=stop - start) for task, one in rows.items()
     }
@@ -108,11 +114,9 @@ def label(
         "files": {task: scratch.save(attempt.folder / task, one.table) for task, one in rows.items()},
         "usable_file": scratch.save(attempt.folder / "usable", usable),
         "rows": {task: len(one) for task, one in rows.items()},
-        "unnamed": {task: int((~flags).sum()) for task, flags in named.items()},
-        "small_stakes": int(is_small.sum()),
+        "left_out": left_out,
         "wallets": int(scans.changes(moves["wallet"]).sum()),
         "dropped": dropped,
-        "no_stance": positions - len(stances),
         "sells": int(trades["sell"].sum()),
         "unbacked": int(trades["unbacked"].sum()),
         **counts,
@@ -169,6 +173,7 @@ def _replay(moves: Frame) -> tuple[Frame, pa.Table, int]:
             "outcome": (second > first).astype(np.int8),
             "held": np.maximum(first, second),
             "total": first + second,
+            "unbacked": np.logical_or.reduceat(holdings["unbacked"], starts),
             "stake": np.add.reduceat(paid, starts),
             "confidence": 2 * np.maximum(first, second) / np.maximum(first + second, 1) - 1,
             "clock": np.minimum.reduceat(clock, starts),

@@ -23,7 +23,7 @@ Arrays = dict[str, pa.Array | np.ndarray]
 Words = dict[str, pa.Array]
 _TRADE_ORDER = "log_index NULLS LAST, sell, tx, market, outcome_rank, wallet"
 _TRADE_COLUMNS = ["wallet", "market", "event", "outcome", "clock", "log_index", "sell", "tx", "outcome_rank", "price"]
-_IN_SUPPORT = "wallet NOT IN (FROM experiment) AND market NOT IN (FROM unnamed)"
+_IN_SUPPORT = "wallet NOT IN (FROM experiment) AND market NOT IN (FROM unnamed) AND NOT unbacked"
 
 _QUERIES = {
     "price": (
@@ -32,12 +32,12 @@ _QUERIES = {
             FROM rows ORDER BY key, {_TRADE_ORDER}""",
     ),
     "trade": (
-        [*_TRADE_COLUMNS, "direction", "usdc"],
+        [*_TRADE_COLUMNS, "direction", "usdc", "unbacked"],
         f"""SELECT event::BIGINT << {CLOCK_BITS} | clock AS key, wallet, market, outcome, direction, usdc, price
             FROM rows WHERE {_IN_SUPPORT} ORDER BY key, {_TRADE_ORDER}""",
     ),
     "belief": (
-        ["wallet", "market", "event", "outcome", "last_clock", "confidence"],
+        ["wallet", "market", "event", "outcome", "last_clock", "confidence", "unbacked"],
         f"""SELECT event::BIGINT << {CLOCK_BITS} | last_clock AS key, wallet, market, outcome, confidence
             FROM rows WHERE {_IN_SUPPORT} ORDER BY key, wallet, market""",
     ),

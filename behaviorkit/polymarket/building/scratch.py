@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pyarrow import feather
 
 from behaviorkit.polymarket import scans
 from behaviorkit.polymarket.building.runner import Attempt
@@ -80,21 +81,24 @@ class Frame:
 
 @dataclass(frozen=True)
 class Names:
-    """Turns the numbers that stages use for wallets, markets and outcomes back into text."""
+    """Turns the numbers that stages use for wallets, markets and outcomes back into text.
+
+    It outlives the stages, so it holds copies of its files: Windows cannot delete a file that is mapped.
+    """
 
     wallets_file: str
     markets_file: str
 
     def __reduce__(self) -> tuple[type, tuple[str, str]]:
-        return Names, (self.wallets_file, self.markets_file)  # a worker maps the files itself
+        return Names, (self.wallets_file, self.markets_file)  # a worker reads the files itself
 
     @cached_property
     def wallets(self) -> pa.Array:
-        return array(read(self.wallets_file), "wallet")
+        return array(feather.read_table(self.wallets_file), "wallet")
 
     @cached_property
     def markets(self) -> Frame:
-        return Frame(read(self.markets_file))
+        return Frame(feather.read_table(self.markets_file))
 
     def market(self, name: str, market: np.ndarray) -> pa.Array:
         return self.markets.arrow(name).take(market)

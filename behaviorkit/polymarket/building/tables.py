@@ -67,7 +67,8 @@ def source(context: TaskData, shard: Shard) -> Batches:
 
 def support(context: TaskData, shard: Shard) -> Batches:
     rows = Frame(scratch.read(shard.file))
-    return _in_batches(f"{context.task}-support", context, rows.where(~context.experiment.holds(rows)))
+    is_support = ~context.experiment.holds(rows) & ~rows["unbacked"]
+    return _in_batches(f"{context.task}-support", context, rows.where(is_support))
 
 
 def splits(context: TaskData, shard: Shard) -> Batches:

@@ -166,17 +166,6 @@ def _file_warnings(fills: Sequence[FileReport], listed: Sequence[FileReport]) ->
     for report in listed:
         if count := report.dropped.get(BAD_ROW):
             yield f"In {report.name}, {count:,} bad rows of markets were skipped."
-    # Full pages are normal, but for the one that reaches furthest back for its wallet.
-    timed = [report for report in fills if report.earliest is not None]
-    timed.sort(key=lambda report: (report.earliest, report.at_page_limit), reverse=True)
-    oldest = {report.owner: report for report in timed}
-    if cut := [report for report in oldest.values() if report.at_page_limit]:
-        others = f" (as do {len(cut) - 1:,} more files)" if len(cut) > 1 else ""
-        yield (
-            f"{cut[0].name} ends at exactly {cut[0].rows_read:,} rows, a page limit of the Data API{others}, "
-            "so older activity is probably missing. "
-            "`behaviorbench fetch` gets all of a wallet's."
-        )
 
 
 _COLUMNS = "wallet, market, outcome, kind, shares, usdc, clock, log_index, tx, resting, source"

@@ -103,8 +103,6 @@ class Layout:
     source: int = CHAIN
     paged: bool = False
     """Whether a file may hold overlapping pages, and so the same fill more than once."""
-    page_limits: tuple[int, ...] = ()
-    """Row counts at which a download that did not page to the end would stop."""
 
     @property
     def columns(self) -> dict[str, list[str]]:

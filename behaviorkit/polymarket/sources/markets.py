@@ -87,7 +87,7 @@ class _Index:
     def _file(self, entry: KnownMarket) -> None:
         for key in (entry.id, entry.condition):
             if key:
-                self.by_id.setdefault(key, entry)
+                self.by_id.setdefault(padded(key), entry)
         for text in (_normalised(entry.question), entry.slug):
             if text and self.by_text.setdefault(text, entry) is not entry:
                 self.by_text[text] = None
@@ -103,7 +103,7 @@ class _Index:
 
     def market(self, mention: Mention) -> KnownMarket | None:
         known = self._token(mention)
-        if key := mention.id or mention.condition:
+        if key := padded(mention.id or mention.condition):
             entry = self.by_id.get(key) or (known and known[0]) or self.by_text.get(key)
             entry = entry or self._by_slug(mention) or KnownMarket()
             self.by_id[key] = entry
@@ -135,6 +135,11 @@ class _Index:
         if mention.token:
             self.by_token.setdefault(mention.token, (entry, place))
         return place
+
+
+def padded(market_id: str) -> str:
+    """A condition id of Protocol V2 has 62 digits in the Data API, and two more zeros in Gamma."""
+    return f"{market_id}00" if re.fullmatch("0x[0-9a-f]{62}", market_id) else market_id
 
 
 def _normalised(text: str) -> str:

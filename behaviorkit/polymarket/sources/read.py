@@ -54,10 +54,6 @@ class FileReport:
     """Either block or seconds; None for a file without fills."""
     simulated: bool = False
     warnings: list[str] = field(default_factory=list)
-    at_page_limit: bool = False
-    earliest: int | None = None
-    owner: str = ""
-    """The wallet, if the file is one wallet's."""
     parts: list[str] = field(default_factory=list)
     mentions: list[str] = field(default_factory=list)
     markets: str | None = None
@@ -118,7 +114,6 @@ class _Reader:
         report, convert = self._report, self._layout.fills
         assert convert
         writer = PartWriter(self._out, number, self._layout, self._options)
-        earliest = []
         for batch, cells in self._batches():
             if not cells.size:
                 self._bad(batch, cells, ())
@@ -130,16 +125,12 @@ class _Reader:
             writer.add(fills, cells.live)
             if cells.live.any():
                 report.clock = "block" if cells.has("block_number") else "seconds"
-                earliest.append(int(fills.clock[cells.live].min()))
                 dear = cells.live & (fills.kind < SPLIT) & (fills.usdc > 1.5 * fills.shares + 10_000)
                 if np.any(dear):
                     self._notation.note("some fills cost far over 1 USDC a share; check the columns and their units")
         writer.flush()
         writer.equal.require_few()
-        report.earliest = min(earliest, default=None)
         report.parts, report.mentions = writer.parts, writer.mentions
-        report.owner = "".join(writer.ends) if len(writer.ends) == 1 else ""
-        report.at_page_limit = report.rows_read in self._layout.page_limits
 
     def markets(self) -> None:
         convert = self._layout.markets
@@ -213,8 +204,6 @@ class PartWriter:
     def __init__(self, out: Path, number: int, layout: Layout, options: ReadOptions) -> None:
         self.parts: list[str] = []
         self.mentions: list[str] = []
-        self.ends: set[str] = set()
-        """The first and last wallet of each part."""
         self.equal = EqualRows()
         self._out, self._number, self._layout, self._options = out, number, layout, options
         self._runs = Runs(options.equal_rows if layout.paged else KEEP)
@@ -268,7 +257,6 @@ class PartWriter:
         table = table.append_column("source", pa.array(np.full(len(order), self._layout.source, np.int8)))
         if self._layout.paged and not self._options.equal_rows:
             self.equal.count(table)
-        self.ends |= {table["wallet"][at].as_py() for at in (0, -1)}
 
         self.parts.append(str(self._out / f"fills-{len(self.parts)}.parquet"))
         self.mentions.append(str(self._out / f"mentions-{len(self.mentions)}.parquet"))

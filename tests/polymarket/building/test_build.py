@@ -41,9 +41,9 @@ def test_rows_do_not_depend_on_file_order_threads_or_shards(raw, tmp_path, monke
 def test_the_seed_decides_the_draw_of_half_the_wallets(raw, tmp_path):
     drawn = []
     for seed in (0, 1):
-        build(raw.file, tmp_path / "tree", markets=raw.markets_file, seed=seed)
+        build(raw.file, tmp_path / "tree", markets=raw.markets_file, seed=seed, min_stake=0)
         drawn.append({row["wallet"] for row in rows(tmp_path / "tree", "belief-splits")})
-    wallets = [stance.wallet for stance in reference.label(raw.fills)[1]]
+    wallets = [stance.wallet for stance in reference.label(raw.fills)[1] if not stance.unbacked]
     eligible = {wallet for wallet in wallets if wallets.count(wallet) >= 5}
     assert drawn[0] != drawn[1]
     assert all(one < eligible and len(one) == len(eligible) // 2 for one in drawn)
@@ -69,7 +69,7 @@ def test_the_summary_and_the_record(cli, raw, tmp_path):
     assert (ran.code, record["origin"], record["clock"]) == (0, "rebuilt", "block")
     assert "500 rows read: 500 used, 0 dropped" in ran.out
     assert "Writing tables" in ran.err
-    assert "The input looks partial" in ran.err
+    assert "trades that rest on shares whose purchase is not in the input" in ran.out
     assert str(tmp_path) not in json.dumps(record)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["raw", "tree"]
 

@@ -3,11 +3,13 @@
 import errno
 import logging
 import os
+import shutil
 import signal
 import subprocess
 import sys
 import threading
 import time
+from pathlib import Path
 
 import pytest
 
@@ -108,3 +110,19 @@ def test_dask_gives_the_same_rows_even_when_a_worker_is_killed(raw, tmp_path):
         killer.join()
     assert killed
     assert tables(tmp_path / "dask") == tables(tmp_path / "local")
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="needs /proc")
+def test_a_build_holds_no_file_that_it_deletes(raw, tmp_path, monkeypatch):
+    held, remove = [], shutil.rmtree
+
+    def remove_as_windows(folder, **options):
+        opened = [os.path.realpath(link) for link in Path("/proc/self/fd").iterdir()]
+        for line in (*Path("/proc/self/maps").read_text().splitlines(), *opened):
+            if f"{folder}/" in line and not line.endswith("/lock"):
+                held.append(line)
+        remove(folder, **options)
+
+    monkeypatch.setattr(shutil, "rmtree", remove_as_windows)
+    assert build(raw.file, tmp_path / "tree", markets=raw.markets_file)["rows"]
+    assert held == []

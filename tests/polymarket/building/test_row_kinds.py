@@ -11,7 +11,7 @@ import behaviorbench as api
 from behaviorkit.polymarket.sources.layout import EXCHANGES
 from tests import histories as h
 from tests import reference
-from tests.trees import rows
+from tests.trees import CASES, rows
 
 
 def build(raw, out, **options):
@@ -22,7 +22,7 @@ def test_min_stake_leaves_cheap_stances_out_of_targets_and_histories(raw, tmp_pa
     paid = Counter()
     for fill in raw.fills:
         paid[fill.wallet, fill.market.id] += fill.usdc * (fill.side == "buy")
-    build(raw, tmp_path / "all")
+    build(raw, tmp_path / "all", min_stake=0)
     stakes = {(row["wallet"], row["market_id"]): row["stake_usdc"] for row in rows(tmp_path / "all", "belief-splits")}
     assert stakes == pytest.approx({key: paid[key] / 1e6 for key in stakes})
 
@@ -32,11 +32,32 @@ def test_min_stake_leaves_cheap_stances_out_of_targets_and_histories(raw, tmp_pa
     assert min(row["stake_usdc"] for row in kept) >= least
     source = rows(tmp_path / "some", "belief-source")
     assert source == rows(tmp_path / "all", "belief-source")
-    cheap = sum(paid[row["wallet"], row["market_id"]] < round(least * 1e6) for row in source)
+    known = [stance for stance in reference.label(raw.fills)[1] if not stance.unbacked]
+    cheap = sum(paid[stance.wallet, stance.market.id] < round(least * 1e6) for stance in known)
     assert record["left_out"][f"stances that cost under {least:g} USDC (no sample)"] == cheap > 0
     questions = {(row["wallet"], row["question"]) for row in kept}
     examples = list(api.examples("belief-direct", data=tmp_path / "some"))
     assert {(one.wallet, record.question) for one in examples for record in one.history} <= questions
+
+
+def test_by_default_a_stance_must_have_cost_one_usdc(raw, tmp_path, cli):
+    cli(*raw.arguments, "--out", tmp_path / "command")
+    build(raw, tmp_path / "function")
+    for tree in ("command", "function"):
+        assert min(row["stake_usdc"] for row in rows(tmp_path / tree, "belief-splits")) >= 1
+
+
+def test_sells_whose_buy_is_not_in_the_file_are_counted_and_stay_in_the_source(tmp_path, cli):
+    said = cli("build", CASES / "fills/cut_history.json", "--tables-only", "--out", tmp_path / "tree").out
+    assert [row["unbacked"] for row in rows(tmp_path / "tree", "trade-semantic")] == [True, True]
+    assert "Left out: 2 trades that rest on shares" in said
+
+
+def test_a_merge_of_shares_that_were_not_seen_leaves_the_stance_unknown(tmp_path):
+    bought = h.api_activity(h.fill(0, buy=True))
+    merged = bought | {"type": "MERGE", "side": "", "size": 5, "usdcSize": 5, "timestamp": bought["timestamp"] + 9}
+    record = api.build(h.write(tmp_path / "a.json", [bought, merged]), tmp_path / "tree", tables_only=True)
+    assert record["left_out"] == {"stances that rest on shares whose purchase is not in the input (no sample)": 1}
 
 
 def test_a_trade_is_resting_if_its_taker_is_a_wallet_and_the_audit_counts_them(raw, tmp_path):
@@ -84,9 +105,9 @@ def test_a_trade_is_resting_if_its_taker_is_a_wallet_and_the_audit_counts_them(r
     test = [row for row in rows(tmp_path / "tree", "trade-splits") if row["split"] == "test"]
     api.run("trade-direct", "baseline:last", tmp_path / "run.jsonl", data=tmp_path / "tree")
     slices = api.score("trade-direct", tmp_path / "run.jsonl")["slices"]
-    for flag in ("resting", "unbacked"):
-        assert 0 < audit[flag] == pytest.approx(mean(row[flag] for row in test))
-        assert slices[flag]["yes"]["rows"] == sum(row[flag] for row in test)
+    assert 0 < audit["resting"] == pytest.approx(mean(row["resting"] for row in test))
+    assert slices["resting"]["yes"]["rows"] == sum(row["resting"] for row in test)
+    assert audit["unbacked"] == 0
     listed = [
         any(one["wallet"] == row["wallet"] and one["block_number"] > row["block_number"] for one in test)
         for row in test

@@ -29,7 +29,8 @@ class Case:
     def targets(self, task, interface):
         """Each row of the tree, with the reference's row and all that row's wallet has."""
         built = sorted(self.rows(f"{task}-{interface}"), key=lambda row: row["wallet"])
-        own = reference.by_wallet(self.stances if task == "belief" else self.trades, {row["wallet"] for row in built})
+        known = [one for one in (self.stances if task == "belief" else self.trades) if not one.unbacked]
+        own = reference.by_wallet(known, {row["wallet"] for row in built})
         expected = [(row, mine) for mine in own.values() for row in mine]
         return [(row, *pair) for row, pair in zip(built, expected, strict=True)]
 
@@ -55,7 +56,7 @@ def case(request, tmp_path_factory):
     seed, blocks, history, split_by = request.param
     folder = tmp_path_factory.mktemp("case")
     fills, markets = reference.random_fills(seed, blocks=blocks)
-    options = {"history": history, "split_by": split_by, "seed": seed, "wallets": 7}
+    options = {"history": history, "split_by": split_by, "seed": seed, "wallets": 7, "min_stake": 0}
     options["markets"] = reference.write_markets(folder / "markets.csv", markets)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scratch, "SHARD_FILLS", 300)
@@ -148,12 +149,17 @@ def test_splits_are_cut_in_order(case, task):
 
 
 @pytest.mark.parametrize("task", ["belief", "trade"])
-def test_support_is_everyone_else(case, task):
+def test_support_is_all_that_is_known_of_everyone_else(case, task):
     drawn = {row["wallet"] for row in case.rows(f"{task}-splits")}
     source = case.rows(f"{task}-source")
     support = [{name: row[name] for name in source[0]} for row in case.rows(f"{task}-support")]
     assert len(drawn) == 7
-    assert support == [row for row in source if row["wallet"] not in drawn]
+    expected = sorted(case.stances if task == "belief" else case.trades, key=lambda one: one.wallet)
+    known = [row for row, one in zip(source, expected, strict=True) if not one.unbacked]
+    assert support == [row for row in known if row["wallet"] not in drawn]
+    noun = "stances" if task == "belief" else "trades"
+    reason = f"{noun} that rest on shares whose purchase is not in the input (no sample)"
+    assert case.record["left_out"][reason] == len(source) - len(known) > 0
 
 
 @pytest.mark.parametrize("task", ["belief", "trade"])
@@ -224,7 +230,7 @@ def test_retrieval_takes_the_five_latest_support_rows_of_the_event(case, task):
         expected = [
             (key[0], one)
             for key, one in support
-            if one.market.event == target.market.event and key[0] < target.order[0]
+            if one.market.event == target.market.event and key[0] < target.order[0] and not one.unbacked
         ][-5:]
         label = "choice" if task == "belief" else "direction"
         assert [(got["block"], got["wallet"], got["market_id"], got[label]) for got in row["retrieved"]] == [

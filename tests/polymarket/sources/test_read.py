@@ -155,15 +155,6 @@ def test_a_line_cut_short_is_a_bad_row_that_keeps_no_profile(tmp_path, suffix):
     assert [(one["line"], one["row"]) for one in read.bad_rows] == [(5, None)]
 
 
-def test_a_dump_that_ends_at_a_page_limit_is_warned_of(tmp_path):
-    h.write(tmp_path / "page0.json", [h.api_activity(h.fill(number)) for number in range(3, 503)])
-    assert "page0.json ends at exactly 500 rows" in h.read(tmp_path).inputs.warnings[0]
-    h.write(tmp_path / "page1.json", [h.api_activity(h.fill(number)) for number in range(3)])
-    assert h.read(tmp_path).inputs.warnings == []
-    h.write(tmp_path / "other.json", [h.api_activity(h.fill(number, wallet=h.address(9))) for number in range(9, 109)])
-    assert "other.json ends at exactly 100 rows" in h.read(tmp_path).inputs.warnings[0]
-
-
 def test_values_that_look_damaged_are_warned_of(tmp_path):
     rows = poly_data(timestamp=lambda f, text: text[:16], usd_amount=lambda f, _: f.usdc / 10_000)
     warnings = "".join(h.read(h.write(tmp_path / "a.csv", rows)).inputs.warnings)

@@ -23,7 +23,7 @@ NO_TRADE = {"redeem": "redemption", "conversion": "conversion"}
 PAYMENT = "payment"
 COMBO = "combo trade (a bet on several markets, with no outcome of its own)"
 COMBO_ID = r"^0x03[0-9a-f]{60}$"
-"""Every condition id of Protocol V2 has 62 digits. Only a combo's starts with 03."""
+"""Of the condition ids of Protocol V2, only a combo's starts with 03."""
 _V2_START = 1_777_334_400
 """2026-04-28, when the V2 exchange began to take a buyer's fee in USDC."""
 
@@ -91,11 +91,8 @@ def _fills(cells: InputCells) -> Fills:
 
 _REQUIRED = ("proxyWallet", "timestamp", "conditionId", "size", "price", "transactionHash")
 _OPTIONAL = ("usdcSize", "asset|token_id", "outcome", "outcomeIndex", "title", "slug", "eventSlug", "isCombo")
-_LIMITS = (100, 500, 1000, 1500, 3000, 3500, 4000, 5000, 5500, 10_000, 10_500, 11_000, 20_000)
 
-TRADES = Layout(
-    "Data API trades", (*_REQUIRED, "side"), _OPTIONAL, _fills, source=DATA_API, paged=True, page_limits=_LIMITS
-)
+TRADES = Layout("Data API trades", (*_REQUIRED, "side"), _OPTIONAL, _fills, source=DATA_API, paged=True)
 ACTIVITY = replace(TRADES, name="Data API activity", required=(*_REQUIRED, "type"), optional=("side", *_OPTIONAL))
 FETCH_VERSION = "fetchVersion"
 """The column that `fetch` adds. Its files are whole and their pages never overlap, so identical rows all count."""
