@@ -112,6 +112,7 @@ class Api:
         self.renamed = {}
         """Former ids, which redirect."""
         self.card_errors = []
+        self.most_commit_bytes, self.most_commit_files = 10**9, 25_000
 
     def user(self, request):
         if request.token not in USERS:
@@ -155,7 +156,7 @@ class Api:
             details = {"size": file.size, "blobId": file.blob_id, **lfs} if "blobs" in request.query else {}
             siblings.append({"rfilename": path, **details})
         sha = repo.sha(request.revision)
-        return {"id": repo.id, "sha": sha, "private": repo.private, "gated": False, "siblings": siblings}
+        return {"id": repo.id, "sha": sha, "private": repo.private, "gated": repo.gated, "siblings": siblings}
 
     def auth_check(self, request):
         self.repo(request, write=request.url.endswith("/write"))
@@ -231,6 +232,8 @@ class Api:
     def commit(self, request):
         repo = self.repo(request, write=True)
         header, *operations = map(json.loads, request.body.splitlines())
+        if len(request.body) > self.most_commit_bytes or len(operations) > self.most_commit_files:
+            raise refusal(413, "Payload too large")
         base, is_pull = repo.sha(request.revision), "create_pr" in request.query
         if request.revision not in repo.branches:
             raise refusal(400, "Only a branch takes commits")
@@ -294,6 +297,8 @@ class Api:
 
     def resolve(self, request):
         repo = self.repo(request)
+        if repo.gated and request.token != WRITER:
+            raise refusal(403 if request.token in USERS else 401, "Access to this dataset is restricted", "GatedRepo")
         headers = {"X-Repo-Commit": repo.sha(request.revision)}
         if not (file := repo.tree(request.revision).get(request.file)):
             raise refusal(404, "Entry not found", "EntryNotFound", **headers)

@@ -38,7 +38,7 @@ class Repo:
         self.branches, self.tags, self.pulls = {}, {}, []
         self.history = []
         """Every commit that main has been at."""
-        self.croissant = None
+        self.croissant, self.gated = None, False
         rules = "".join(map(_LFS_RULE.format, ("*.parquet", "*.gz")))
         self.move("main", self.commit({".gitattributes": self.store(rules.encode(), lfs=False)}))
 

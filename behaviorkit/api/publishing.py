@@ -81,6 +81,7 @@ def release(
     since: Source | None = None,
     create_pr: bool = False,
     private: bool = False,
+    public: bool = False,
     allow_new_data: bool = False,
     encoding: str | None = None,
     confirm: Callable[[ReleaseResult], bool] = lambda result: True,
@@ -88,6 +89,7 @@ def release(
 ) -> ReleaseResult:
     """Stage a folder or a Hub repo in `out`, check it and read it back. With `push`, publish it to `repo`.
 
+    A repo that the push creates is private, unless `public` is true. With `private`, a public repo is refused.
     The copy gets `version`, and a changelog entry drafted from its diff against `since` or the target of the push.
     `confirm` sees the result with its `plan` before anything is sent, and cancels the push by returning False.
     If a check fails, the error that is raised has the findings in its `report`.
@@ -95,8 +97,10 @@ def release(
     from behaviorkit.release import plan as planning
     from behaviorkit.release import push as pushing
 
-    if (create_pr or private) and not push:
-        raise InputError("--create-pr and --private apply to a push. Add --push, or leave them out.")
+    if (create_pr or private or public) and not push:
+        raise InputError("--create-pr, --private and --public apply to a push. Add --push, or leave them out.")
+    if private and public:
+        raise InputError("--private and --public contradict each other. Give one of them.")
     if version is not None and not versions.PATTERN.fullmatch(version := version.removeprefix("v")):
         raise InputError(f'--version is "{version}". Write it as MAJOR.MINOR.PATCH, such as 1.0.0.')
     dataset = catalog.open_whole(source, encoding)
@@ -122,7 +126,8 @@ def release(
         result = _release_result(dataset, staged, folder, repo, refusal)
         if push and repo:
             began_at = dataset if dataset.commit and dataset.name.lower() == repo.lower() else main
-            options = planning.PushOptions(create_pr, private, allow_new_data, began_at.commit if began_at else None)
+            staged_from = began_at.commit if began_at else None
+            options = planning.PushOptions(create_pr, private, public, allow_new_data, staged_from)
             plan = planning.Plan(staged.copy.dataset, repo, result["tag"], options)
             result["plan"] = plan.as_json(user)
             if not confirm(result) and not plan.refusals:

@@ -210,7 +210,8 @@ def release(
     push: Annotated[bool, typer.Option("--push", help="Show the plan, ask, upload, tag and verify.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Push without asking.")] = False,
     create_pr: Annotated[bool, typer.Option("--create-pr", help="Open a pull request, and leave main alone.")] = False,
-    private: Annotated[bool, typer.Option("--private", help="Create the repo as private if it is new.")] = False,
+    private: Annotated[bool, typer.Option("--private", help="Refuse to push to a repo that is public.")] = False,
+    public: Annotated[bool, typer.Option("--public", help="Create a new repo as public. [default: private]")] = False,
     allow_new_data: Annotated[
         bool,
         typer.Option(
@@ -221,8 +222,8 @@ def release(
     as_json: AsJson = False,
 ) -> None:
     """Stage a dataset for the Hub and check it. With --push, publish it."""
-    if (create_pr or private) and not push:
-        raise typer.BadParameter("it needs --push.", param_hint="--create-pr" if create_pr else "--private")
+    if (create_pr or private or public) and not push:
+        raise typer.BadParameter("--create-pr, --private and --public need --push.")
 
     from behaviorkit.api import publishing
     from behaviorkit.release.stage import GateError
@@ -250,6 +251,7 @@ def release(
                 since=since,
                 create_pr=create_pr,
                 private=private,
+                public=public,
                 allow_new_data=allow_new_data,
                 encoding=encoding,
                 confirm=confirm,
@@ -345,7 +347,7 @@ def _print_pushed(plan: PushPlan, pushed: PushResult) -> None:
     elif pushed["record_sets"] is None:
         console.warn(
             "The repo is private or gated, so Croissant's URLs were not tried, and the Hub may show no viewer for it. "
-            "Run this again once it is open, and look at the viewer then."
+            "Open it in its settings, run this again, and look at the viewer then."
         )
     elif _commits(plan) and plan["parent"]:
         console.say(f"To roll back, restore commit {plan['parent']}.")

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-import yaml
 
 from behaviorkit import __version__
 from behaviorkit.base import output
@@ -34,7 +33,7 @@ from behaviorkit.evaluate.results import (
 )
 from behaviorkit.evaluate.task import Task
 from behaviorkit.evaluate.truth import constants
-from behaviorkit.files.writing import csv_text
+from behaviorkit.files.writing import csv_text, yaml_text
 from behaviorkit.repo.samples import objects
 
 FORMAT_VERSION = 1
@@ -316,4 +315,4 @@ def hub_result(graded: Graded) -> str:
         )
         dataset = {"id": repo_id, "task_id": id} | ({"revision": revision} if revision else {})
         entries.append({"dataset": dataset, "value": round(figure["value"], 6), "notes": notes})
-    return yaml.safe_dump(entries, sort_keys=False)
+    return yaml_text(entries)

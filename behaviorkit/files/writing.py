@@ -1,7 +1,9 @@
-"""Writing tables. Parquet files suit the Hub: small row groups, a page index, bounded shards and stable chunks."""
+"""Writing tables and YAML. Parquet suits the Hub: small row groups, a page index, bounded shards, stable chunks."""
 
 import csv
 import io
+import math
+import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from types import TracebackType
@@ -9,6 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import yaml
 
 ROW_GROUP_BYTES = 40 << 20
 """Uncompressed. The Hub's viewer wants under 100 MB."""
@@ -16,6 +19,8 @@ SHARD_BYTES = 400 << 20
 """On disk. A shard ends with the row group that takes it past this."""
 _CHUNKS = {"min_chunk_size": 768 << 10, "max_chunk_size": 1536 << 10}
 """Pages end where their content says, so an edit changes few of them. Bytes under the minimum are not hashed."""
+_NOT_TEXT_ELSEWHERE = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.[\d_]+)([eE][-+]?\d+)?|[-+]?0o[0-7_]+|[yYnN]")
+"""What PyYAML leaves bare, and other readers of YAML take for a number or a boolean, such as 08 or 1e3."""
 
 
 class _Sink(io.RawIOBase):
@@ -156,6 +161,27 @@ def csv_text(rows: Iterable[Iterable[object]]) -> str:
         for row in rows
     )
     return text.getvalue()
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+    def represent_text(self, text: str) -> yaml.Node:
+        style = "'" if _NOT_TEXT_ELSEWHERE.fullmatch(text) else ">" if len(text) > 90 else None
+        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+_Dumper.add_multi_representer(list, _Dumper.represent_list)
+
+
+def yaml_text(value: Any, on_one_line: bool = False) -> str:
+    """YAML in which text stays text, for any reader."""
+    width = math.inf if on_one_line else 110
+    return yaml.dump(
+        value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, default_flow_style=on_one_line, width=width
+    )
 
 
 def shard_name(stem: str, index: int, count: int) -> str:

@@ -80,7 +80,7 @@ def document(
         "datePublished": str(release["date"])[:10],
         "creator": [_creator(one) for one in release.get("creators") or ()],
         "citeAs": release.get("citation"),
-        "license": release.get("license") or _license(card),
+        "license": _licenses(release.get("license") or card.get("license"), card),
         **{key: theirs.get(key) or value for key, value in from_card.items()},
     }
     kept = {
@@ -118,13 +118,23 @@ def _creator(creator: str | Node) -> Node:
     return {"@type": f"sc:{str(node.pop('type', 'Organization')).capitalize()}", **node}
 
 
-def _license(card: Mapping[str, Any]) -> list[str] | str | None:
-    if card.get("license") == "other":
-        link = str(card.get("license_link", ""))
-        return link if link.startswith("http") else card.get("license_name", "other")
+def _licenses(stated: Any, card: Mapping[str, Any]) -> Any:
+    """Each licence as a URL where one is known, and else as a CreativeWork. Croissant takes no bare name."""
     urls = {name.lower(): f"https://spdx.org/licenses/{name}.html" for name in _SPDX}
-    names = [urls.get(str(name).lower(), str(name)) for name in as_list(card.get("license") or None)]
-    return names[0] if len(names) == 1 else names
+    licenses = []
+    for name in as_list(stated or None):
+        if name == "other":
+            link = str(card.get("license_link"))
+            name = link if is_url(link) else card.get("license_name", name)
+        if isinstance(name, dict) or is_url(name):
+            licenses.append(name)
+        else:
+            licenses.append(urls.get(str(name).lower()) or {"@type": "sc:CreativeWork", "name": str(name)})
+    return licenses[0] if len(licenses) == 1 else licenses
+
+
+def is_url(text: Any) -> bool:
+    return str(text).lower().startswith(("http://", "https://"))
 
 
 _MEDIA_TYPES = {

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-import yaml
 
 from behaviorkit.base import output
 from behaviorkit.base.errors import FileError, OutputError
 from behaviorkit.base.wording import first_few, markdown_text
 from behaviorkit.base.work import Progress, silent
+from behaviorkit.files.writing import yaml_text
 from behaviorkit.metadata import croissant, readme, schemas, statements, texts, versions
 from behaviorkit.repo import settings, shipping
 from behaviorkit.repo.card import CARD, Card
@@ -204,7 +204,7 @@ def _eval_yaml(dataset: Dataset, release: Mapping[str, Any]) -> dict[str, str]:
     name = dataset.benchmark.name if dataset.is_published else str(release["name"])
     description = f"{name}, scored with `behaviorbench score`. Each result's notes name its metric."
     about = {"name": name, "description": description, "evaluation_framework": release["evaluation_framework"]}
-    text = yaml.safe_dump(about | {"tasks": tasks}, sort_keys=False)
+    text = yaml_text(about | {"tasks": tasks})
     return {EVAL: f"# {texts.MARK}. Remove this line to keep your own edits.\n{text}"}
 
 

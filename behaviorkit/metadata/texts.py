@@ -5,7 +5,6 @@ The keys are spliced in as lines. A round-trip YAML library would drop the comme
 
 import hashlib
 import json
-import math
 import re
 from collections.abc import Mapping
 from contextlib import suppress
@@ -15,6 +14,7 @@ import yaml
 
 from behaviorkit.base.errors import FileError
 from behaviorkit.files.documents import YamlLoader
+from behaviorkit.files.writing import yaml_text
 from behaviorkit.repo.dataset import Dataset
 from behaviorkit.repo.spec import GENERATOR
 
@@ -55,26 +55,10 @@ class OnePerLine(list):
     """A list that is written with each item on one line."""
 
 
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-
-def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
-    return dumper.represent_scalar("tag:yaml.org,2002:str", text, style=">" if len(text) > 90 else None)
-
-
-_Dumper.add_representer(str, _represent_text)
-_Dumper.add_representer(OnePerLine, _Dumper.represent_list)
-
-
 def _dump(key: str, value: Any) -> str:
-    options: dict[str, Any] = {"Dumper": _Dumper, "sort_keys": False, "allow_unicode": True}
     if isinstance(value, OnePerLine) and value:
-        return f"{key}:\n" + "".join(
-            "- " + yaml.dump(row, default_flow_style=True, width=math.inf, **options) for row in value
-        )
-    return yaml.dump({key: value}, width=110, **options)
+        return f"{key}:\n" + "".join(f"- {yaml_text(row, on_one_line=True)}" for row in value)
+    return yaml_text({key: value})
 
 
 def set_keys(text: str, values: Mapping[str, Any]) -> str:

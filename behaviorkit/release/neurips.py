@@ -73,10 +73,6 @@ def _files(document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     return {str(one.get("@id")): one for one in files if "contentUrl" in one and "containedIn" not in one}
 
 
-def _is_absolute(url: Any) -> bool:
-    return str(url).lower().startswith(("http://", "https://"))
-
-
 def _encoding(tree: Tree, path: str) -> Iterator[StepNote]:
     with tree.open(path).open_stored() as file:
         if file.read(1) in (b"\xef", b"\xff", b"\xfe"):
@@ -97,7 +93,7 @@ def _schema_faults(document: Mapping[str, Any]) -> Iterator[StepNote]:
 
 def _urls(document: Mapping[str, Any]) -> Iterator[StepNote]:
     files = _files(document)
-    relative = [name for name, file in files.items() if not _is_absolute(file["contentUrl"])]
+    relative = [name for name, file in files.items() if not croissant.is_url(file["contentUrl"])]
     if relative := relative + loose_file_sets(document):
         mend = "The checker is given no folder. Submit the file that `behaviorbench release --repo OWNER/NAME` stages."
         yield "failed", f"Relative URLs: {first_few(relative)}. {mend}"
@@ -128,8 +124,14 @@ def _says_something(value: Any) -> bool:
 
 
 def _license(document: Mapping[str, Any]) -> Iterator[StepNote]:
-    if not any(map(_says_something, as_list(document.get("license")))):
-        yield "failed", "The file names no licence. Set `license` in the card's YAML, and describe the tree again."
+    mend = "Set `license` in the card's YAML, with `license_name` if it is `other`, and describe the tree again."
+    for stated in as_list(document.get("license")) or [""]:
+        name = (stated.get("url") or stated.get("name") or "") if isinstance(stated, dict) else stated
+        # The Hub's own file has a URL that ends in the card's word.
+        if posixpath.basename(str(name).strip(" /")).lower() in ("", "unknown", "other"):
+            yield "failed", f"The file names no licence, or an unknown one. {mend}"
+        elif not isinstance(stated, dict) and not croissant.is_url(stated):
+            yield "warning", f'The licence "{stated}" is neither a URL nor a CreativeWork, as Croissant asks.'
 
 
 def _size(document: Mapping[str, Any]) -> Iterator[StepNote]:
@@ -160,10 +162,10 @@ def _records(
         yield "failed", "No RecordSet reads a data file. The checker would pass that, and nobody could load the data."
     remote, read = [], 0
     for done, (name, urls) in enumerate(needs.items(), 1):
-        fetched = {file for file, url in urls.items() if online and _is_absolute(url)}
+        fetched = {file for file, url in urls.items() if online and croissant.is_url(url)}
         local = {file: path for file, url in urls.items() if file not in fetched and (path := _local(tree, url))}
         absent = [url for file, url in urls.items() if file not in fetched and file not in local]
-        if lost := [url for url in absent if not _is_absolute(url)]:
+        if lost := [url for url in absent if not croissant.is_url(url)]:
             yield "failed", f"The RecordSet {name} needs {lost[0]}, which is not in {tree.name}."
         elif absent:
             remote.append(name)
@@ -182,7 +184,7 @@ def _records(
 
 def _local(tree: Tree, url: str) -> Path | None:
     """The tree's copy of a file: for a URL, the one whose path is the longest ending of the URL's."""
-    parts = unquote(urlsplit(url).path).strip("/").split("/") if _is_absolute(url) else [url]
+    parts = unquote(urlsplit(url).path).strip("/").split("/") if croissant.is_url(url) else [url]
     endings = (posixpath.normpath("/".join(parts[start:])) for start in range(len(parts)))
     return next((tree.local(path) for path in endings if not path.startswith(("/", "..")) and tree.exists(path)), None)
 

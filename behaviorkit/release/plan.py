@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from huggingface_hub import GitRefs, HfApi, constants, errors, get_session, get_token, hf_hub_url
@@ -12,19 +12,24 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 from behaviorkit.base.errors import BehaviorBenchError, HubError, InputError, causes
 from behaviorkit.base.results import PushPlan
 from behaviorkit.base.wording import first_few
+from behaviorkit.files.documents import as_list
 from behaviorkit.metadata import texts, versions
 from behaviorkit.metadata.describe import EVAL
 from behaviorkit.release import readback
 from behaviorkit.repo import layout, settings, shipping
 from behaviorkit.repo.card import CARD
-from behaviorkit.repo.dataset import Dataset
+from behaviorkit.repo.dataset import Dataset, File
 from behaviorkit.repo.hub import Snapshot, is_connection_failure, snapshot, status
-from behaviorkit.repo.spec import Benchmark
+from behaviorkit.repo.spec import BUILD_RECORD, Benchmark
 from behaviorkit.repo.tree import HubTree
 
 UNCHANGED = "This push has not changed the main branch."
 _AGAIN = "run the same command again"
 _MIRRORED = tuple(f"{folder}/" for folder in shipping.FOLDERS)
+MOST_FILES = 25_000
+MOST_INLINE_BYTES = 700_000_000
+"""A commit carries its small text files in base64, and the Hub takes 1 GB of that."""
+_SMALL_BYTES = 10 << 20
 
 
 def repo_url(repo_id: str) -> str:
@@ -76,6 +81,13 @@ def current_main(repo_id: str, benchmark: Benchmark) -> Dataset | None:
             return None
 
 
+def _shipped_in(release: Dataset) -> list[str]:
+    paths = [EVAL] if texts.is_generated(release, EVAL) else []
+    with suppress(InputError):  # a push may be what mends a broken repo
+        paths += as_list(release.staged.get("files"))
+    return paths
+
+
 def require_access(repo_id: str, write: bool = True) -> str:
     """The token's user. Ask before staging, which can take long. A repo that does not exist yet passes."""
     if not get_token():
@@ -103,6 +115,24 @@ def card_refusal(card: str) -> str | None:
         return None
     reasons = "; ".join(str(error.get("message")) for error in response.json().get("errors", ()))
     return f"The Hub refuses the YAML of README.md: {reasons.rstrip('.')}. Correct it in the source's card."
+
+
+def size_refusal(files: Sequence[File]) -> str | None:
+    """Why the one commit that changes main cannot carry these files."""
+    if len(files) > MOST_FILES:
+        return f"The Hub takes {MOST_FILES:,} files in a commit, and this has {len(files):,}. Join them into fewer."
+    inline = 0
+    for file in files:
+        with file.local.open("rb") as content:
+            # The Hub stores a large or binary file apart, and a commit only names it.
+            if file.size <= _SMALL_BYTES and b"\0" not in content.read(512):
+                inline += file.size
+    if inline > MOST_INLINE_BYTES:
+        return (
+            f"Its small text files come to {inline / 1e6:,.0f} MB, and one commit on the Hub takes "
+            f"{MOST_INLINE_BYTES / 1e6:,.0f} MB of those. Gzip them, or join them into files of over 10 MiB."
+        )
+    return None
 
 
 def is_unanswered(error: BaseException) -> bool:
@@ -178,6 +208,7 @@ def explained(repo_id: str, state: str = UNCHANGED) -> Iterator[None]:
 class PushOptions:
     create_pr: bool = False
     private: bool = False
+    public: bool = False
     allow_new_data: bool = False
     staged_from: str | None = None
     """The target's commit when staging began."""
@@ -193,7 +224,7 @@ class Plan:
         main = current_main(repo_id, dataset.benchmark)
         self.target = main.tree.snapshot if main else None
         """None if the repo is still to be created."""
-        self._withdrawn = [EVAL] if main and texts.is_generated(main, EVAL) else []
+        self._shipped_before = _shipped_in(main) if main else []
         self.sent = self.differing(self.target) if self.target else list(self.files)
         self.deleted = self.unwanted(self.target) if self.target else {}
         self.commits = bool(self.sent or self.deleted)
@@ -215,15 +246,17 @@ class Plan:
         benchmark, reasons = self.dataset.benchmark, {}
         at_root = [stem for spec in benchmark.configs if not spec.folder for stem in spec.stems.values()]
         for path in sorted(remote.files.keys() - self.files.keys()):
-            would_be_read = layout.is_table(path) and (not benchmark.is_known or layout.table_name(path) in at_root)
+            is_in_scope = not benchmark.is_known or path.startswith(_MIRRORED) or layout.table_name(path) in at_root
             if benchmark.excludes(path):
                 reasons[path] = f"no part of {benchmark.name}"
             elif settings.covers(self.dataset.settings.exclude, path):
                 reasons[path] = f"excluded in {settings.PATH}"
-            elif "/." not in f"/{path}" and (path.startswith(_MIRRORED) or would_be_read):
-                reasons[path] = "not in this release"
-            elif path in self._withdrawn:
-                reasons[path] = "written by an earlier release, and not by this one"
+            elif layout.is_table(path) and is_in_scope and "/." not in f"/{path}":
+                reasons[path] = "a table that is not in this release"
+            elif path in self._shipped_before:
+                reasons[path] = "shipped by an earlier release, and not by this one"
+            elif path == BUILD_RECORD:
+                reasons[path] = "it would give the rows another origin"
             elif path.lower() == f"{self.repo_id.rpartition('/')[2]}.py".lower():
                 reasons[path] = "load_dataset refuses a repo with a script"
             elif path in shipping.CARD_OVERRIDES:
@@ -242,6 +275,7 @@ class Plan:
             yield versions.lower_refusal(version, highest, repo_id)
         yield origin_refusal(self.dataset, repo_id, options.allow_new_data)
         yield card_refusal(self.files[CARD].text)
+        yield size_refusal([self.files[path] for path in self.sent])
         if target is None:
             return
         is_branch = any(ref.name == self.tag for ref in refs.branches)
@@ -252,10 +286,11 @@ class Plan:
             yield f"{repo_id} has been renamed. Pass --repo {target.repo_id} if you mean that repo."
         if options.staged_from not in (None, target.commit):
             yield f"{repo_id} changed while it was being staged, and a push would undo that. Run the command again."
-        if options.private and not target.private:
+        state, other = ("private", "public") if target.private else ("public", "private")
+        if options.public if target.private else options.private:
             yield (
-                f"{repo_id} is public, and --private only applies to a new repo. "
-                "Make it private in its settings, or leave --private out."
+                f"{repo_id} is {state}, and --{other} only applies to a new repo. "
+                f"Make it {other} in its settings, or leave --{other} out."
             )
         altered = [path for path in (*self.sent, *self.deleted) if path in target.files and layout.is_table(path)]
         data = [path for path in altered if not self.dataset.benchmark.excludes(path)]
@@ -272,7 +307,7 @@ class Plan:
             "user": user,
             "tag": self.tag,
             "tag_exists": self.is_tagged,
-            "private": self.target.private if self.target else self.options.private,
+            "private": self.target.private if self.target else not self.options.public,
             "parent": self.target.commit if self.target else None,
             "as_pull_request": self.commits and self.options.create_pr,
             "added": {path: self.files[path].size for path in self.sent if path not in there},

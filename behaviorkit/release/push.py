@@ -19,7 +19,7 @@ from huggingface_hub import (
 )
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import InputError
+from behaviorkit.base.errors import HubError, InputError, warn
 from behaviorkit.base.results import PushResult
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.files import opening
@@ -30,6 +30,7 @@ from behaviorkit.repo.spec import CROISSANT
 
 _BATCH_BYTES = 500_000_000
 _BATCH_FILES = 50
+_DRAFT = "behaviorbench-upload-"
 _MOVED = "someone changed the repo after the plan was made. Run the same command again to see a new plan."
 _UNKNOWN = "It is not known whether the commit arrived: main is the earlier release or this one, whole."
 
@@ -46,21 +47,22 @@ def push(plan: Plan, progress: Progress = silent) -> PushResult:
     if plan.commits and plan.options.create_pr:
         return _propose(plan, main, verifier, progress)
 
-    if plan.commits:
-        with explained(plan.repo_id):
-            draft = _upload_draft(plan, main, progress)
-            verifier.hashes(draft, plan.sent)
-            operations = _from_draft(plan, draft)
-        main = _commit_to_main(plan, main, operations)
+    with _naming_the_draft(plan):
+        if plan.commits:
+            with explained(plan.repo_id):
+                draft = _upload_draft(plan, main, progress)
+                verifier.hashes(draft, plan.sent)
+                operations = _from_draft(plan, draft)
+            main = _commit_to_main(plan, main, operations)
 
-    holds = f"The release is on main (commit {main.commit}), but"
-    with explained(plan.repo_id, f"{holds} is not verified{'' if plan.is_tagged else ' or tagged'}."):
-        verifier.whole(main)
-        configs = verifier.configs(main)
-        if not plan.is_tagged:
-            _tag(plan, main)
+        holds = f"The release is on main (commit {main.commit}), but"
+        with explained(plan.repo_id, f"{holds} is not verified{'' if plan.is_tagged else ' or tagged'}."):
+            verifier.whole(main)
+            configs = verifier.configs(main)
+            if not plan.is_tagged:
+                _tag(plan, main)
+            _remove_drafts(plan)
     with explained(plan.repo_id, f"{holds} its Croissant is not verified."):
-        _remove_draft(plan)
         record_sets = None if main.private or main.gated else verifier.record_sets()
     return PushResult(
         commit=main.commit, pull_request=None, files=len(plan.files), configs=configs, record_sets=record_sets
@@ -77,7 +79,7 @@ def _title(plan: Plan) -> str:
 
 
 def _draft_branch(plan: Plan) -> str:
-    return f"behaviorbench-upload-{plan.tag}"
+    return _DRAFT + plan.tag
 
 
 def _unmoved(plan: Plan) -> Snapshot:
@@ -85,7 +87,7 @@ def _unmoved(plan: Plan) -> Snapshot:
     repo_id = plan.repo_id
     if plan.target is None:
         try:
-            HfApi().create_repo(repo_id, repo_type="dataset", private=plan.options.private)
+            HfApi().create_repo(repo_id, repo_type="dataset", private=not plan.options.public)
         except Exception as error:
             if status(error) == 409:
                 raise Mismatch(
@@ -186,10 +188,26 @@ def _tag(plan: Plan, main: Snapshot) -> None:
         raise Mismatch(f"someone created the tag during the push. {tag_taken(plan.tag)}")
 
 
-def _remove_draft(plan: Plan) -> None:
-    branches = HfApi().list_repo_refs(plan.repo_id, repo_type="dataset").branches
-    if any(branch.name == _draft_branch(plan) for branch in branches):
-        HfApi().delete_branch(plan.repo_id, repo_type="dataset", branch=_draft_branch(plan))
+def _remove_drafts(plan: Plan) -> None:
+    """Remove this push's upload branch, and those of pushes that were given up."""
+    for branch in HfApi().list_repo_refs(plan.repo_id, repo_type="dataset").branches:
+        if branch.name.startswith(_DRAFT):
+            HfApi().delete_branch(plan.repo_id, repo_type="dataset", branch=branch.name)
+
+
+@contextlib.contextmanager
+def _naming_the_draft(plan: Plan) -> Iterator[None]:
+    left = (
+        f"Whoever can read the repo can read what was sent to the branch {_draft_branch(plan)}. "
+        "If you give this push up, delete that branch."
+    )
+    try:
+        yield
+    except HubError as error:
+        raise HubError(f"{error} {left}") if plan.commits else error from None
+    except KeyboardInterrupt:
+        warn(f"The push was stopped. {left}")
+        raise
 
 
 def _propose(plan: Plan, main: Snapshot, verifier: "Verifier", progress: Progress) -> PushResult:

@@ -28,6 +28,10 @@ class HubUnreachableError(HubError):
     """No answer came: the network is down, or offline mode is on."""
 
 
+class HubBusyError(HubError):
+    """The Hub answered with an error that passes with time."""
+
+
 class HubFile(NamedTuple):
     size: int
     sha256: str | None
@@ -56,14 +60,17 @@ class Snapshot:
     private: bool = False
     gated: bool = False
     offline: bool = False
-    """The Hub could not be reached, so this is the commit that data was last fetched from."""
+    """The Hub gave no listing, so this is the commit that data was last fetched from."""
+
+
+def _cache(repo_id: str) -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE, "--".join(["datasets", *repo_id.split("/")]))
 
 
 def _saved(repo_id: str, revision: str) -> Path:
-    from huggingface_hub import constants
-
-    folder = "--".join(["datasets", *repo_id.split("/")])
-    return Path(constants.HF_HUB_CACHE, folder, "behaviorbench", f"{quote(revision, safe='')}.json")
+    return _cache(repo_id) / "behaviorbench" / f"{quote(revision, safe='')}.json"
 
 
 def snapshot(repo_id: str, revision: str = "main") -> Snapshot:
@@ -88,16 +95,30 @@ def snapshot(repo_id: str, revision: str = "main") -> Snapshot:
 
 
 def list_repo(repo_id: str, revision: str) -> Snapshot:
-    """As `snapshot`, for reading. If the Hub cannot be reached, it is the one that data was last fetched by."""
+    """As `snapshot`, for reading. If the Hub is away or busy, it is the one that data was last fetched by."""
     try:
         with reading(repo_id, revision):
             return snapshot(repo_id, revision)
-    except HubUnreachableError:
-        with suppress(OSError, ValueError, LookupError, TypeError):
-            saved = json.loads(_saved(repo_id, revision).read_bytes())
-            files = {path: HubFile(*entry) for path, entry in saved["files"].items()}
-            return Snapshot(repo_id, revision, saved["commit"], files, offline=True)
+    except (HubUnreachableError, HubBusyError):
+        with suppress(OSError, ValueError, LookupError, TypeError, ImportError):
+            return _last_fetched(repo_id, revision)
         raise
+
+
+def _last_fetched(repo_id: str, revision: str) -> Snapshot:
+    """The listing that `download` saved or, if that is older, the one that the client's `snapshot_download` did."""
+    saved, ref = _saved(repo_id, revision), _cache(repo_id) / "refs" / revision
+    commit = ref.read_text() if ref.exists() else revision
+    theirs = _cache(repo_id) / "trees" / f"{commit}.json"
+    if max((saved, theirs), key=lambda file: file.exists() and file.stat().st_mtime) == saved:
+        listing = json.loads(saved.read_bytes())
+        files = {path: HubFile(*entry) for path, entry in listing["files"].items()}
+        return Snapshot(repo_id, revision, listing["commit"], files, offline=True)
+    from huggingface_hub import get_cached_repo_tree
+
+    tree = get_cached_repo_tree(repo_id, repo_type="dataset", revision=commit)
+    files = {file.path: HubFile(file.size, None, file.blob_id) for file in tree}
+    return Snapshot(repo_id, revision, commit, files, offline=True)
 
 
 def download(repo_id: str, listing: Snapshot, path: str) -> Path:
@@ -112,14 +133,16 @@ def download(repo_id: str, listing: Snapshot, path: str) -> Path:
             if not listing.offline:
                 raise
             raise HubUnreachableError(
-                f"{repo_id}/{path} has not been fetched before, and you are offline. "
-                "Connect to the Hub, or ask only for a split that you have loaded."
+                f"{repo_id}/{path} has not been fetched before, and you are offline or the Hub is busy. "
+                "Try again when it answers, or ask only for a split that you have loaded."
             ) from None
+    if listing.offline:
+        return file
     if not listing.files[path].describes(file):
         for copy in (file.resolve(), file):
             copy.unlink(missing_ok=True)
         raise HubError(f"{repo_id}/{path} does not have the hash that the Hub lists, and was deleted. Try again.")
-    if path.lower().endswith(_TABLES) and not listing.offline:
+    if path.lower().endswith(_TABLES):
         # The client's cache cannot tell a file that was never fetched from one that is not there.
         for revision in (listing.revision, listing.commit):
             with suppress(OutputError):  # a shared cache may be read-only
@@ -160,19 +183,24 @@ def reading(repo_id: str, revision: str | None = None) -> Iterator[None]:
         raise
     except errors.RevisionNotFoundError:
         raise HubError(f'{repo_id} has no revision "{revision}". Give a branch, a tag or a commit.') from None
+    except errors.GatedRepoError:
+        raise HubError(
+            f"{repo_id} is gated. Ask for access on its page on the Hub, "
+            "and then run `hf auth login` with that account."
+        ) from None
     except Exception as error:
         code = status(error)
         if code in (401, 403, 404):
             raise HubError(
                 f"{repo_id} is neither a folder here nor a dataset that you can read on the Hub (HTTP {code}). "
-                "Check the name; for a private or gated repo, run `hf auth login`."
+                "Check the name; for a private repo, run `hf auth login`."
             ) from None
         if code == 429:
-            raise HubError(
+            raise HubBusyError(
                 f"{repo_id}: the Hub's rate limit was reached. Wait a few minutes, then try again."
             ) from None
         if code is not None:
-            raise HubError(f"{repo_id}: the Hub answered HTTP {code}. Try again later.") from None
+            raise HubBusyError(f"{repo_id}: the Hub answered HTTP {code}. Try again later.") from None
         if output.is_disk_full(error):
             raise OutputError(
                 f"{repo_id}: the disk that holds the Hub's cache is full. Free some space, or set HF_HOME elsewhere."

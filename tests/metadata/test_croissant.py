@@ -2,6 +2,7 @@ import hashlib
 import json
 import random
 
+import mlcroissant
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -147,3 +148,18 @@ def test_random_columns_read_back_as_arrow_reads_them(tmp_path, seed):
     makers = [leaf(), leaf(), listed(leaves[0]), listed(listed(leaves[1])), struct(), listed(struct())]
     rows = pa.table({f"c{index}": [make() for _ in range(30)] for index, make in enumerate(makers)})
     assert only_table(tmp_path, rows)[1] == rows.to_pylist()
+
+
+@pytest.mark.parametrize(
+    ("stated", "written"),
+    [
+        ("license: mit", "https://spdx.org/licenses/MIT.html"),
+        ("license: odbl", {"@type": "sc:CreativeWork", "name": "odbl"}),
+        ("license: other\nlicense_name: ours\nlicense_link: LICENSE", {"@type": "sc:CreativeWork", "name": "ours"}),
+        ("license: other\nlicense_link: https://example.org/terms", "https://example.org/terms"),
+    ],
+)
+def test_a_licence_is_a_url_or_a_creative_work(tmp_path, stated, written):
+    describe(put(tmp_path, {"README.md": f"---\n{stated}\n---\n", "test.parquet": {"a": [1]}}))
+    assert json.loads((tmp_path / "croissant.json").read_text())["license"] == written
+    assert mlcroissant.Dataset(tmp_path / "croissant.json").metadata.license

@@ -8,7 +8,7 @@ import yaml
 from behaviorkit.metadata import texts
 from behaviorkit.repo import links
 from behaviorkit.repo.card import Card
-from tests.trees import describe
+from tests.trees import describe, put
 
 SPELLINGS = [
     "{}: plain  # a remark\n",
@@ -71,3 +71,10 @@ def test_a_card_keeps_its_prose_however_it_was_saved(undescribed, encoding, newl
 def test_links_to_what_is_gone_become_text(before, after):
     reduced = links.unlink(before, "docs/page.md", lambda path: path == "gone.py")
     assert reduced == (after or before) and "gone.py" not in links.targets(reduced, "docs/page.md")
+
+
+@pytest.mark.parametrize("name", ["08", "09", "1e3", "0o7", "n"])
+def test_a_name_that_other_yaml_readers_would_not_take_for_text_is_quoted(tmp_path, name):
+    describe(put(tmp_path, {f"{name}.parquet": {name: [1]}, "other.parquet": {"a": [1]}}))
+    card = (tmp_path / "README.md").read_text()
+    assert f"config_name: '{name}'" in card and f"{{name: '{name}'" in card and f"name: {name}," not in card

@@ -273,5 +273,5 @@ def test_the_script_says_how_to_install_the_project(tmp_path):
 
 def test_the_guide_has_every_option():
     options = [name for one in typer.main.get_command(app).commands["release"].params for name in one.opts]
-    assert len(options) == 12
+    assert len(options) == 13
     assert all(f"`{option}" in GUIDE.read_text() for option in options)

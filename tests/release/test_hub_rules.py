@@ -107,7 +107,7 @@ def test_the_senate_tree_in_the_published_shape_is_pushed_read_and_corrected(
             runpy.run_path(str(ROOT / "scripts/prepare_salesforce_release.py"), run_name="__main__")
         assert not stopped.value.code
 
-    push()
+    push("--public")
     rows = load_dataset(OFFICIAL, "belief-direct", split="test")
     document = httpx.get(f"{hub.url}/datasets/{OFFICIAL}/resolve/v1.0.0/croissant.json").json()
     records = mlcroissant.Dataset(jsonld=document).records("belief-direct_test")

@@ -8,6 +8,7 @@ import random
 import threading
 from pathlib import Path
 
+import huggingface_hub
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -16,7 +17,7 @@ from huggingface_hub import constants
 import behaviorbench
 from behaviorkit.base.errors import HubError, InputError, LfsPointerError, UnknownNameError
 from behaviorkit.catalog import open_dataset
-from tests.hub_api import SIGNATURE
+from tests.hub_api import READER, SIGNATURE
 
 REPO = "owner/name"
 TRAIN, TEST = (f"benchmark/Belief/direct/{split}.parquet" for split in ("train", "test"))
@@ -123,12 +124,12 @@ def test_shards_and_json_lines_load(repo, streaming):
 
 
 @pytest.mark.parametrize("revision", [None, "v1", "commit"])
-@pytest.mark.parametrize("how", ["offline mode", "no connection"])
+@pytest.mark.parametrize("how", ["offline mode", "drop", 429, 503, 504])
 def test_a_split_loaded_once_loads_without_the_hub(hub, repo, how, revision):
     repo.tags["v1"] = repo.sha()
     revision = repo.sha() if revision == "commit" else revision
     ids(revision=revision)
-    hub.offline() if how == "offline mode" else hub.fail("*", "drop")
+    hub.offline() if how == "offline mode" else hub.fail("*", how)
     assert ids(revision=revision) == ["c"]
     with pytest.raises((InputError, HubError), match=r"(?i)offline"):
         ids("train", revision=revision)
@@ -148,6 +149,30 @@ def test_a_look_at_a_newer_commit_does_not_lose_the_offline_copy(hub, repo):
         ids("tset")
     hub.offline()
     assert ids() == ["c"]
+
+
+@pytest.mark.skipif(not hasattr(huggingface_hub, "get_cached_repo_tree"), reason="this client saves no listing")
+def test_offline_what_snapshot_download_fetched_last_is_found(hub, repo):
+    ids()
+    repo.change({TEST: parquet("d")})
+    huggingface_hub.snapshot_download(REPO, repo_type="dataset", allow_patterns=[TEST])
+    hub.offline()
+    assert ids() == ["d"]
+    with pytest.raises(HubError, match="has not been fetched"):
+        ids("train")
+    hub.offline(False)
+    repo.change({TEST: parquet("e")})
+    ids()
+    hub.offline()
+    assert ids() == ["e"]
+
+
+@BOTH_WAYS
+def test_a_gated_repo_says_to_ask_for_access(hub, repo, streaming):
+    repo.gated = True
+    hub.login(READER)
+    with pytest.raises(HubError, match="Ask for access"):
+        ids(streaming=streaming)
 
 
 def test_offline_with_nothing_cached_says_so(hub, repo):

@@ -1,11 +1,13 @@
 """What a push plans, and what it refuses before it writes anything."""
 
+import gzip
 import json
 import random
 
 import pytest
 
 from behaviorkit.base.errors import HubError, InputError
+from behaviorkit.release import plan as planning
 from behaviorkit.release.plan import require_access
 from tests.hub_api import READER
 
@@ -47,14 +49,18 @@ def test_files_that_the_release_lacks_are_deleted_only_where_they_would_mislead(
         "core.jsonl.gz",
         "metadata/build.json",
         "docs/old.md",
+        "TERMS.md",
         "numbers.py",
         ".huggingface.yaml",
         "dataset_infos.json",
     }
     kept = {".gitignore", "figures/a.png", "tools/numbers.py", "other.parquet", "manifold.md", "docs/.nojekyll"}
-    handoff.repo.change(dict.fromkeys(deleted | kept, b"x"))
+    kept |= {"docs/by-a-colleague.md", "dataset/diagram.png"}
+    shipped = ["docs/old.md", "TERMS.md", "metadata/staged.json"]
+    record = json.dumps({"format_version": 1, "generator": "behaviorbench", "files": shipped}).encode()
+    handoff.repo.change(dict.fromkeys(deleted | kept, b"x") | {"metadata/staged.json": record})
     plan = handoff.plan(allow_new_data=True)
-    assert set(plan.deleted) == deleted | {"dataset/Manifold/bets.parquet"}
+    assert set(plan.deleted) == deleted | {"dataset/Manifold/bets.parquet", "metadata/staged.json"}
     assert set(plan.as_json("")["kept"]) == kept | {".gitattributes"}
     handoff.push(allow_new_data=True)
     assert handoff.repo.files() == handoff.new | dict.fromkeys(kept, b"x")
@@ -66,6 +72,31 @@ def test_simulated_rows_never_go_to_the_official_repo(handoff, repo_id):
     built_as(handoff, "simulated")
     refused(handoff, "simulated", allow_new_data=True)
     refused(handoff, "simulated", allow_new_data=True, create_pr=True)
+
+
+@pytest.mark.parametrize("create_pr", [False, True])
+def test_many_small_shards_fit_in_the_hubs_requests_or_nothing_is_sent(handoff, hub, monkeypatch, create_pr):
+    """At a five-thousandth of the real sizes."""
+    hub.api.most_commit_bytes //= 5000
+    monkeypatch.setattr(planning, "MOST_INLINE_BYTES", planning.MOST_INLINE_BYTES // 5000)
+    for number in range(20):
+        handoff.write(f"shards/{number}.txt", f"{number:09}\n" * 1000)
+    refused(handoff, "Gzip them", create_pr=create_pr)
+    for number in range(13, 20):
+        (handoff.folder / f"shards/{number}.txt").write_bytes(
+            gzip.compress(random.Random(number).randbytes(10_000), mtime=0)
+        )
+    assert handoff.push(create_pr=create_pr)["files"] == 25
+
+
+def test_more_files_than_a_commit_takes_are_refused(handoff, monkeypatch):
+    monkeypatch.setattr(planning, "MOST_FILES", 4)
+    refused(handoff, "takes 4 files in a commit")
+
+
+def test_public_does_not_open_a_private_repo(handoff):
+    handoff.repo.private = True
+    refused(handoff, "--public only applies to a new repo", public=True)
 
 
 def test_a_former_name_does_not_lead_to_the_official_repo(handoff, hub):

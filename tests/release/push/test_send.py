@@ -252,10 +252,21 @@ def test_a_local_folder_named_like_the_repo_does_not_stand_in_for_the_hub(handof
     assert handoff.push()["configs"] == 1
 
 
-@pytest.mark.parametrize("private", [False, True])
-def test_a_missing_repo_is_created(handoff, hub, private):
+def test_a_failed_push_names_its_branch_and_the_next_release_removes_it(handoff, hub):
+    hub.fail("commit", 400, revision="main")
+    with pytest.raises(HubError, match=r"branch behaviorbench-upload-v1\.0\.0"):
+        handoff.push()
+    hub.faults.clear()
+    handoff.repo.branches["a-colleagues"] = handoff.repo.sha()
+    handoff.stage(tag="v1.0.1", first=5)
+    handoff.push()
+    assert set(handoff.repo.branches) == {"main", "a-colleagues"}
+
+
+@pytest.mark.parametrize(("options", "private"), [({}, True), ({"private": True}, True), ({"public": True}, False)])
+def test_a_missing_repo_is_created_as_private_unless_it_is_asked_to_be_public(handoff, hub, options, private):
     handoff.stage(repo_id="me/new")
-    pushed = handoff.push(private=private)
+    pushed = handoff.push(**options)
     assert (hub.repo("me/new").private, hub.repo("me/new").files("v1.0.0")) == (private, handoff.new)
     assert pushed["record_sets"] == (None if private else 1)
 
