@@ -1,4 +1,4 @@
-"""Every command that reads people's text says when it assumes Windows-1252, and takes --encoding."""
+"""Every command that reads people's text refuses what is not Unicode, and takes --encoding."""
 
 import json
 
@@ -15,9 +15,9 @@ def saved(folder, name, text):
 
 
 def both_ways(cli, *arguments):
-    """Without the option the command names it, once. With it, the command is left to finish its work."""
-    assumed = cli(*arguments)
-    assert (assumed.out + assumed.err).count("--encoding cp1250") == 1
+    """Without the option the command stops and names it. With it, the command is left to finish its work."""
+    refused = cli(*arguments)
+    assert refused.code == 1 and "--encoding" in refused.out + refused.err
     named = cli(*arguments, "--encoding", "cp1250")
     assert named.code == 0 and "1252" not in named.out + named.err
     return named
@@ -31,10 +31,24 @@ def test_build(cli, tmp_path):
 
 
 @pytest.mark.parametrize("command", [("describe",), ("release", "--source")])
-@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_a_dataset(cli, tmp_path, command):
     both_ways(cli, *command, saved(tmp_path / "source", "a.csv", f"city\n{CITY}\n").parent, "--out", tmp_path / "out")
     assert behaviorbench.load("default", "train", tmp_path / "out")[0] == {"city": CITY}
+    assert behaviorbench.check(tmp_path / "out")["ok"]
+
+
+@pytest.mark.parametrize("page", ["README.md", "LICENSE", "docs/notes.md"])
+def test_a_page(cli, tmp_path, page):
+    saved(put(tmp_path / "source", {"a.csv": "a\n1\n"}), page, CITY)
+    both_ways(cli, "release", "--source", tmp_path / "source", "--out", tmp_path / "out")
+
+
+def test_a_release_that_records_no_encoding_had_assumed_windows_1252(tmp_path):
+    behaviorbench.describe(put(tmp_path / "source", {"a.csv": b"city\nK\xf6ln\n"}), tmp_path / "out", encoding="cp1252")
+    record = json.loads((path := tmp_path / "out/metadata/staged.json").read_text())
+    del record["encoding"]
+    path.write_text(json.dumps(record))
+    assert behaviorbench.check(tmp_path / "out")["ok"]
 
 
 def test_check(cli, tmp_path):

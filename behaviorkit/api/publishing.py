@@ -46,7 +46,7 @@ def describe(
     for path, file in dataset.files_and_parts.items():
         summary["warnings"] += [f"{path}: {note}" for note in file.notes]
         if out is not None:
-            summary["warnings"] += [f"{path}: {message}." for message in dict(file.changes)]
+            summary["warnings"] += [f"{path}: {note}." for note in file.changes]
     summary["warnings"] += map(str, description.gaps)
     return {**summary, "written": list(description.changed), "removed": description.removed}
 

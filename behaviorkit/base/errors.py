@@ -73,6 +73,12 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         error = error.__cause__
 
 
+def first_cause(error: BaseException) -> str:
+    """The words of what went wrong first, on one line."""
+    *_, error = causes(error)
+    return " ".join(str(error).split())[:600] or type(error).__name__
+
+
 def unknown_name(kind: str, name: str, valid: Iterable[str], where: str = "") -> UnknownNameError:
     """The error for a `kind` of thing called `name`, with the nearest valid name and all the others."""
     names = list(valid)

@@ -61,6 +61,8 @@ class ConfigDetails(TypedDict):
     removed_columns: list[str]
     retyped_columns: dict[str, list[str]]
     """The old type and the new."""
+    renamed_classes: list[str]
+    """The columns whose classes have other names."""
     moved: list[Move]
     splits: dict[str, SplitDetails]
 
@@ -80,6 +82,8 @@ class Verdict(TypedDict):
     comparable: bool
     counts: bool
     """False for a known benchmark's tables that nothing is scored on."""
+    doubts: list[str]
+    """Why it cannot be told whether old scores hold, although the rows are the same. `comparable` is then false."""
 
 
 class DiffResult(TypedDict):

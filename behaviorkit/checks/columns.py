@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from behaviorkit.base import secrets
 from behaviorkit.checks.findings import Check, Finding, config_check, file_check, row_check, severity_of
 from behaviorkit.checks.rows import Cells, Rows, text_bytes, walk
-from behaviorkit.files.documents import objects_in
 from behaviorkit.files.rows import fold
 from behaviorkit.files.tables import is_index_name, is_parquet
 from behaviorkit.files.values import EXACT, is_number, kind_of, kinds
@@ -120,9 +119,7 @@ def classes_differ(config: Config) -> Iterator[Finding]:
     """`datasets` stores a class as a number, and names the numbers of all splits as the first file does."""
     first: dict[tuple[str, int], tuple[str, str]] = {}
     for file in config.read_files:
-        stored = json.loads((file.schema.metadata or {}).get(b"huggingface", "{}"))
-        for column, feature in stored.get("info", {}).get("features", {}).items():
-            classes = [name for one in objects_in(feature) if one.get("_type") == "ClassLabel" for name in one["names"]]
+        for column, classes in file.classes.items():
             for number, name in enumerate(classes):
                 expected, other = first.setdefault((column, number), (name, file.path))
                 if name != expected:

@@ -4,7 +4,9 @@ import glob
 import json
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -22,10 +24,11 @@ from behaviorkit.checks.findings import (
     waiver_lines,
 )
 from behaviorkit.files import tables
+from behaviorkit.files.cells import STAYS_TEXT
 from behaviorkit.files.values import kinds
 from behaviorkit.metadata.describe import EVAL
 from behaviorkit.repo import layout, settings, shipping
-from behaviorkit.repo.card import CARD
+from behaviorkit.repo.card import BY_DATASETS, CARD
 from behaviorkit.repo.dataset import NOT_LISTED, SAVED_TO_DISK, Config, Dataset, File, LinkError
 from behaviorkit.repo.spec import BUILD_RECORD, SAMPLE_RECORD, ConfigSpec
 
@@ -37,7 +40,6 @@ _CODES: dict[type, str] = {
     GzipError: "gzip-broken",
     LinkError: "link-outside",
 }
-_UNAPPLIED_OPTIONS = ("header", "skiprows")
 _OVERLAP = 512
 """Bytes of one block that are searched again with the next, for a secret that spans the two."""
 
@@ -103,41 +105,74 @@ def link_outside(dataset: Dataset) -> Iterator[Finding]:
             yield Finding(path[:-1], "is a link to a folder outside the tree")
 
 
-def _notes(dataset: Dataset, code: str, setting: Callable[[File], str] | None = None) -> Iterator[Finding]:
-    """What was assumed in reading the files. `setting` gives the lines that choose the other way to read one."""
+def _notes(dataset: Dataset, code: str) -> Iterator[tuple[File, Finding]]:
+    """What was assumed or changed in reading the files."""
     for path, file in dataset.files_and_parts.items():
-        for note in (note for note in file.notes if note.code == code):
-            paste = f"{setting(file)}\n{waiver_lines(code, path)}" if setting else ""
-            severity: Severity = "error" if note.is_error and not is_extract(file) else "warning"
-            yield Finding(path, note.message.rstrip("."), note.place, severity=severity, paste=paste)
+        for note in (*file.notes, *file.changes):
+            if note.code == code:
+                severity: Severity = "error" if note.is_error and not is_extract(file) else "warning"
+                yield file, Finding(path, note.message.rstrip("."), note.place, severity=severity, paste=note.setting)
+
+
+def _note_check(code: str, mend: str) -> Check:
+    return dataset_check(code, mend, "warning")(lambda dataset: (finding for _, finding in _notes(dataset, code)))
+
+
+file_assumed = _note_check("file-assumed", "Make sure that this is what the file means, or save it as a plain table.")
+value_changed = _note_check(
+    "value-changed", f"To keep a column as it is written, add `types: {{COLUMN: string}}` to {settings.PATH}."
+)
+column_text = _note_check(
+    STAYS_TEXT,
+    f'Add `types: {{COLUMN: string | int64 | float64 | bool}}` or `decimal_mark: ","` (or ".") to {settings.PATH}.',
+)
 
 
 def _as_glob(file: File) -> str:
     return json.dumps(glob.escape(file.path), ensure_ascii=False)
 
 
-@dataset_check("file-assumed", "Make sure that this is what the file means, or save it as plain UTF-8.", "warning")
-def file_assumed(dataset: Dataset) -> Iterator[Finding]:
-    return _notes(dataset, "file-assumed")
-
-
 @dataset_check("header-missing", "If it is a row, name the columns under `header`. If it is the header, waive this.")
 def header_missing(dataset: Dataset) -> Iterator[Finding]:
-    def header(file: File) -> str:
+    findings = dict(_notes(dataset, "header-missing"))
+    for file, other in _doubtful_siblings(dataset, [file for file in findings if findings[file].severity == "error"]):
+        message = f"its first line may be a row, like that of {other.path}, and was read as the names of the columns"
+        findings[file] = Finding(file.path, message)
+    lines = ["header:"]
+    for file in findings:
         names = ", ".join(f"column_{number}" for number, _ in enumerate(file.table.columns, 1))
-        return f"header:\n  {_as_glob(file)}: [{names}]"
+        lines.append(f"  {_as_glob(file)}: [{names}]")
+    for file, finding in findings.items():
+        yield replace(finding, paste="\n".join([*lines, waiver_lines("header-missing", file.path)]))
 
-    return _notes(dataset, "header-missing", header)
+
+def _doubtful_siblings(dataset: Dataset, doubtful: list[File]) -> Iterator[tuple[File, File]]:
+    """Each file beside one without a header that is as wide, and has a first line that no other file has."""
+    files = [file for file in dataset.files.values() if file.is_table and not file.fault]
+    files = [file for file in files if file.table.format in ("csv", "tsv")]
+    headless = [*doubtful, *(file for file in files if file.table.reading.header)]
+    first_lines = Counter(tuple(file.table.columns) for file in files)
+    for file in files:
+        if file in headless or first_lines[tuple(file.table.columns)] > 1 or is_extract(file):
+            continue
+        folder, name = posixpath.split(file.path)
+        for other in headless:
+            is_beside = folder == posixpath.dirname(other.path) or name == posixpath.basename(other.path)
+            if is_beside and len(other.table.columns) == len(file.table.columns):
+                yield file, other
+                break
 
 
 @dataset_check("quotes-ambiguous", "If its quotes are plain text, list it under `unquoted`. If not, waive this.")
 def quotes_ambiguous(dataset: Dataset) -> Iterator[Finding]:
-    return _notes(dataset, "quotes-ambiguous", lambda file: f"unquoted:\n  - {_as_glob(file)}")
+    for file, finding in _notes(dataset, "quotes-ambiguous"):
+        yield replace(finding, paste=f"unquoted:\n  - {_as_glob(file)}\n{waiver_lines('quotes-ambiguous', file.path)}")
 
 
-@file_check("value-changed", "If that is not what the values mean, correct the file or save it as Parquet.", "warning")
-def value_changed(file: File) -> Iterator[Finding]:
-    return (Finding(file.path, message, place) for message, place in file.changes)
+@file_check("read-by-datasets", "Its rows and types are those that load_dataset gives on the source.", "warning")
+def read_by_datasets(file: File) -> Iterator[Finding]:
+    if file in file.split.files and (stated := file.card_options.get(BY_DATASETS)):
+        yield Finding(file.path, f"was read by `datasets`, since the card states its {', '.join(stated)}")
 
 
 @dataset_check("table-unread", f"If it is no table, waive this or exclude it in {settings.PATH}.", "warning")
@@ -306,7 +341,7 @@ def published_count(config: Config) -> Iterator[Finding]:
 def setting_unused(dataset: Dataset) -> Iterator[Finding]:
     stated, configs = dataset.settings, list(dataset.configs.values())
     yield from (Finding(settings.PATH, message.rstrip(".")) for message in stated.unknown_keys())
-    yield from _absent_columns(stated.of(), configs, "")
+    yield from _absent_columns(stated.of(), configs, "", *stated.types)
     by_name = {name: config for config in configs for name in (config.name, config.spec.name)}
     for name, own in stated.configs.items():
         if name in by_name:
@@ -323,10 +358,6 @@ def setting_unused(dataset: Dataset) -> Iterator[Finding]:
             yield Finding(
                 settings.PATH, f'"{pattern}" matches no file', "exclude" if pattern in stated.exclude else "include"
             )
-    for name, entry in dataset.card.configs.items():
-        for option in (option for option in _UNAPPLIED_OPTIONS if entry.get(option)):
-            mend = "Give the files one line of column names at their top, or none and `column_names`."
-            yield Finding(CARD, f"the option {option} is not applied", f"configs, {name}", mend=mend)
 
 
 def is_in_use(dataset: Dataset, pattern: str) -> bool:
@@ -336,9 +367,11 @@ def is_in_use(dataset: Dataset, pattern: str) -> bool:
     return is_hidden or was_applied or any(settings.covers([pattern], path) for path in (*dataset.tree.entries, EVAL))
 
 
-def _absent_columns(stated: settings.ConfigSettings, configs: list[Config], place: str) -> Iterator[Finding]:
+def _absent_columns(
+    stated: settings.ConfigSettings, configs: list[Config], place: str, *more: str
+) -> Iterator[Finding]:
     files = [file for config in configs for file in config.files]
-    named = dict.fromkeys((*stated.key, *stated.columns, *stated.rename))
+    named = dict.fromkeys((*stated.key, *stated.columns, *stated.rename, *more))
     if named and not any(file.fault for file in files):
         present = {name.replace("[]", "") for file in files for name in kinds(file.schema)}
         for column in named:

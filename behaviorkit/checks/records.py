@@ -6,6 +6,7 @@ Whether NeurIPS would accept the Croissant file is another command's question.
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
@@ -28,6 +29,7 @@ from behaviorkit.repo.spec import BUILD_RECORD, CROISSANT, MANIFEST
 
 metadata_check = partial(dataset_check, of_metadata=True)
 _RESTORE = "Restore the file, or remove it and run `behaviorbench describe`."
+_OTHER_TYPE = "a feature's type is not that of the files"
 _KINDS = {"Text": "string", "Boolean": "bool", "Integer": "number", "Float": "number", "Int": "number"}
 
 
@@ -136,14 +138,6 @@ def _changed_since_manifest(dataset: Dataset) -> Iterator[Finding]:
         for one in _compare(dataset, source, kept, "error", [] if is_ours else None):
             if isinstance(one, Finding) and one.severity == "error":
                 yield Finding(one.file, f"has changed or gone since the source's {source} was written")
-
-
-SOURCE_CHECKS = [
-    dataset_check(
-        "manifest-differs", "Restore the file. If you meant the change, run `behaviorbench describe` on the source."
-    )(_changed_since_manifest)
-]
-"""Only for the source of a release, whose new manifest would vouch for whatever has happened to a file since."""
 
 
 def _parsed(dataset: Dataset, path: str) -> tuple[dict[str, Any], Finding | None]:
@@ -375,8 +369,7 @@ def card_counts(dataset: Dataset) -> Iterator[Finding]:
                 yield Finding(CARD, "a row count is not that of the files", place)
 
 
-@metadata_check("card-features", DESCRIBE, needs=CARD)
-def card_features(dataset: Dataset) -> Iterator[Finding]:
+def _feature_faults(dataset: Dataset) -> Iterator[Finding]:
     for name, config, stated in _infos(dataset, "features", "dtype"):
         if not (files := [file for file in config.read_files if file.rows and is_parquet(file.path)]):
             continue
@@ -387,7 +380,10 @@ def card_features(dataset: Dataset) -> Iterator[Finding]:
             if column not in stated or column not in have:
                 yield Finding(CARD, "a column is only in the features, or only in the files", place)
             elif re.fullmatch(r"string|bool|u?int\d+|float\d+", dtype) and have[column] not in (dtype, "null"):
-                yield Finding(CARD, "a feature's type is not that of the files", f"{place} ({dtype}, {have[column]})")
+                yield Finding(CARD, _OTHER_TYPE, f"{place} ({dtype}, {have[column]})")
+
+
+card_features = metadata_check("card-features", DESCRIBE, needs=CARD)(_feature_faults)
 
 
 @metadata_check("card-stale", DESCRIBE, needs=CARD)
@@ -397,3 +393,22 @@ def card_stale(dataset: Dataset) -> Iterator[Finding]:
     for name, config in _whole(dataset, card.configs).items():
         if card.content_hash(name) not in (None, config.content_hash):
             yield Finding(CARD, "a config's content hash is not that of its files", name)
+
+
+# Only for the source of a release, whose new manifest and card would replace what these find.
+
+
+def _owners_types(dataset: Dataset) -> Iterator[Finding]:
+    with suppress(Skipped):
+        if not any(map(dataset.card.content_hash, dataset.card.configs)):
+            yield from (finding for finding in _feature_faults(dataset) if finding.message == _OTHER_TYPE)
+
+
+SOURCE_CHECKS = [
+    dataset_check(
+        "manifest-differs", "Restore the file. If you meant the change, run `behaviorbench describe` on the source."
+    )(_changed_since_manifest),
+    dataset_check("card-features", "Save the files with the card's types, or give the card those of the files.")(
+        _owners_types
+    ),
+]

@@ -122,6 +122,8 @@ def key_repeated(config: Config) -> Iterator[Finding]:
     if key := config.key(config.schema):
         message = f"{' with '.join(key)} repeats that of an earlier row"
         yield from repeats(config, key, False, message, "error" if config.is_key_stated else "warning")
+    elif "id" in config.schema.names and not config.is_declared:
+        yield from repeats(config, ["id"], False, "id repeats that of an earlier row", "warning")
 
 
 @config_check("splits-overlap", "Keep each row in one split.", "own rule")
@@ -133,12 +135,13 @@ def splits_overlap(config: Config) -> Iterator[Finding]:
 
 
 def _equal_rows(config: Config, across: bool, message: str) -> Iterator[Finding]:
-    """Compare all but the key, a pandas index and `split`, by which two copies of one row would differ."""
+    """Compare all but the key or `id`, a pandas index and `split`, by which two copies of one row would differ."""
     if config.key_roles(config.schema):
         return  # key-repeated and splits-overlap find these, and sooner
     names = config.schema.names
-    if compared := sorted(set(names) - {*config.settings.key, "split", *filter(is_index_name, names)}):
-        message += ", but for its key" if config.settings.key else ""
+    key = config.settings.key or [name for name in names if name == "id"]
+    if compared := sorted(set(names) - {*key, "split", *filter(is_index_name, names)}):
+        message += f", but for its {' and '.join(key)}" if key else ""
         yield from repeats(config, compared, across, message, is_key=False)
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import HubError, OutputError
+from behaviorkit.base.errors import FileError, HubError, OutputError
 from behaviorkit.base.results import CheckResult
 from behaviorkit.base.secrets import redact
 from behaviorkit.base.work import Progress, in_threads, silent
@@ -115,6 +115,9 @@ def _attempt(check: Check, dataset: Dataset, where: str, subject: object) -> lis
             )
     except Skipped as skipped:
         outcomes.append(replace(skipped, code=check.code))
+    except FileError as error:
+        path = error.file.removeprefix(dataset.tree.where(""))
+        outcomes.append(Finding(path, error.reason, error.place, 1, "error", "file-unreadable", error.mend))
     except Exception as error:
         if isinstance(error, HubError | OutputError) or output.is_disk_full(error):
             raise

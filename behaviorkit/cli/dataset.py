@@ -71,7 +71,7 @@ def print_summary(title: str, result: DatasetSummary) -> None:
     if result["added"]:
         console.say(f"Added Parquet copies of text files: {first_few(result['added'])}.")
     if result["rewritten"]:
-        console.say(f"Rewritten without a pandas index: {', '.join(result['rewritten'])}.")
+        console.say(f"Rewritten so that no column is a pandas index: {', '.join(result['rewritten'])}.")
     for warning in result["warnings"]:
         console.warn(warning)
 

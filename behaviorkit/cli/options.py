@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 AsJson = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="The encoding of text that is not UTF-8 or UTF-16. [default: cp1252]")
+    str | None, Option(metavar="NAME", help="The encoding of text that is not in Unicode, such as cp1252.")
 ]
 Config = Annotated[str, Argument(metavar="CONFIG", help="Such as belief-direct, trade-profile or respan.")]
 Data = Annotated[

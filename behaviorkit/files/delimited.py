@@ -41,6 +41,8 @@ _END = "\0end"
 _NUMBER = re.compile(r"[-+$]?[.,]?\d[\d.,]*(%|[eE][-+]?\d+)?")
 _SENTENCE = re.compile(r"""(\S+\s+){7}\S.*|(\S+\s+){2}.*[.?!]["')]?|.+[。？！]""", re.DOTALL)
 _QUOTED_CELL = re.compile(r'(^|\t)"[^"\t\n]+"(\t|$)')
+_YEARS = " ".join(map(str, range(1899, 2101)))
+"""Years in a run are the one kind of number that is likelier to be a header than a row."""
 _SAMPLE_CHARACTERS = 1 << 18
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE))
@@ -177,7 +179,7 @@ class DelimitedFile(RowFile):
             rows = [cells for row in sample if (cells := [cell.strip() for cell in row]) != self._header_cells]
             if signs := _signs_of_data(self._header_cells, rows):
                 message = "its first line looks like a row, and was read as the names of the columns."
-                yield Note(message, "header-missing", f"line {self._first_line}", is_error=signs > 1)
+                yield Note(message, "header-missing", f"line {self._first_line}", is_error=signs != {"years"})
         if self._joined_line and (len(self.columns) > 1 or self.delimiter == "\t") and self._is_a_row_a_line():
             message = "quotes join several lines into one row, although each line could be a row of its own."
             yield Note(message, "quotes-ambiguous", f"line {self._joined_line}", is_error=True)
@@ -210,7 +212,7 @@ class DelimitedFile(RowFile):
     def _batches_of_cells(self, characters: int | None = None) -> Iterator[tuple[np.ndarray, list[list[str]]]]:
         """Rows of cells, and the line on which each starts."""
         with self.file.open_lines(keep_ends=self._verbatim) as text:
-            source = _Lines(text, self._first_line)
+            source = _Lines(text, self._first_line, self._verbatim)
             reader = csv.reader(
                 source,
                 delimiter=self.delimiter,
@@ -234,7 +236,10 @@ class DelimitedFile(RowFile):
                     if rows and (source.ended or source.characters >= (characters or BATCH_CHARACTERS)):
                         yield np.array(starts, np.int64), rows
                         starts, rows, source.characters = [], [], 0
-            except csv.Error:
+            except csv.Error as error:
+                if "limit" in str(error):
+                    reason = f"a cell is over the limit of {MAX_LINE >> 20} MiB, or its quote is not closed"
+                    raise FileError(self.file, reason, "Shorten the cell, or close it.", f"line {line}") from None
                 raise self._unclosed(line) from None
 
     def _unclosed(self, line: int) -> FileError:
@@ -248,15 +253,20 @@ class DelimitedFile(RowFile):
 class _Lines:
     """A file's lines from `first` on, and then `_END`, with a count of the characters given out."""
 
-    def __init__(self, text: Iterable[str], first: int) -> None:
+    def __init__(self, text: Iterable[str], first: int, verbatim: bool) -> None:
+        self._verbatim = verbatim
         self.characters = 0
         self.ended = False
         self._lines = itertools.islice(text, first - 1, None)
 
     def __iter__(self) -> Iterator[str]:
+        header = None
         for line in self._lines:
             self.characters += len(line)
-            yield line.lstrip("\ufeff\x1a")  # joined files bring their byte order marks along
+            # Joined files bring their byte order marks along. In a table, any other may be a part of a cell.
+            bare = line.lstrip("\ufeff\x1a")
+            header = header or bare.rstrip()
+            yield bare if not self._verbatim or bare.rstrip() in ("", header) else line
         self.ended = True
         yield _END
 
@@ -285,23 +295,29 @@ def _first_full_row(lines: Sequence[str], tabs: bool, given: str) -> tuple[int, 
     return at, delimiter if given or delimiter in lines[at] else _delimiter_of(lines[at])
 
 
-def _signs_of_data(first: Sequence[str], rows: Sequence[Sequence[str]]) -> int:
-    """How many of two signs show that the `first` line is a row.
+def _signs_of_data(first: Sequence[str], rows: Sequence[Sequence[str]]) -> set[str]:
+    """The signs that the `first` line is a row: cells of it that look like the values below them.
 
-    One is a sentence in it. The other is a cell that looks like a value of its own column: a number above numbers,
-    or a word that recurs there. A word above numbers shows a header, and then neither sign counts.
+    A word above nothing but numbers shows a header, and outweighs one kind of sign.
     """
-    signs = set()
+    signs, has_name = set(), False
+    numbers = list(filter(_NUMBER.fullmatch, first))
+    are_years = numbers[1:] and f" {' '.join(numbers)} " in _YEARS
     for at, cell in enumerate(first):
         below = [row[at] for row in rows if at < len(row) and row[at] not in MISSING]
-        has_numbers = sum(bool(_NUMBER.fullmatch(one)) for one in below) > len(below) / 2
-        if has_numbers and cell not in MISSING and not _NUMBER.fullmatch(cell):
-            return 0
-        if _SENTENCE.fullmatch(cell):
+        if cell in MISSING or not below:
+            continue
+        share_of_numbers = statistics.mean(bool(_NUMBER.fullmatch(one)) for one in below)
+        if cell in numbers:
+            if share_of_numbers > 0.5 or cell in below:
+                signs.add("years" if are_years else "value")
+        elif share_of_numbers == 1:
+            has_name = True
+        elif _SENTENCE.fullmatch(cell) and any(map(_SENTENCE.fullmatch, below)):
             signs.add("sentence")
-        elif cell not in MISSING and (has_numbers or cell in below):
+        elif cell in below:
             signs.add("value")
-    return len(signs)
+    return set() if has_name and len(signs) < 2 else signs
 
 
 def _all_named(cells: Sequence[str]) -> list[str]:

@@ -64,7 +64,7 @@ def parse_object(text: str, name: str) -> dict[str, Any]:
 def json_fault(error: ValueError) -> str:
     """Why the text is not JSON, in a user's words."""
     if not isinstance(error, json.JSONDecodeError):
-        return "a number has thousands of digits"
+        return f"a number is over the limit of {sys.get_int_max_str_digits():,} digits"
     rest = error.doc[error.pos : error.pos + 64]
     if error.msg.startswith("Unterminated string") or re.fullmatch(r"[\w.+\\-]*\s*", rest):
         return "the JSON is cut short"

@@ -3,19 +3,20 @@
 import codecs
 import hashlib
 import io
+import json
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from gzip import BadGzipFile
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, Literal
 
 from isal import igzip, isal_zlib
 
-from behaviorkit.base.errors import FileError, GzipError, InputError, LfsPointerError, UnreadableError, warn
+from behaviorkit.base.errors import FileError, GzipError, InputError, LfsPointerError, UnreadableError
 
 MAX_LINE = 64 << 20
 """Characters in one line or cell."""
@@ -33,7 +34,6 @@ _ARCHIVES = {
     b"Rar!": "a RAR archive",
     _GZIP: "gzipped twice",
 }
-_NAME_IT = "name that with --encoding, such as --encoding cp1250."
 
 
 @dataclass(frozen=True)
@@ -42,9 +42,7 @@ class InputFile:
 
     path: Path
     encoding: str | None = None
-    """The encoding of text that is not in Unicode. Without it, such text is read as Windows-1252, with a note."""
-    note: Callable[["InputFile", str], None] = lambda file, message: warn(f"{file}: {message}")
-    """Told of whatever had to be assumed in order to read the file."""
+    """The encoding of text that is not in Unicode. Without it, such text is refused."""
     name: str = ""
     """What messages call the file, if not its path."""
     bounded: bool = True
@@ -105,35 +103,26 @@ class InputFile:
             raise FileError(self, reason, "If the file is sound, pass it uncompressed.")
 
     def pieces(self) -> Iterator[str]:
-        """The text in pieces. ASCII reads the same in any encoding, so the first other block decides which it is."""
-        decoder, count = None, 0
-        blocks = self.blocks()
-        try:
-            for block in blocks:
-                if decoder is None and (not block.isascii() or _is_wide(block)):
-                    while _may_end_inside_a_character(block) and (more := next(blocks, b"")):
-                        block += more
-                    decoder = codecs.getincrementaldecoder(self._encoding_of(block))()
-                piece = decoder.decode(block) if decoder else block.decode()
-                yield piece if count else piece.removeprefix("\ufeff")
-                count += 1
-            if decoder:
-                decoder.decode(b"", final=True)
-        except UnicodeDecodeError as error:
-            line = self._line_after(count) + error.object.count(b"\n", 0, error.start)
-            encoding = error.encoding.replace("charmap", self.encoding or "cp1252")
-            mend = f"Save the whole file as UTF-8. If it is all in one other encoding, {_NAME_IT}"
-            raise FileError(self, f"not text in {encoding}", mend, f"line {line}") from None
-
-    def _encoding_of(self, sample: bytes) -> str:
-        from charset_normalizer import from_bytes
-
-        candidates = ["utf_16_le", "utf_16_be", "utf_32"] if _is_wide(sample) else ["utf_8", "utf_16", "utf_32"]
-        if found := from_bytes(sample, cp_isolation=candidates, threshold=9, preemptive_behaviour=False).best():
-            return found.encoding
-        if not self.encoding:
-            self.note(self, f"is not UTF-8, and was read as Windows-1252. If it is in another encoding, {_NAME_IT}")
-        return self.encoding or "cp1252"
+        """The text in pieces. ASCII reads the same in any encoding, so what first departs from it decides."""
+        decoder: codecs.IncrementalDecoder | None = None
+        is_ascii = True
+        for number, block in enumerate(chain(self.blocks(), [b""])):
+            decoder = decoder or codecs.getincrementaldecoder(json.detect_encoding(block))()
+            try:
+                try:
+                    piece = decoder.decode(block, final=not block)
+                except UnicodeDecodeError as error:
+                    if not (self.encoding and is_ascii):
+                        raise
+                    decoder = codecs.getincrementaldecoder(self.encoding)()
+                    piece = decoder.decode(error.object, final=not block)
+            except UnicodeDecodeError as error:
+                line = self._line_after(number) + error.object.count(b"\n", 0, error.start)
+                reason = "not text in Unicode" + (f", nor all in {self.encoding}" if self.encoding else "")
+                mend = "Save it as UTF-8, or name its encoding with --encoding. The likeliest is cp1252."
+                raise FileError(self, reason, mend, f"line {line}") from None
+            is_ascii = is_ascii and piece.isascii()
+            yield piece
 
     @contextmanager
     def open_lines(self, keep_ends: bool = False) -> Iterator[IO[str]]:
@@ -155,8 +144,7 @@ class InputFile:
 
     def _line_after(self, pieces: int) -> int:
         """The number of the line that so many pieces end in. Lines are counted only for a message."""
-        quiet = replace(self, note=lambda file, message: None)
-        return 1 + sum(piece.count("\n") for piece in islice(quiet.pieces(), pieces))
+        return 1 + sum(piece.count("\n") for piece in islice(self.pieces(), pieces))
 
     def kind(self) -> Literal["parquet", "workbook", "json", "text"]:
         """The format that the content shows, whatever the file's name."""
@@ -172,8 +160,9 @@ class InputFile:
         for magic, what in _ARCHIVES.items():
             if head.startswith(magic):
                 raise FileError(self, f"this is {what}", "Unpack it first.")
-        start = self.start()
-        if "\0" in start.partition("\n")[0] or start.count("\0") > 8:
+        start = head[: 1 << 16].decode(json.detect_encoding(head), errors="replace")
+        start = with_line_feeds(start).lstrip("\ufeff \t\n")
+        if re.match(r"[\x01-\x08]|.*\x00", start) or start.count("\0") > 8:
             raise FileError(self, "binary data of an unknown kind", "Pass CSV, JSON, JSON Lines, Parquet or .xlsx.")
         if re.match(r"<(!doctype|html|\?xml)", start, re.IGNORECASE):
             raise FileError(self, "a web page or XML, not rows of data", "Download the file itself.")
@@ -199,15 +188,6 @@ class _Stream(io.BufferedIOBase):
 
     def read1(self, size: Any = -1) -> bytes:
         return next(filter(None, self._pieces), b"")
-
-
-def _is_wide(block: bytes) -> bool:
-    """Whether the text starts as UTF-16 without a byte order mark does. Any short text could pass for that."""
-    return block[:32].count(0) > len(block[:32]) // 4
-
-
-def _may_end_inside_a_character(block: bytes) -> bool:
-    return not block[-2:].isascii() and len(block) < MAX_LINE
 
 
 def _not_a_file(path: Path) -> str:

@@ -40,6 +40,8 @@ class Note:
     place: str = ""
     is_error: bool = False
     """The other way to read the file is as likely, and gives other rows."""
+    setting: str = ""
+    """The line for metadata/dataset.yaml that settles it."""
 
     def __str__(self) -> str:
         return f"{self.place}{self.place and ': '}{self.message}"
@@ -126,7 +128,8 @@ def header_score(cells: Sequence[str], expected: Collection[str]) -> int:
 def column_names(file: InputFile, line: int, cells: Sequence[str], expected: Collection[str]) -> list[str]:
     """The header's names, trimmed. A nameless or repeated column gets "", and is not read."""
     if len(cells) > MAX_COLUMNS:
-        raise FileError(file, f"over {MAX_COLUMNS:,} columns", "Check that this is the right file.", f"line {line}")
+        reason = f"over the limit of {MAX_COLUMNS:,} columns"
+        raise FileError(file, reason, "Check that this is the right file.", f"line {line}")
     names: dict[str, int] = {}
     for at, cell in enumerate(cells):
         name = cell.strip().strip("\ufeff")

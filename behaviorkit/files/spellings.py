@@ -63,6 +63,15 @@ def _grouped(mark: str) -> str:
     return _GROUPED.format(f"[{_OTHER_MARK[mark]}]", f"[{mark}]")
 
 
+def with_point(text: pa.Array, mark: str | None) -> pa.Array:
+    """Numbers that are written with this decimal mark, without their grouping and with a point for the mark."""
+    if mark is None:
+        return text
+    is_grouped = pc.match_substring_regex(text, _grouped(mark))
+    text = pc.if_else(is_grouped, pc.replace_substring(text, _OTHER_MARK[mark], ""), text)
+    return pc.replace_substring(text, mark, ".")
+
+
 def numbers(text: pa.Array, mark: str | None) -> np.ndarray:
     """Read a column of text as numbers. With no `mark`, "1.234" is taken as written and "1,234" is left unread."""
     if mark != ",":
@@ -70,10 +79,7 @@ def numbers(text: pa.Array, mark: str | None) -> np.ndarray:
             return pc.cast(text, pa.float64()).to_numpy()
         except pa.ArrowInvalid:
             pass
-    text = _bare(text)
-    if mark:
-        text = pc.if_else(matches(text, _grouped(mark)), pc.replace_substring(text, _OTHER_MARK[mark], ""), text)
-        text = pc.replace_substring(text, mark, ".")
+    text = with_point(_bare(text), mark)
     return pc.cast(pc.if_else(matches(text, _PLAIN), text, "nan"), pa.float64()).to_numpy()
 
 

@@ -6,17 +6,18 @@ A text file has no types of its own, so it is read twice: `scan` finds them, and
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from behaviorkit.base.errors import FileError, warn
-from behaviorkit.base.wording import first_few
+from behaviorkit.base.secrets import redact
+from behaviorkit.base.wording import first_few, grouped
 from behaviorkit.base.work import cached
-from behaviorkit.files import jsonfile, values
+from behaviorkit.files import cells, jsonfile, values
 from behaviorkit.files.delimited import DelimitedFile
 from behaviorkit.files.opening import InputFile
 from behaviorkit.files.parquetfile import open_parquet
@@ -31,7 +32,7 @@ _LARGE = b"large_numbers"
 _BATCH_ROWS = 4096
 _Part: TypeAlias = pa.Table | list[dict[str, Any]]
 _TypedPart: TypeAlias = tuple[_Part, pa.Schema]
-_Column: TypeAlias = values.JsonColumn | values.CsvColumn
+_Column: TypeAlias = values.JsonColumn | cells.CsvColumn
 KEYS_LEFT = "the keys beside its rows are not in the table"
 
 
@@ -67,23 +68,31 @@ class Scan:
     """Whether a reader that goes by the file's name alone would find the same rows."""
     words: Mapping[str, set[str]] = field(default_factory=dict)
     """The words such as NA in each column, which become null unless the column is text in the end."""
-    changes: Sequence[tuple[str, str]] = ()
+    changes: Sequence[Note] = ()
     """What reading it does to its values, and where."""
+    mark: str | None = None
+    """The decimal mark of a CSV file."""
+    decimals: Mapping[str, pa.Array] = field(default_factory=dict)
+    """Some of the cells in each of a CSV file's columns of decimals."""
 
     @property
     def large(self) -> list[str]:
         """The columns with whole numbers that a float would change. A saved copy of the schema still tells them."""
         return json.loads((self.schema.metadata or {}).get(_LARGE, "[]"))
 
-    def changes_under(self, schema: pa.Schema) -> Iterator[tuple[str, str]]:
+    def changes_under(self, schema: pa.Schema) -> Iterator[Note]:
         """All that happens to a text file's values when they get the types of `schema`, and where."""
         yield from self.changes
-        final = values.kinds(schema)
-        for name, kind in values.kinds(self.schema).items():
+        own, final = values.kinds(self.schema), values.kinds(schema)
+        with_new_keys = {name.rpartition(".")[0] for name in final if name not in own and not name.endswith("[]")}
+        for name, kind in own.items():
             if final.get(name) == "string" and kind not in ("string", "null"):
-                yield "values became text, since no other type also holds those of the other files", f"column {name}"
+                message = "values became text, since no other type also holds those of the other files"
+                yield values.about_column(name, message)
             elif final.get(name, "string") != "string" and (words := sorted(self.words.get(name, ()))):
-                yield f"{' and '.join(map(json.dumps, words))} became null", f"column {name}"
+                yield values.about_column(name, f"{' and '.join(map(json.dumps, words))} became null")
+            elif kind == "struct" and name in with_new_keys:
+                yield values.about_column(name, values.KEYS_ADDED)
 
 
 class Outline(NamedTuple):
@@ -105,6 +114,8 @@ class Reading:
     delimiter: str = ""
     field: str = ""
     """The key of a .json file that holds its rows."""
+    decimal_mark: str | None = None
+    types: tuple[tuple[str, pa.DataType], ...] = ()
 
 
 @dataclass
@@ -152,30 +163,40 @@ class TableFile:
 
     def _scan_json(self, passing: Callable[[Iterator[_TypedPart]], Iterable[_TypedPart]]) -> Scan:
         """Find the types. All the rows go through `passing`, in parts."""
-        table, lost = values.JsonColumn(), dict[str, str]()
+        table, lost = values.JsonColumn(dict(self.reading.types)), dict[str, str]()
         rows, schema = 0, pa.schema([])
         for part, schema in passing(self._typed_parts(table, lost)):  # noqa: B007
             rows += len(part)
         is_plain = self._is_json_lines() or bool(re.match(r"\[\s*[{\]]", self.file.start()) and self.format == "json")
-        return self._scanned(rows, schema, _nested_columns(table), is_plain, lost)
+        return self._scanned(rows, schema, list(table.inside()), is_plain, lost)
 
     def _scanned(
-        self, rows: int, schema: pa.Schema, columns: Mapping[str, _Column], is_plain: bool, lost: Mapping[str, str]
+        self, rows: int, schema: pa.Schema, columns: Collection[_Column], is_plain: bool, lost: Mapping[str, str]
     ) -> Scan:
-        changes = [*lost.items(), *((one.change, f"column {name}") for name, one in columns.items() if one.change)]
-        words = {name: column.words for name, column in columns.items() if column.words}
+        changes = [Note(message, "value-changed", place) for message, place in lost.items()]
+        changes += filter(None, (column.change for column in columns))
+        words = {column.name: column.words for column in columns if column.words}
         return Scan(rows, schema, self.format, None, is_plain, words, changes)
 
     def _typed_parts(self, table: values.JsonColumn, lost: dict[str, str]) -> Iterator[_TypedPart]:
         """Each part of a JSON file, with the narrowest schema that holds it and all before it."""
         schema = pa.schema([])
 
-        for part in self._json_parts(lambda: schema, lost, other_keys_fit=False):  # noqa: B023
+        def parse(chunk: jsonfile.Chunk) -> pa.Table | None:
+            part = jsonfile.parsed(chunk, schema, other_keys_fit=False)
+            for name, column in table.fields.items():
+                is_told = any(one.has_gaps for one in (column, *column.inside()))
+                if part and not is_told and any(map(values.has_null_field, part[name].chunks)):
+                    return None
+            return part
+
+        for part in self._json_parts(parse, lost):
             if isinstance(part, list):
                 table.add(part)
                 if len(table.fields) > MAX_COLUMNS:
-                    raise FileError(self.file, f"over {MAX_COLUMNS:,} columns", "Give every row the same keys.")
-                schema = _schema(table.fields, _nested_columns(table))
+                    reason = f"over the limit of {MAX_COLUMNS:,} columns"
+                    raise FileError(self.file, reason, "Give every row the same keys.")
+                schema = _schema(table.fields.values(), table.inside())
             yield part, schema
 
     def scan_and_save(self, open_writer: Callable[[pa.Schema], Any]) -> None:
@@ -191,7 +212,7 @@ class TableFile:
                 for part, latest in itertools.chain(((part, schema) for part, _ in first), parts):
                     is_settled = is_settled and latest.equals(schema, check_metadata=True)
                     if is_settled:
-                        writer.write_table(_as_table(part, schema))
+                        writer.write_table(self._as_table(part, schema))
                     yield part, latest
             saved.append(is_settled)
 
@@ -206,17 +227,22 @@ class TableFile:
 
     def _scan_delimited(self) -> Scan:
         reader = self._delimited
-        rows, columns = 0, {name: values.CsvColumn(reader.delimiter == ";") for name in reader.columns}
-        for cells in self._batches_of_cells(reader):
-            rows += cells.num_rows
-            for name, column in columns.items():
-                column.add(cells[name])
+        stated = dict(self.reading.types)
+        rows, columns = 0, [cells.CsvColumn(name, stated.get(name)) for name in reader.columns]
+        for batch in self._batches_of_cells(reader):
+            rows += batch.num_rows
+            for column in columns:
+                column.add(batch[column.name].combine_chunks())
+        mark = self.reading.decimal_mark or cells.shown_mark(columns, reader.delimiter)
+        for column in columns:
+            column.mark = mark
         for note in (*reader.notes.values(), *reader.doubts()):
             self.on_note(self.file, note)
         is_usual = reader.delimiter == {"csv": ",", "tsv": "\t"}[self.format]
         is_plain = is_usual and self.reading.quoted and not self.reading.header and not reader.notes
         lost = {"a second column of one name was renamed": f"column {reader.renamed[0]}"} if reader.renamed else {}
-        return self._scanned(rows, _schema(columns, columns), columns, is_plain, lost)
+        scan = self._scanned(rows, _schema(columns, columns), columns, is_plain, lost)
+        return replace(scan, mark=mark, decimals={column.name: column.decimals for column in columns})
 
     def batches(
         self, schema: pa.Schema, rows: int = _BATCH_ROWS, row_groups: list[int] | None = None
@@ -228,17 +254,30 @@ class TableFile:
                 for batch in parquet.iter_batches(rows, row_groups, present):
                     yield pa.record_batch([_conformed(batch, field) for field in schema], schema=schema)
         elif "json" in self.format:
-            for part in self._json_parts(lambda: schema, {}, other_keys_fit=True):
-                yield from _as_table(part, schema).combine_chunks().to_batches(rows)
+            for part in self._json_parts(lambda chunk: jsonfile.parsed(chunk, schema, other_keys_fit=True), {}):
+                yield from self._as_table(part, schema).combine_chunks().to_batches(rows)
         else:
-            for cells in self._batches_of_cells(self._delimited):
-                columns = [
-                    values.from_cells(cells[one.name], one.type)
-                    if one.name in cells.column_names
-                    else pa.nulls(cells.num_rows, one.type)
-                    for one in schema
-                ]
-                yield pa.record_batch(columns, schema=schema)
+            for batch in self._batches_of_cells(self._delimited):
+                yield from self._as_table(batch, schema).to_batches()
+
+    def _as_table(self, part: _Part, schema: pa.Schema) -> pa.Table:
+        """Rows of JSON, or cells of CSV, under the types of `schema`."""
+        if isinstance(part, pa.Table) and "json" in self.format:
+            return part
+        columns = []
+        for one in schema:
+            try:
+                if isinstance(part, list):
+                    columns.append(values.from_values([row.get(one.name) for row in part], one.type))
+                elif one.name in part.column_names:
+                    columns.append(cells.from_cells(part[one.name], one.type, self.scan.mark))
+                else:
+                    columns.append(pa.nulls(len(part), one.type))
+            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
+                reason = f"a value is not {values.dtype(one.type)} ({redact(str(error))[:120]})"
+                mend = "Correct it, or the column's type under `types` or in the config's other files."
+                raise FileError(self.file, reason, mend, f"column {one.name}") from None
+        return pa.table(columns, schema=schema)
 
     def row(self, number: int, schema: pa.Schema) -> pa.RecordBatch:
         """The row with this number, from 0. Of Parquet, only its row group is read."""
@@ -257,7 +296,7 @@ class TableFile:
     def row_numbers(self) -> list[str]:
         """The columns that are only the row numbers which pandas or R saved.
 
-        An unnamed column of other numbers may be ids, so it must count the rows, from 0 or from 1.
+        A column of other numbers may be ids, so it must count the rows, from 0 or from 1.
         """
 
         def counts_rows(column: pa.Field) -> bool:
@@ -265,7 +304,7 @@ class TableFile:
             return any(np.array_equal(numbers, np.arange(len(numbers)) + start) for start in (0, 1))
 
         numbered = (one for one in self.scan.schema if is_index_name(one.name) and pa.types.is_integer(one.type))
-        return [one.name for one in numbered if one.name.startswith("__index") or counts_rows(one)]
+        return [one.name for one in numbered if counts_rows(one)]
 
     @cached
     def _delimited(self) -> DelimitedFile:
@@ -348,17 +387,15 @@ class TableFile:
             lost[KEYS_LEFT] = f"key {first_few(others)}"
         return document[key]
 
-    def _json_parts(
-        self, schema: Callable[[], pa.Schema], lost: dict[str, str], other_keys_fit: bool
-    ) -> Iterator[_Part]:
-        """The rows in parts of bounded size: as a table where they fit the schema as it then is, else as objects."""
+    def _json_parts(self, parse: Callable[[jsonfile.Chunk], pa.Table | None], lost: dict[str, str]) -> Iterator[_Part]:
+        """The rows in parts of bounded size: as a table where `parse` gives one, else as objects."""
         self.file.require_promised_gzip()
         if not self._is_json_lines():
             objects = self._objects(lost)
             yield from iter(lambda: list(itertools.islice(objects, _BATCH_ROWS)), [])
             return
         for chunk in jsonfile.chunks(self.file):
-            if (table := jsonfile.parsed(chunk, schema(), other_keys_fit)) is not None:
+            if (table := parse(chunk)) is not None:
                 yield table
                 continue
             found = jsonfile.values_of(chunk, self.file, jsonfile.table_decoder(lost), open_lists=False)
@@ -374,21 +411,10 @@ def _is_by_id(document: dict[str, Any]) -> bool:
     return bool(document) and all(isinstance(row, dict) for row in document.values())
 
 
-def _nested_columns(table: values.JsonColumn) -> dict[str, values.JsonColumn]:
-    return dict(pair for name, column in table.fields.items() for pair in column.walk(name))
-
-
-def _schema(columns: Mapping[str, _Column], nested: Mapping[str, _Column]) -> pa.Schema:
-    large = [name for name, column in nested.items() if column.is_large]
-    fields = [(name, column.arrow()) for name, column in columns.items()]
+def _schema(columns: Iterable[_Column], nested: Iterable[_Column]) -> pa.Schema:
+    large = [column.name for column in nested if column.is_large]
+    fields = [(column.name, column.arrow()) for column in columns]
     return pa.schema(fields, {_LARGE: json.dumps(large)} if large else None)
-
-
-def _as_table(part: _Part, schema: pa.Schema) -> pa.Table:
-    if isinstance(part, pa.Table):
-        return part
-    columns = [values.from_values([row.get(one.name) for row in part], one.type) for one in schema]
-    return pa.table(columns, schema=schema)
 
 
 def common_schema(scans: Iterable[Scan], declared: pa.Schema) -> pa.Schema:
@@ -397,13 +423,18 @@ def common_schema(scans: Iterable[Scan], declared: pa.Schema) -> pa.Schema:
     stored: set[str] = set()
     in_text: set[str] = set()
     large: set[str] = set()
+    decimals: list[tuple[str, pa.Array]] = []
     wanted = {one.name: one.type for one in declared}
     for scan in scans:
         (stored if scan.format == "parquet" else in_text).update(scan.schema.names)
         large.update(scan.large)
+        decimals += scan.decimals.items()
         for one in scan.schema:
             stays_text = scan.format in ("csv", "tsv") and wanted.get(one.name) == pa.string()
             kinds.setdefault(one.name, []).append(pa.string() if stays_text else one.type)
+    for name, samples in grouped(decimals).items():
+        if samples[1:] and cells.merged(pa.concat_arrays(samples)):
+            kinds[name] = [pa.string()]
     common = []
     for name, some in kinds.items():
         kind = values.common_type(some)

@@ -1,17 +1,18 @@
-"""The Arrow type of a column of JSON values or CSV cells, chosen so that no value changes.
+"""The Arrow type of a column of JSON values, chosen so that no value changes.
 
 The readers in Arrow, DuckDB and pandas all guess: "007" becomes a number, or "2024-11-05" a time.
-Here a JSON string stays text, a cell is a number only if it is written as one, and a column of mixed kinds is text.
+Here a JSON string stays text, and a column of mixed kinds is text.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from behaviorkit.base import records
+from behaviorkit.files.rows import Note
 from behaviorkit.files.spellings import MISSING
 
 MAX_LEVELS = 30
@@ -20,29 +21,25 @@ MAX_KEYS = 200
 """An object with more different keys than this uses them as data, and is kept as JSON text."""
 EXACT = 2**53
 """A float holds every whole number up to this one."""
-
-_WHOLE = r"-?(0|[1-9]\d{0,17})"
-_UNITS = r"(0|[1-9]\d{{0,14}}|[1-8]\d{{15}})"
-_DECIMAL = rf"-?({_UNITS}|{_UNITS}?{{0}}\d+|{_UNITS}{{0}})" + r"([eE](\+?\d\d?|-\d{{1,3}}))?|-?(inf|Infinity)"
-_BEYOND_A_FLOAT = r"[1-9]([.,]?\d){18,}[1-9]|[eE]-(3[1-9]|[4-9]\d)\d"
-_CELL_TYPES = {
-    "true|false|True|False|TRUE|FALSE": pa.bool_(),
-    _WHOLE: pa.int64(),
-    _DECIMAL.format(r"\."): pa.float64(),
-}
-_WITH_DECIMAL_COMMA = {_DECIMAL.format(","): pa.float64()}
+KEYS_ADDED = "objects whose keys differ load with further keys, which are null"
 
 
 @dataclass
 class JsonColumn:
     """The kinds of value met so far in a column of JSON, or in a field nested in it."""
 
+    stated: Mapping[str, pa.DataType]
+    """The types that the owners give to columns."""
+    name: str = ""
+    """As `kinds` gives it."""
     level: int = 0
     kinds: set[type] = field(default_factory=set)
     largest: int = 0
     words: set[str] = field(default_factory=set)
     """Words such as NaN or NA, which are null among numbers and text anywhere else."""
     is_too_nested: bool = False
+    has_gaps: bool = False
+    """One of its objects lacks a key that another has."""
     item: "JsonColumn | None" = None
     fields: dict[str, "JsonColumn"] = field(default_factory=dict)
 
@@ -51,24 +48,34 @@ class JsonColumn:
         if str in kinds - self.kinds and (texts := {value for value in values if type(value) is str}) <= MISSING:
             kinds.remove(str)
             self.words |= texts
-        self.kinds |= kinds
+        earlier, self.kinds = self.kinds, self.kinds | kinds
         if self.is_too_nested or (self.level > MAX_LEVELS and kinds):
             self.is_too_nested = True
             return
         if int in kinds:
             self.largest = max(self.largest, max(abs(value) for value in values if type(value) is int))
         if list in kinds:
-            self.item = self.item or JsonColumn(self.level + 1)
+            self.item = self.item or self._inner(f"{self.name}[]")
             self.item.add([item for value in values if type(value) is list for item in value])
         if dict in kinds:
             objects = [value for value in values if type(value) is dict]
             keys = dict.fromkeys(key for one in objects for key in one)
             self.is_too_nested = self.level > 0 and len(keys.keys() | self.fields.keys()) > MAX_KEYS
-            for key in () if self.is_too_nested else keys:
-                self.fields.setdefault(key, JsonColumn(self.level + 1)).add([one.get(key) for one in objects])
+            if self.is_too_nested:
+                return
+            self.has_gaps |= dict in earlier and not keys.keys() <= self.fields.keys()
+            for key in keys:
+                inner = self._inner(f"{self.name}.{key}" if self.level else key)
+                self.fields.setdefault(key, inner).add([one.get(key) for one in objects])
+            self.has_gaps |= min(map(len, objects)) < len(self.fields)
+
+    def _inner(self, name: str) -> "JsonColumn":
+        return JsonColumn(self.stated, name, self.level + 1)
 
     def arrow(self) -> pa.DataType:
         """The type that holds every value. It is null where no value has shown one."""
+        if self.name in self.stated:
+            return self.stated[self.name]
         if not self.kinds:
             return pa.null()
         if self.is_too_nested:
@@ -85,13 +92,12 @@ class JsonColumn:
             return pa.struct([(key, column.arrow()) for key, column in self.fields.items()])
         return pa.bool_() if self.kinds == {bool} else pa.string()
 
-    def walk(self, name: str) -> Iterator[tuple[str, "JsonColumn"]]:
-        """This column and each that its type has inside it, under the names that `kinds` gives them."""
-        yield name, self
-        if self.arrow() != pa.string():
-            yield from self.item.walk(f"{name}[]") if self.item else ()
-            for key, column in self.fields.items():
-                yield from column.walk(f"{name}.{key}")
+    def inside(self) -> Iterator["JsonColumn"]:
+        """Each column that is nested in this one, and is not kept as JSON text with all around it."""
+        for column in filter(None, (self.item, *self.fields.values())):
+            yield column
+            if column.arrow() != pa.string():
+                yield from column.inside()
 
     @property
     def is_large(self) -> bool:
@@ -99,65 +105,29 @@ class JsonColumn:
         return self.largest > EXACT
 
     @property
-    def change(self) -> str:
+    def change(self) -> Note | None:
         """What its own type does to its values, if anything."""
-        if self.arrow() != pa.string() or self.kinds == {str}:
-            return ""
+        if self.has_gaps and pa.types.is_struct(self.arrow()):
+            return about_column(self.name, KEYS_ADDED)
+        if self.arrow() != pa.string() or self.kinds == {str} or self.name in self.stated:
+            return None
         if self.is_too_nested:
-            return f"objects with over {MAX_KEYS} different keys, or over {MAX_LEVELS} levels, became JSON text"
-        return "values that no one type holds, such as numbers among texts, became JSON text"
+            limits = f"over {MAX_KEYS} different keys, or over {MAX_LEVELS} levels"
+            return about_column(self.name, f"objects with {limits}, became JSON text")
+        return about_column(self.name, "values that no one type holds, such as numbers among texts, became JSON text")
 
 
-class CsvColumn:
-    """The types that every cell met so far in a column of CSV could have."""
-
-    def __init__(self, decimal_comma: bool) -> None:
-        self._possible = _CELL_TYPES | (_WITH_DECIMAL_COMMA if decimal_comma else {})
-        self._filled = self._is_rounded = False
-        self.words: set[str] = set()
-        """Words such as NaN or NA, which are null among numbers and text anywhere else."""
-
-    def add(self, cells: pa.ChunkedArray) -> None:
-        if not self._possible:
-            return
-        known = _known(cells)
-        self.words |= {cell.strip() for cell in cells.filter(known.is_null()).unique().to_pylist()} - {""}
-        if len(values := known.drop_null()):
-            self._filled = True
-            self._possible = {
-                pattern: kind
-                for pattern, kind in self._possible.items()
-                if pc.all(pc.match_substring_regex(values, f"^({pattern})$")).as_py()
-            }
-            if self.arrow() == pa.float64():
-                self._is_rounded |= pc.any(pc.match_substring_regex(values, _BEYOND_A_FLOAT)).as_py()
-
-    def arrow(self) -> pa.DataType:
-        return next(iter(self._possible.values()), pa.string()) if self._filled else pa.null()
-
-    @property
-    def is_large(self) -> bool:
-        """Whether a float could change one of its whole numbers."""
-        return list(self._possible.values()) == [pa.int64()]
-
-    @property
-    def change(self) -> str:
-        """What its own type does to its values, if anything."""
-        return "decimals were rounded to a 64-bit float" if self._is_rounded and self._possible else ""
+def about_column(name: str, message: str, code: str = "value-changed") -> Note:
+    """A note that is settled by keeping the column as text."""
+    return Note(message, code, f"column {name}", setting=f"types:\n  {json.dumps(name, ensure_ascii=False)}: string")
 
 
-def _known(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    trimmed = pc.ascii_trim_whitespace(cells)
-    return pc.if_else(pc.is_in(trimmed, pa.array(list(MISSING))), None, trimmed)
-
-
-def from_cells(cells: pa.ChunkedArray, kind: pa.DataType) -> pa.Array:
-    """A column of CSV under a type that `CsvColumn` allows for it. An empty cell is null."""
-    if is_number(kind) or pa.types.is_boolean(kind):
-        return pc.replace_substring(_known(cells), ",", ".").cast(kind).combine_chunks()
-    if pa.types.is_nested(kind) or pa.types.is_null(kind):
-        return pa.nulls(len(cells), kind)
-    return pc.if_else(pc.equal(cells, ""), None, cells).cast(kind).combine_chunks()
+def has_null_field(values: pa.Array) -> bool:
+    """Whether an object has a null in it, for which Arrow does not say whether the key was there."""
+    if is_list(values.type):
+        return has_null_field(values.flatten())
+    inner = values.flatten() if pa.types.is_struct(values.type) else ()
+    return any(one.null_count > values.null_count or has_null_field(one) for one in inner)
 
 
 def from_values(values: list[Any], kind: pa.DataType) -> pa.Array:
@@ -189,6 +159,8 @@ def _fit(value: Any, kind: pa.DataType) -> Any:
         return records.text(value)
     if isinstance(value, str) and value in MISSING:
         return None
+    if isinstance(value, str):  # the owners have given its column another type
+        return pa.scalar(value).cast(kind).as_py()
     if pa.types.is_struct(kind):
         return {one.name: _fit(value.get(one.name), one.type) for one in kind}
     return [_fit(item, kind.value_type) for item in value] if is_list(kind) else value

@@ -67,8 +67,10 @@ def _text(cell: Any) -> str:
 def _sheets(file: InputFile) -> list[tuple[str, Any]]:
     data = b"".join(itertools.islice(file.blocks(), MAX_DOCUMENT // BLOCK + 1))
     try:
-        if len(data) > MAX_DOCUMENT or not data.startswith(b"PK"):
-            raise InputError(f"{file}: an old, encrypted or very large workbook. Save it as .xlsx or CSV.")
+        if len(data) > MAX_DOCUMENT:
+            raise InputError(f"{file}: over the limit of {MAX_DOCUMENT >> 20} MiB for a workbook. Save it as CSV.")
+        if not data.startswith(b"PK"):
+            raise InputError(f"{file}: an old or encrypted workbook. Save it as .xlsx or CSV.")
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             _check_size(file, archive)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
@@ -84,11 +86,8 @@ def _check_size(file: InputFile, archive: zipfile.ZipFile) -> None:
         raise InputError(f"{file}: a zip archive, but no .xlsx workbook. Unpack it, or save it as .xlsx or CSV.")
     size = sum(member.file_size for member in archive.infolist())
     file.require_modest(size, file.path.stat().st_size)
-    too_large = InputError(
-        f"{file}: over the limit of {MAX_CELLS:,} cells or {2 * MAX_DOCUMENT >> 30} GiB unpacked. Save it as CSV."
-    )
     if size > 2 * MAX_DOCUMENT:
-        raise too_large
+        raise InputError(f"{file}: over the limit of {2 * MAX_DOCUMENT >> 30} GiB unpacked. Save it as CSV.")
     for member in archive.infolist():
         height = width = 0
         with archive.open(member) as xml:
@@ -99,7 +98,7 @@ def _check_size(file: InputFile, archive: zipfile.ZipFile) -> None:
                 width = max([width, *map(_column_number, {column for column, _ in places})])
                 tail = piece[-32:]
         if height * width > MAX_CELLS:
-            raise too_large
+            raise InputError(f"{file}: over the limit of {MAX_CELLS:,} cells in a sheet. Save it as CSV.")
 
 
 def _column_number(letters: bytes) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from behaviorkit.base.errors import FileError
 from behaviorkit.files import tables
 from behaviorkit.files.documents import as_list
 from behaviorkit.files.parquetfile import unpacked_size
@@ -89,8 +90,14 @@ def _listings(dataset: Dataset, card: Card) -> dict[str, texts.OnePerLine]:
     configs, infos, listable = texts.OnePerLine(), texts.OnePerLine(), loadable(dataset)
     for name, config in dataset.configs.items():
         is_parquet = reader_of(config) == "parquet"
-        if config.filled and not is_parquet and name in card.configs and not card.content_hash(name):
-            configs.append(card.configs[name])
+        if is_parquet and card.reading(name).keys() & {"columns", "filters"}:
+            reason = "it loads only a part of its Parquet files, and the card that is written here would load all"
+            mend = "Save that part as Parquet, and remove `columns` and `filters`."
+            raise FileError(dataset.tree.where(CARD), reason, mend, f"configs, {name}")
+        is_theirs = name in card.configs and not card.content_hash(name)
+        if config.filled and not is_parquet and (is_theirs or card.reading(name)):
+            entry = card.configs.get(name, {})
+            configs.append(entry if is_theirs else entry | _config(config, default=not configs))
             infos += [card.infos[name]] if name in card.infos else []
         elif config in listable:
             configs.append(_config(config, default=not configs))

@@ -58,6 +58,7 @@ def _config_changes(counts: Mapping[str, RowCounts], details: ConfigDetails) -> 
         ("added", details["added_columns"]),
         ("removed", details["removed_columns"]),
         ("retyped", retyped),
+        ("with other names for its classes", details["renamed_classes"]),
     ):
         if names:
             yield f"{'columns' if names[1:] else 'column'} {verb}: {first_few(names, 10)}"
@@ -140,7 +141,7 @@ def _entries(text: str) -> dict[str, str]:
 def version_warnings(changes: DiffResult, version: str) -> Iterator[str]:
     earlier = changes["old"]["version"]
     if earlier and versions.major(version) == versions.major(earlier):
-        what = "Test rows" if not changes["comparable"] else "Labels" if changes["labels_changed"] else ""
+        what = "What scores may rest on" if not changes["comparable"] else "Labels" if changes["labels_changed"] else ""
         if what:
             yield (
                 f"{what} changed since {earlier}, and {version} is no new major version, so users will take scores on "

@@ -8,7 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import chain, permutations
 from pathlib import Path
 from typing import Any, Literal
 
@@ -37,12 +37,14 @@ from behaviorkit.files import tables, values
 from behaviorkit.files.comparing import Leeway, cell_hashes, logical_type, mix, row_hashes
 from behaviorkit.files.parquetfile import unpacked_size
 from behaviorkit.metadata import statements, texts, versions
-from behaviorkit.repo import layout
+from behaviorkit.repo import layout, shipping
 from behaviorkit.repo.card import CARD
 from behaviorkit.repo.dataset import Config, Dataset, File
 from behaviorkit.repo.spec import CROISSANT
 
 _ALWAYS_WRITTEN = (statements.RAI, statements.RELEASE, "CHANGELOG.md")
+_DIFFERENCES = ("splits", "added_columns", "removed_columns", "retyped_columns", "renamed_classes")
+_DOCUMENT = re.compile(r"(docs|metadata)/.*|.*\.(md|rst|pdf|bib|cff)", re.IGNORECASE)
 FilePair = tuple[list[File], list[File]]
 """The old files and the new."""
 
@@ -52,17 +54,27 @@ def diff(old: Dataset, new: Dataset, progress: Progress = silent) -> DiffResult:
     configs, details = {}, {}
     for name in new.configs | old.configs:
         configs[name], found = _compare(old.configs.get(name), new.configs.get(name), progress)
-        has_other_columns = found["added_columns"] or found["removed_columns"] or found["retyped_columns"]
-        if found["change"] != "changed" or found["splits"] or has_other_columns:
+        if found["change"] != "changed" or any(found.get(key) for key in _DIFFERENCES):
             details[name] = found
     scored = [name for name, config in old.configs.items() if config.spec.interface] or list(old.configs)
+    others = _other_files(old, new, files)
     verdicts = {}
     for name, config in old.configs.items():
         tests = _test_splits(list(config.splits))
-        # A column that was added, or that holds the same values in another type, changes no score.
-        lost_column = name in details and details[name]["removed_columns"]
-        is_same = not lost_column and not any(count for split in tests for count in configs[name][split].values())
-        verdicts[name] = Verdict(splits=tests, comparable=is_same, counts=name in scored)
+        is_changed = any(count for split in tests for count in configs[name][split].values())
+        doubts = [f"{first_few(others)} changed"] if others else []
+        # A column that holds the same values in another type changes no score.
+        if name in details and name in new.configs:
+            found = details[name]
+            is_changed |= bool(found["removed_columns"] or found["renamed_classes"])
+            if not is_changed and (added := _columns_in(new.configs[name], tests) & set(found["added_columns"])):
+                doubts.append(f"{name} has the new column {first_few(sorted(added))}")
+        verdicts[name] = Verdict(
+            splits=tests,
+            comparable=not (is_changed or doubts),
+            counts=name in scored,
+            doubts=[] if is_changed else doubts,
+        )
     columns = [
         column for config in details.values() for split in config["splits"].values() for column in split["columns"]
     ]
@@ -91,12 +103,35 @@ def _test_splits(splits: list[str]) -> list[str]:
     return named or [split for split in splits if split != "train"] or splits
 
 
+def _columns_in(config: Config, splits: list[str]) -> set[str]:
+    files = [file for name, split in config.splits.items() if name in splits for file in split.files]
+    return {name for file in files for name in file.start.scan.schema.names}
+
+
+def _other_files(old: Dataset, new: Dataset, files: Mapping[Change, list[str]]) -> list[str]:
+    """The changed files that are no table, document or metadata. They may hold labels, or what the rows name."""
+    others = []
+    for path in sorted(chain(*files.values())):
+        sides = [side for side in (old, new) if path in side.files]
+        is_table = any(path in side.stored_tables or path in side.checksum_lists for side in sides)
+        if sides and not (is_table or _DOCUMENT.fullmatch(path) or shipping.ROOT_DOCUMENT.fullmatch(path)):
+            others.append(path)
+    return others
+
+
 def _verdict(verdicts: Mapping[str, Verdict], details: Mapping[str, ConfigDetails]) -> str:
-    broken = [f"{name} ({', '.join(one['splits'])})" for name, one in verdicts.items() if not one["comparable"]]
-    others = [name for name, one in verdicts.items() if one["comparable"]]
-    if broken:
+    broken, doubts, others = [], dict[str, None](), []
+    for name, one in verdicts.items():
+        if one["comparable"]:
+            others.append(name)
+        elif not one["doubts"]:
+            broken.append(f"{name} ({', '.join(one['splits'])})")
+        doubts |= dict.fromkeys(one["doubts"])
+    if broken or doubts:
         verdict = f"Scores on the old test splits are not comparable: {first_few(broken, 6)} changed."
-        return f"{verdict} Scores on {first_few(others, 6)} still are." if others else verdict
+        if not broken:
+            verdict = f"diff cannot tell whether old scores hold: {'; '.join(doubts)}."
+        return f"{verdict} Scores on {first_few(others, 6)} are still comparable." if others else verdict
     verdict = "Scores on the old test splits are still comparable: their rows are the same."
     if any(config["splits"] for config in details.values()):
         return f"{verdict} Other splits changed, so a method that learns from those may score differently."
@@ -167,7 +202,14 @@ def _compare(old: Config | None, new: Config | None, progress: Progress) -> tupl
     """How many rows of each split differ, and how."""
     change: Change = "added" if old is None else "removed" if new is None else "changed"
     details = ConfigDetails(
-        change=change, key=[], added_columns=[], removed_columns=[], retyped_columns={}, moved=[], splits={}
+        change=change,
+        key=[],
+        added_columns=[],
+        removed_columns=[],
+        retyped_columns={},
+        renamed_classes=[],
+        moved=[],
+        splits={},
     )
     counts = {split: RowCounts(added=0, removed=0, changed=0) for side in (old, new) if side for split in side.splits}
     if old is None or new is None:
@@ -182,6 +224,9 @@ def _compare(old: Config | None, new: Config | None, progress: Progress) -> tupl
             if any(unequal := _differing(before, after)):
                 files[name], is_whole[name] = unequal, len(unequal[0]) == len(before)
                 break
+    if files or old.dataset.card.classes(old.name) != new.dataset.card.classes(new.name):
+        was, now = _classes(old), _classes(new)
+        details["renamed_classes"] = [name for name in was | now if was.get(name) != now.get(name)]
     if not files:
         return counts, details
     old_files, new_files = ([file for pair in files.values() for file in pair[side]] for side in (0, 1))
@@ -207,6 +252,11 @@ def _compare(old: Config | None, new: Config | None, progress: Progress) -> tupl
             name: one.details(is_whole[name]) for name, one in changes.items() if any(one.counts.values())
         }
     return counts, details
+
+
+def _classes(config: Config) -> dict[str, list[str]]:
+    """The names of the classes as `load_dataset` gives them: the card's, or else those of the first file."""
+    return config.read_files[0].classes | config.dataset.card.classes(config.name)
 
 
 def _shared_columns(

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from huggingface_hub import GitRefs, HfApi, constants, errors, get_session, get_token, hf_hub_url
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 
-from behaviorkit.base.errors import BehaviorBenchError, HubError, InputError, causes
+from behaviorkit.base.errors import BehaviorBenchError, HubError, InputError, causes, first_cause
 from behaviorkit.base.results import PushPlan
 from behaviorkit.base.wording import first_few
 from behaviorkit.files.documents import as_list
 from behaviorkit.metadata import texts, versions
 from behaviorkit.metadata.describe import EVAL
-from behaviorkit.release import readback
 from behaviorkit.repo import layout, settings, shipping
 from behaviorkit.repo.card import CARD
 from behaviorkit.repo.dataset import Dataset, File
@@ -150,7 +149,7 @@ def without_secrets(text: str) -> str:
 
 
 def last_words(error: BaseException) -> str:
-    return without_secrets(readback.reason(error))
+    return without_secrets(first_cause(error))
 
 
 def _reason(error: Exception) -> str:

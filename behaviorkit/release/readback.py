@@ -19,13 +19,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import InputError, causes
+from behaviorkit.base.errors import InputError, first_cause
 from behaviorkit.base.work import Progress
 from behaviorkit.files import opening
 from behaviorkit.files.documents import as_list, objects_in
 from behaviorkit.files.parquetfile import unpacked_size
-from behaviorkit.metadata.texts import OnePerLine, set_keys
-from behaviorkit.repo.card import CARD, join_front
+from behaviorkit.repo.by_datasets import loaded
 from behaviorkit.repo.dataset import Config
 
 WHOLE_BYTES = 128 << 20
@@ -46,52 +45,26 @@ def load_config(config: Config, address: str, revision: str | None = None) -> No
 
     The first config is loaded as users do it, which tries the whole card. Each other gets a card of its own entries.
     """
-    import datasets
-
     card, streaming = config.dataset.card, revision is not None or is_large(config)
+    source: str | dict[str, Any] = address
     # `datasets` takes a [2024] in a folder's path for a pattern, and prefers a local folder to a repo of that name.
     is_plain = not Path(address).exists() if revision else not glob.has_magic(address)
-    with _quiet_and_offline(), output.scratch_folder() as scratch:
-        if not is_plain or config.name != next(iter(card.configs)):
-            root = f"hf://datasets/{address}@{revision}" if revision else glob.escape(address)
-            files = [
-                {"split": split, "path": [f"{root}/{one}" for one in globs]}
-                for split, globs in card.patterns(config.name).items()
-            ]
-            keys = {"configs": OnePerLine([card.configs[config.name] | {"data_files": files}])}
-            if config.name in card.infos:
-                keys["dataset_info"] = OnePerLine([card.infos[config.name]])
-            output.write_text(scratch / "card" / CARD, join_front(set_keys("", keys), ""))
-            address, revision = str(scratch / "card"), None
-        # Rows are kept in memory, since Windows cannot delete the cache while its files are mapped.
-        options = {"streaming": streaming, "cache_dir": str(scratch / "cache"), "keep_in_memory": True}
-        for name, rows in datasets.load_dataset(address, config.name, revision=revision, **options).items():
+    if not is_plain or config.name != next(iter(card.configs)):
+        root = f"hf://datasets/{address}@{revision}" if revision else glob.escape(address)
+        files = [
+            {"split": split, "path": [f"{root}/{pattern}" for pattern in patterns]}
+            for split, patterns in card.patterns(config.name).items()
+        ]
+        source, revision = {"configs": [card.configs[config.name] | {"data_files": files}]}, None
+        if config.name in card.infos:
+            source["dataset_info"] = [card.infos[config.name]]
+    with loaded(source, config.name, revision=revision, streaming=streaming) as splits:
+        for name, rows in splits.items():
             if streaming:
                 for index in range(rows.num_shards):
                     next(iter(rows.shard(rows.num_shards, index)))
             elif len(rows) != config.rows[name]:
                 raise ValueError(f"{name} gives {len(rows):,} rows, and its files hold {config.rows[name]:,}")
-
-
-@contextmanager
-def _quiet_and_offline() -> Iterator[None]:
-    import datasets
-
-    counted, bars = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS, datasets.is_progress_bar_enabled()
-    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False  # else `datasets` may report the load to its own server
-    datasets.disable_progress_bars()
-    try:
-        yield
-    finally:
-        datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = counted
-        if bars:
-            datasets.enable_progress_bars()
-
-
-def reason(error: BaseException) -> str:
-    """The first cause, on one line. Both libraries wrap it in errors that say nothing."""
-    *_, error = causes(error)
-    return " ".join(str(error).split())[:600] or type(error).__name__
 
 
 def readers(document: Mapping[str, Any], progress: Progress) -> Iterator["CroissantReader"]:
@@ -147,7 +120,7 @@ class CroissantReader:
                     jsonld=file if file and loose_file_sets(document) else copy.deepcopy(dict(document))
                 )
             except Exception as error:
-                raise InputError(f"mlcroissant refuses it: {reason(error)}") from None
+                raise InputError(f"mlcroissant refuses it: {first_cause(error)}") from None
         self.warnings = [one for text in logged for one in re.split(r" - +\[Metadata[^]]*\] ", text)[" - " in text :]]
         self._metadata = self.dataset.metadata
         self.record_sets: dict[str, Any] = {one.uuid: one for one in self._metadata.record_sets}
@@ -209,7 +182,7 @@ class CroissantReader:
             except Exception as error:
                 if output.is_disk_full(error):
                     raise
-                raise InputError(f"mlcroissant cannot read the RecordSet {record_set}: {reason(error)}") from error
+                raise InputError(f"mlcroissant cannot read the RecordSet {record_set}: {first_cause(error)}") from error
             finally:
                 for file, stated in zip(files, hashes, strict=True):
                     file.sha256 = stated

@@ -15,12 +15,12 @@ from typing import Any
 import pyarrow as pa
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import FileError, InputError, OutputError
+from behaviorkit.base.errors import FileError, InputError, OutputError, first_cause
 from behaviorkit.base.results import CheckResult, DiffResult
 from behaviorkit.base.wording import counted
 from behaviorkit.base.work import Progress, in_threads, silent
 from behaviorkit.checks import records, runner
-from behaviorkit.checks.files import is_in_use
+from behaviorkit.checks.files import is_extract, is_in_use
 from behaviorkit.checks.findings import Check, Finding, Outcome, is_waived_by, report
 from behaviorkit.files import tables
 from behaviorkit.files.documents import as_list
@@ -67,7 +67,10 @@ class Copy:
 def stage(source: Dataset, out: Path, progress: Progress = silent) -> Copy:
     """A described copy with relative URLs. Nothing is checked: for that there is `release`."""
     with drafting(source, out, STAGED_RECORD) as draft, output.scratch_folder() as scratch:
-        copy = fill(draft, source.read_all(progress, scratch), progress)
+        for file in source.read_all(progress, scratch).files.values():
+            if file.rows and file in file.split.files and not is_extract(file):
+                file.require_no_doubt()
+        copy = fill(draft, source, progress)
     return replace(copy, dataset=copy.dataset.copied_to(out, [STAGED_RECORD]))
 
 
@@ -127,6 +130,7 @@ def fill(
         rewritten=sorted({*rewritten, *source.staged.get("rewritten", ())}),
         excluded=[pattern for pattern in source.settings.exclude if is_in_use(source, pattern)],
         reading={path: file.card_options for path, file in source.files.items() if file.rows and file.card_options},
+        encoding=source.file(CARD).encoding or "utf-8",
         widened=source.staged.get("widened", {}) | _widened(source),
     )
     copy = source.copied_to(draft.root, changed)
@@ -254,6 +258,8 @@ def _add_parquet_copies(source: Dataset, root: Path, progress: Progress) -> list
         wide = without_index(config, config.schema)
         schema = _with_stored_widths(config, text_files, wide)
         for file in text_files:
+            if file.classes:
+                schema = schema.with_metadata(file.table.scan.schema.metadata)
             progress("Writing Parquet copies", done, len(source.configs))
             batches = (batch.cast(schema) for batch in file.batches(wide))
             distinct, footer = config.spec.table.distinct, mark(source.origin)
@@ -410,7 +416,7 @@ def _unloadable(dataset: Dataset, progress: Progress) -> Iterator[Finding]:
                 message = "load_dataset cannot read a file with :: in its name, or an ending in capitals"
                 yield replace(failure, file=misnamed[0], message=message, mend="Rename the source's file.")
             else:
-                yield replace(failure, message=f"load_dataset cannot load {config.name}: {readback.reason(error)}")
+                yield replace(failure, message=f"load_dataset cannot load {config.name}: {first_cause(error)}")
 
 
 def _unreadable(dataset: Dataset, document: dict[str, Any], progress: Progress) -> list[Finding]:

@@ -2,14 +2,19 @@
 
 import csv
 import re
+from collections.abc import Collection
+from itertools import chain
 from typing import Any
 
 from behaviorkit.base.errors import FileError
-from behaviorkit.files.documents import as_list, parse_mapping
+from behaviorkit.files.documents import as_list, objects_in, parse_mapping
 from behaviorkit.files.opening import with_line_feeds
 from behaviorkit.repo.settings import covers, split_patterns
 
 CARD = "README.md"
+BY_DATASETS = "datasets"
+"""The key of a file's options under which stand those that only `datasets` can apply."""
+_LISTING_KEYS = ("config_name", "data_files", "data_dir", "default", "description", "version")
 _READING_OPTIONS = {
     "sep": "delimiter",
     "delimiter": "delimiter",
@@ -42,18 +47,46 @@ class Card:
 
     def patterns(self, config: str) -> dict[str, list[str]]:
         """The globs of each of a config's splits."""
-        return split_patterns(self.configs[config].get("data_files"), self.configs[config].get("data_dir"))
+        entry = self.configs.get(config, {})
+        return split_patterns(entry.get("data_files"), entry.get("data_dir"))
 
-    def reading_options(self, path: str) -> list[dict[str, Any]]:
-        """How each config that has this text file tells `datasets` to read it, under the names of `Reading`."""
+    def reading(self, config: str) -> dict[str, Any]:
+        """All that it tells `datasets` of how to read a config: the options, and the features."""
+        options = {key: value for key, value in self.configs.get(config, {}).items() if key not in _LISTING_KEYS}
+        features = self.infos.get(config, {}).get("features")
+        return {"features": features} | options if features else options
+
+    def reading_options(self, path: str, unlisted: Collection[str]) -> list[dict[str, Any]]:
+        """How each config that has this file is read: under the names of `Reading`, or else by `datasets`.
+
+        `unlisted` are the files that `datasets` takes for a config that lists none.
+        """
         found = []
-        for name, entry in self.configs.items():
-            options = {ours: entry[theirs] for theirs, ours in _READING_OPTIONS.items() if entry.get(theirs)}
-            if entry.get("quoting") == csv.QUOTE_NONE:
+        for name, entry in (self.configs or {"default": {}}).items():
+            if not (stated := self.reading(name)):
+                continue
+            globs = list(chain(*self.patterns(name).values())) or as_list(entry.get("data_dir"))
+            if not (covers(globs, path) if globs else path in unlisted):
+                continue
+            options = {_READING_OPTIONS[key]: value for key, value in stated.items() if key in _READING_OPTIONS}
+            if stated.get("quoting") == csv.QUOTE_NONE:
                 options["quoted"] = False
-            globs = [glob for some in self.patterns(name).values() for glob in some] if options else []
-            if options and covers(globs or [str(entry.get("data_dir") or "**")], path):
-                found.append(options)
+            if "delimiter" in options:
+                options["delimiter"] = str(options["delimiter"]).replace("\\t", "\t")
+            is_ours = len(options) == len(stated) and len(options.get("delimiter", ",")) == 1
+            found.append(options if is_ours else {BY_DATASETS: stated})
+        return found
+
+    def classes(self, config: str) -> dict[str, list[str]]:
+        """The names of the classes in each column for which it gives some."""
+        found: dict[str, list[str]] = {}
+        for feature in as_list(self.reading(config).get("features")):
+            for node in objects_in(feature):
+                names = node.get("names") or ()
+                if isinstance(names, dict):
+                    names = [names[number] for number in sorted(names, key=lambda number: str(number).zfill(9))]
+                for name in names:
+                    found.setdefault(str(feature.get("name")), []).append(str(name))
         return found
 
     def content_hash(self, config: str) -> str | None:

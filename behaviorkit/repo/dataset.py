@@ -5,6 +5,7 @@ loading one split of a Hub repo fetches only that split. `Dataset.read_all` work
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -22,7 +23,8 @@ from behaviorkit.files import documents, opening, tables
 from behaviorkit.files.opening import InputFile
 from behaviorkit.files.rows import Note
 from behaviorkit.repo import checksums, layout, roles, settings, shipping
-from behaviorkit.repo.card import CARD, Card
+from behaviorkit.repo.by_datasets import ReadByDatasets
+from behaviorkit.repo.card import BY_DATASETS, CARD, Card
 from behaviorkit.repo.hub import HubUnreachableError
 from behaviorkit.repo.layout import Placement
 from behaviorkit.repo.spec import (
@@ -133,7 +135,10 @@ class Dataset:
 
     def config(self, name: str) -> "Config":
         """A config that a user names."""
-        if config := self.declared(name) or self.require_configs().get(name):
+        if config := self.declared(name):
+            return config
+        self.card.readable()
+        if config := self.require_configs().get(name):
             return config
         raise unknown_name("config", name, (config.spec.name for config in self.configs.values()), self.name)
 
@@ -220,6 +225,10 @@ class Dataset:
             if layout.is_table(path) and f"{path}.gz" not in present
             if not excludes(path) and not settings.covers(self.settings.exclude, path)
         ]
+
+    @cached
+    def found_by_datasets(self) -> set[str]:
+        return layout.found_by_datasets(self.tree.paths())
 
     def _columns_of(self, path: str) -> frozenset[str] | None:
         """A text file that got further columns in its Parquet copy counts as having them, to stay with that copy."""
@@ -619,16 +628,29 @@ class File:
         return self.listed.describes(other.local, other.sha256) if self.listed else self.sha256 == other.sha256
 
     def open(self, peek: bool = False) -> InputFile:
-        encoding = self.dataset.encoding or (None if self.path == settings.PATH else self.dataset.settings.encoding)
-        return self.dataset.tree.open(
-            self.stored, peek, encoding=encoding, note=lambda file, message: self._note(file, Note(message))
-        )
+        return self.dataset.tree.open(self.stored, peek, encoding=self.encoding)
+
+    @property
+    def encoding(self) -> str | None:
+        """That of its text, if this is not Unicode. A release records it, and one that does not had assumed cp1252."""
+        dataset = self.dataset
+        if dataset.encoding or self.path in (settings.PATH, STAGED_RECORD) or tables.is_parquet(self.path):
+            return dataset.encoding
+        return dataset.settings.encoding or (dataset.staged.get("encoding", "cp1252") if dataset.staged else None)
 
     def _note(self, file: InputFile, note: Note) -> None:
         if note not in self.notes:
             self.notes.append(note)
             if self.dataset.warns:
                 warn(f"{file}: {note}")
+
+    def require_no_doubt(self) -> None:
+        """Refuse a table that was read in one of two ways which give other rows, unless its owners accept that."""
+        waived = [waiver.code for waiver in self.dataset.settings.waive]
+        for note in self.notes:
+            if note.is_error and note.code not in waived:
+                mend = "`behaviorbench check` prints the lines that settle it."
+                raise FileError(self.table.file, note.message.rstrip("."), mend, note.place)
 
     @cached
     def text(self) -> str:
@@ -652,9 +674,9 @@ class File:
     @cached
     def card_options(self) -> dict[str, Any]:
         """How the card says to read it. A release's card lists only Parquet, so its record keeps what was said."""
-        if tables.format_of(self.path) not in ("csv", "tsv", "json") or self.key:
+        if not layout.is_table(self.path) or tables.is_parquet(self.path) or self.key:
             return {}
-        stated = self.dataset.card.reading_options(self.path)
+        stated = self.dataset.card.reading_options(self.path, self.dataset.found_by_datasets)
         if any(options != stated[0] for options in stated):
             reason = "the card's configs read it in different ways"
             raise FileError(self.open(peek=True), reason, "Save each table as a file of its own.")
@@ -662,16 +684,17 @@ class File:
 
     def _table(self, peek: bool) -> tables.TableFile:
         stated, card = self.dataset.settings, self.card_options
+        if BY_DATASETS in card:
+            return ReadByDatasets.of(self.open(), card[BY_DATASETS])
         headers = [names for glob, names in stated.header.items() if settings.covers([glob], self.stored)]
         reading = tables.Reading(
             header=headers[0] if headers else tuple(map(str, documents.as_list(card.get("header")))),
             quoted=card.get("quoted", True) and not settings.covers(stated.unquoted, self.path),
-            delimiter=str(card.get("delimiter", "")).replace("\\t", "\t"),
+            delimiter=card.get("delimiter", "").replace("\\t", "\t"),
             field=self.key or str(card.get("field", "")),
+            decimal_mark=stated.decimal_mark,
+            types=tuple((name, pa.type_for_alias(kind)) for name, kind in stated.types.items()),
         )
-        if len(reading.delimiter) > 1:
-            reason = f'the card gives it the delimiter "{reading.delimiter}", which is not one character'
-            raise FileError(self.open(peek=True), reason, "Save it with commas or tabs.")
         return tables.TableFile(self.open(peek), reading, self._note)
 
     @cached
@@ -700,15 +723,30 @@ class File:
         return paths if splits and all(map(tables.PART.fullmatch, paths)) else []
 
     @property
-    def changes(self) -> list[tuple[str, str]]:
+    def changes(self) -> list[Note]:
         """How the table that is loaded differs from what a text file says, and where."""
         if tables.is_parquet(self.path) or not self.rows or self not in self.config.read_files:
             return []
         # The other keys of an object of splits are tables too, and an id that is declared as text was never a number.
-        as_declared = [one.name for one in self.config.declared_schema if one.type == pa.string()]
-        is_csv = not tables.is_json(self.path)
-        schema = pa.schema(one for one in self.schema if not (is_csv and one.name in as_declared))
-        return [one for one in self.table.scan.changes_under(schema) if not (self.key and one[0] == tables.KEYS_LEFT)]
+        as_text = [f"column {one.name}" for one in self.config.declared_schema if one.type == pa.string()]
+        return [
+            note
+            for note in self.table.scan.changes_under(self.schema)
+            if not (self.key and note.message == tables.KEYS_LEFT)
+            if tables.is_json(self.path) or note.place not in as_text
+        ]
+
+    @property
+    def classes(self) -> dict[str, list[str]]:
+        """The names of the classes in each column, as `datasets` saved them beside the rows."""
+        found: dict[str, list[str]] = {}
+        metadata = self.start.scan.schema.metadata if self.start.format == "parquet" else None
+        stored = json.loads((metadata or {}).get(b"huggingface", "{}"))
+        for column, feature in stored.get("info", {}).get("features", {}).items():
+            for node in documents.objects_in(feature):
+                if node.get("_type") == "ClassLabel":
+                    found.setdefault(column, []).extend(node["names"])
+        return found
 
     @cached
     def columns(self) -> frozenset[str] | None:
@@ -771,7 +809,7 @@ class File:
 
     def scan(self) -> int:
         """Count the rows. A further copy of a split is parsed only for the checks."""
-        if self.is_table and self.dataset.scratch and tables.is_json(self.path):
+        if self.is_table and self.dataset.scratch and "json" in self.table.format:
             self.table.scan_and_save(self._scratch_writer)
         is_parsed = self.is_table and (self.dataset.scratch or self in self.split.files)
         return self.table.scan.rows if is_parsed else self.rows
@@ -780,11 +818,7 @@ class File:
         if self.is_table and tables.is_parquet(self.path):
             self.parquet = self.local
         elif self.is_table and self.dataset.scratch and not (self.parquet and self.table.scan.schema == self.schema):
-            try:
-                self.table.save(self._scratch_writer, self.schema)
-            except (pa.ArrowInvalid, pa.ArrowTypeError, pa.ArrowNotImplementedError) as error:
-                reason = f"its values do not fit the types of its config's other files ({str(error)[:120]})"
-                raise FileError(self.table.file, reason, "Give each column one type.") from None
+            self.table.save(self._scratch_writer, self.schema)
 
     def _scratch_writer(self, schema: pa.Schema) -> pq.ParquetWriter:
         name = hashlib.sha256(self.path.encode(errors="replace")).hexdigest()

@@ -98,6 +98,13 @@ def by_format(paths: Iterable[str]) -> list[list[str]]:
     return [group for group in groups if group]
 
 
+def found_by_datasets(paths: Iterable[str]) -> set[str]:
+    """The tables that `datasets` reads where a card lists none: those that name a split, in the first format."""
+    everything = list(filter(is_table, paths))
+    named = [path for path in everything if split_named_by(table_name(path))]
+    return set(next(iter(by_format(named or everything)), ()))
+
+
 def shard_faults(paths: Iterable[str]) -> Iterator[FileError]:
     """Faults of one split's files: a shard is missing, or files of two shardings are mixed."""
     groups: dict[str, list[tuple[str, int | None]]] = defaultdict(list)
@@ -121,11 +128,13 @@ def _family(path: str) -> str:
 
 
 def _same_columns(path: str, other: str, columns_of: ColumnsOf) -> bool:
-    """JSON leaves out a key that has no value, so a JSON file may lack some of the other's columns."""
+    """JSON leaves out a key that has no value, and test rows may come without their labels."""
     first, second = columns_of(path), columns_of(other)
-    if not first or not second:
+    if not first or not second or first == second:
         return True
-    return first == second or (tables.is_json(path) and first < second) or (tables.is_json(other) and second < first)
+    narrow, wide = (path, other) if first < second else (other, path)
+    is_unlabelled = split_named_by(table_name(narrow)) == "test" != split_named_by(table_name(wide))
+    return (first < second or second < first) and (tables.is_json(narrow) or is_unlabelled)
 
 
 def unique(name: str, taken: Iterable[str], otherwise: str = "") -> str:

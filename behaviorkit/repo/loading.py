@@ -13,7 +13,7 @@ from datasets.iterable_dataset import ArrowExamplesIterable
 from behaviorkit import __version__
 from behaviorkit.base import output
 from behaviorkit.base.work import in_threads
-from behaviorkit.files.tables import Scan, TableFile, common_schema, is_json
+from behaviorkit.files.tables import Scan, TableFile, common_schema
 from behaviorkit.repo.dataset import Config, File, Split
 
 Loaded: TypeAlias = datasets.Dataset | datasets.DatasetDict | datasets.IterableDataset | datasets.IterableDatasetDict
@@ -30,6 +30,8 @@ def load(config: Config, name: str | None) -> Loaded:
         schema, cached = _cache(config, files)
         info = info_of(config, files, schema)
         loaded = datasets.DatasetDict({split.name: _from_cache(split, info, cached) for split in splits})
+    for file in files:
+        file.require_no_doubt()
     return loaded if name is None else loaded[str(name)]
 
 
@@ -61,7 +63,7 @@ def _cache(config: Config, files: Sequence[File]) -> tuple[pa.Schema, dict[File,
         return cached
 
     def scan(file: File) -> tuple[Scan, Path | None]:
-        if not is_json(file.path):
+        if "json" not in file.table.format:
             return file.table.scan, None
         cached = saved(file, None, file.table.scan_and_save)
         with pa.ipc.open_stream(str(cached)) as reader:

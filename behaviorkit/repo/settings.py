@@ -64,6 +64,15 @@ def _split_name(name: str) -> str:
     return name
 
 
+def _one_of(*allowed: str) -> AfterValidator:
+    def require(value: str) -> str:
+        if value not in allowed:
+            raise ValueError(f'"{value}" cannot stand here. Write {" or ".join(map(repr, allowed))}.')
+        return value
+
+    return AfterValidator(require)
+
+
 _Texts = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 _SplitName = Annotated[str, AfterValidator(_split_name)]
 _ConfigName = Annotated[str, StringConstraints(pattern=r"^\w[\w.-]*$")]
@@ -108,6 +117,9 @@ class Settings(_Section, frozen=True):
     header: dict[str, _Texts] = {}
     """Globs of CSV files that have no header, or of JSON whose rows are lists, to the names of their columns."""
     unquoted: _Texts = ()
+    decimal_mark: Annotated[str | None, _one_of(".", ",")] = None
+    types: dict[str, Annotated[str, _one_of("string", "int64", "float64", "bool")]] = {}
+    """The type of a column, in every text file that has it."""
     default_split: _SplitName | None = None
     """The split of a table whose files name none."""
     short_card: bool = False

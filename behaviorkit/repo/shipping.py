@@ -19,7 +19,7 @@ LINKED = "a symbolic link to a folder"
 
 UNLISTED = "a folder that cannot be read"
 _UNUSUAL = "not among the paths that"
-_ROOT_DOCUMENT = re.compile(
+ROOT_DOCUMENT = re.compile(
     r"(readme|licen[cs]e|copying|notice|citation|changelog|changes|authors|contributors|contributing|codeowners"
     r"|code_of_conduct|security|terms|ethics|ai_ethics|acknowledge?ments|data(set)?[-_]?(card|sheet|statement))"
     r"([-_.][\w.-]*)?(\.(md|rst|txt|cff|bib|pdf))|(licen[cs]e|copying|notice|changelog|authors|codeowners|citation)"
@@ -98,7 +98,7 @@ def by_folder(reasons: Mapping[str, str | None]) -> dict[str, str]:
 
 def _is_usual(path: str, benchmark: Benchmark) -> bool:
     top, below, _ = path.partition("/")
-    return top in FOLDERS if below else bool(_ROOT_DOCUMENT.fullmatch(path)) or path in benchmark.root_files
+    return top in FOLDERS if below else bool(ROOT_DOCUMENT.fullmatch(path)) or path in benchmark.root_files
 
 
 def _is_run_file(tree: Tree, path: str) -> bool:

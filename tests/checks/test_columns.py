@@ -51,7 +51,6 @@ def test_columns_that_differ_between_splits(tree):
     [
         ("note", None, "column-null-type"),
         ("note", [], "column-null-type"),
-        ("__index_level_0__", 1, "column-index"),
         ("wallet", "x", "column-repeated"),
     ],
 )

@@ -36,9 +36,9 @@ def test_the_counts_are_those_of_a_plain_loop(tmp_path, seed):
 
 
 def test_an_index_a_split_column_or_a_named_key_does_not_hide_a_leak(tmp_path):
-    files = {"train.csv": ",id,split,text\n0,1,train,a\n1,2,train,b\n", "test.csv": ",id,split,text\n5,3,test,b\n"}
+    files = {"train.csv": ",uid,split,text\n0,1,train,a\n1,2,train,b\n", "test.csv": ",uid,split,text\n5,3,test,b\n"}
     assert findings(tmp_path, files) == {}
-    found = findings(tmp_path, {"metadata/dataset.yaml": "configs: {default: {key: id}}"})
+    found = findings(tmp_path, {"metadata/dataset.yaml": "configs: {default: {key: uid}}"})
     assert {place: one["place"] for place, one in found.items()} == {
         ("rows-shared", "test.csv"): 'row 1 ("train.csv, row 2")'
     }
@@ -57,3 +57,8 @@ def test_a_copy_in_another_format_with_other_rows(tmp_path):
     assert findings(tmp_path, {"a.csv": "t\nx\ny\n", "a.parquet": {"t": ["y", "x"]}}) == {}
     assert findings(tmp_path, {"a.csv": "t\nx\nz\n"})["twins-differ", "a.csv"]["severity"] == "error"
     assert findings(tmp_path, {"a.csv": "t\nx\n"})["twins-differ", "a.csv"]["severity"] == "error"
+
+
+def test_an_id_stands_in_for_a_key_within_a_split_and_may_start_again_in_the_next(tmp_path):
+    found = findings(tmp_path, {"train.csv": "id,text\n1,a\n1,b\n", "test.csv": "id,text\n1,c\n"})
+    assert {place: one["severity"] for place, one in found.items()} == {("key-repeated", "train.csv"): "warning"}

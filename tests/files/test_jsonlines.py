@@ -43,9 +43,11 @@ def test_types_and_values_are_the_same_wherever_an_odd_one_stands(tmp_path, monk
             chance.choice(rows)[chance.choice("xyzw")] = chance.choice(ODD)
         end = chance.choice(["\n", "\r\n", "\r", "\n\n"])
         path.write_bytes(end.join(map(json.dumps, rows)).encode())
-        monkeypatch.setattr(jsonfile, "parsed", lambda *given: by_arrow.append(parse(*given)) or by_arrow[-1])
+        monkeypatch.setattr(
+            jsonfile, "parsed", lambda *given, **more: by_arrow.append(parse(*given, **more)) or by_arrow[-1]
+        )
         fast = read(path)
-        monkeypatch.setattr(jsonfile, "parsed", lambda *given: None)
+        monkeypatch.setattr(jsonfile, "parsed", lambda *given, **more: None)
         assert fast == read(path) and fast[0] == 30
     assert sum(table is not None for table in by_arrow) > 30, "Too few blocks went through Arrow to compare the two."
 

@@ -34,7 +34,6 @@ SAVED = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": as_csv(delimiter="\t").encode("utf-16"),
     "utf-16 with no mark": CLEAN.encode("utf-16-be"),
-    "windows-1252": CLEAN.encode("cp1252"),
     "crlf": CLEAN.replace("\n", "\r\n").encode(),
     "cr": CLEAN.replace("\n", "\r").encode(),
     "semicolons": ("sep=;\n" + as_csv(delimiter=";")).encode(),
@@ -67,7 +66,6 @@ def batched(file):
 
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("size", [1, 1 << 20])
-@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_however_it_was_saved_the_rows_are_the_same(tmp_path, monkeypatch, form, size):
     monkeypatch.setattr(delimited, "BATCH_CHARACTERS", size)
     path = put(tmp_path, SAVED[form])
@@ -118,9 +116,8 @@ def test_a_list_under_an_expected_name_is_a_rows_own(tmp_path):
         assert list(read_records(put(tmp_path, json.dumps(row)), expected)) == [(1, row)]
 
 
-@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_whole_files(tmp_path):
-    assert read_text(put(tmp_path, "é\r\nb".encode("cp1252"))) == "é\nb"
+    assert read_text(put(tmp_path, "é\r\nb")) == "é\nb"
     assert read_json(put(tmp_path, gzip.compress('{"a": ["é"]}'.encode("utf-16")))) == {"a": ["é"]}
     with pytest.raises(InputError, match="line 2: the JSON is cut short"):
         read_json(put(tmp_path, '{"a":\n["b'))
@@ -147,20 +144,20 @@ DAMAGED = {
     "not a whole Parquet file": lambda: b"PAR1" + b"\x15" * 99,
     "workbook is damaged": lambda: zipped("xl/workbook.xml", "<a")[:-30],
     "a zip archive, but no .xlsx": lambda: zipped("a.csv", CLEAN),
-    "line 2: not text in cp1252": lambda: "choice\nšťáva".encode("cp1250"),
+    "line 2: not text in Unicode": lambda: "choice\nšťáva".encode("cp1250"),
     "git lfs pull": lambda: "version https://git-lfs.github.com/spec/v1\n",
     "a comment or a code fence": lambda: f"```json\n{LINES}```",
     "a web page": lambda: "<!DOCTYPE html><p>Sign in",
     "binary data": lambda: bytes(range(128)),
     "nested over 200": lambda: '{"choice":' + "[" * 100_000,
-    "thousands of digits": lambda: '{"choice":' + "9" * 5000 + "}",
+    "the limit of 4,300 digits": lambda: '{"choice":' + "9" * 5000 + "}",
     "line 2: over the limit of 64 MiB": lambda: gzip.compress(b"choice\n" + b"x" * (65 << 20), 1),
+    "line 2: a cell is over the limit of 64 MiB": lambda: b'choice\n"' + (b"x" * (1 << 20) + b"\n") * 65 + b'"',
     "unpacks to over 200 times": lambda: gzip.compress(b"choice\n") + gzip.compress(b"\n" * (1 << 20)) * 9999,
 }
 
 
 @pytest.mark.parametrize("message", DAMAGED)
-@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_damage_is_named(tmp_path, message):
     path = put(tmp_path, DAMAGED[message]())
     with pytest.raises(InputError) as refused:

@@ -34,6 +34,11 @@ def read(folder, files):
         (["+4915", "1,2"], ["+4915", "1,2"]),
         (["2024-11-05", "NA"], ["2024-11-05", "NA"]),
         (["NA", "NA"], ["NA", "NA"]),
+        (["3.1", "3.10"], ["3.1", "3.10"]),
+        (["1", "1.0", "2.50"], [1.0, 1.0, 2.5]),
+        (["1.200", "15.000"], ["1.200", "15.000"]),
+        (["12,000", "7"], ["12,000", "7"]),
+        (["6,22", "4"], ["6,22", "4"]),
     ],
 )
 def test_a_cell_is_a_number_only_if_its_whole_column_is(tmp_path, cells, values):
@@ -124,17 +129,16 @@ def test_damage_is_named(tmp_path, name, content, words):
         read(tmp_path, {name: content})
 
 
-def test_a_code_page_is_named_or_else_reported(tmp_path):
+def test_a_code_page_is_named_or_else_refused(tmp_path):
     path = put(tmp_path, {"a.txt": "Łódź".encode("cp1250"), "b.txt": "Łódź"}) / "a.txt"
-    with pytest.warns(BehaviorBenchWarning, match=r"a\.txt: .*Windows-1252.*--encoding"):
+    with pytest.raises(FileError, match=r"a\.txt, line 1: .*--encoding.*cp1252"):
         read_text(InputFile(path))
     assert read_text(InputFile(path, "cp1250")) == read_text(InputFile(tmp_path / "b.txt", "cp1250")) == "Łódź"
 
 
-@pytest.mark.filterwarnings("ignore:.*Windows-1252")
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-32", "cp1252"])
 @pytest.mark.parametrize("before", [0, 5, 62, 63, 64, 500])
 def test_the_encoding_is_found_however_late_it_shows(tmp_path, monkeypatch, encoding, before):
     monkeypatch.setattr(opening, "BLOCK", 64)
-    text = ("some,words\n" * 50)[:before] + "x€é déjà\n" * 20
-    assert read_text(InputFile(put(tmp_path, {"a": text.encode(encoding)}) / "a")) == text
+    text = ("some,words\n" * 50)[:before] + "x€é déjà\n" * (before % 20) + "é"
+    assert read_text(InputFile(put(tmp_path, {"a": text.encode(encoding)}) / "a", "cp1252")) == text

@@ -43,7 +43,7 @@ def test_yaml_that_cannot_be_cut_by_lines_keeps_its_values(text):
     assert yaml.safe_load(texts.set_keys(text, {"a": 2, "c": 3})) == {"a": 2, "b": 1, "c": 3}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_a_card_keeps_its_prose_however_it_was_saved(undescribed, encoding, newline):
     prose = "# Données\n\nUne carte écrite à la main, déjà révisée.  \n\n---\n\nkey: not YAML\n".replace("\n", newline)
@@ -75,6 +75,6 @@ def test_links_to_what_is_gone_become_text(before, after):
 
 @pytest.mark.parametrize("name", ["08", "09", "1e3", "0o7", "n"])
 def test_a_name_that_other_yaml_readers_would_not_take_for_text_is_quoted(tmp_path, name):
-    describe(put(tmp_path, {f"{name}.parquet": {name: [1]}, "other.parquet": {"a": [1]}}))
+    describe(put(tmp_path, {f"{name}/test.parquet": {name: [1]}, "other/test.parquet": {"a": [1]}}))
     card = (tmp_path / "README.md").read_text()
     assert f"config_name: '{name}'" in card and f"{{name: '{name}'" in card and f"name: {name}," not in card

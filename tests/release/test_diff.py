@@ -78,7 +78,7 @@ def test_values_are_the_same_in_parquet_and_in_the_text_that_was_written_from_it
         "code": pa.array(["1.50", ""], pa.large_string()),
         "when": [datetime.datetime(2024, 5, 6, 7, 8, 9), None],
         "kind": pa.array(["a", "b"]).dictionary_encode(),
-        "__index_level_0__": [5, 6],
+        "__index_level_0__": [0, 1],
     }
     (tmp_path / "old").mkdir()
     pq.write_table(pa.table(columns), tmp_path / "old/test.parquet")
@@ -135,7 +135,8 @@ def test_it_shows_columns_moves_labels_documents_and_a_verdict(tmp_path, cli):
     ("edit", "comparable"),
     [
         (lambda split, rows: rows[1:] if split == "train" else rows, True),
-        (lambda split, rows: [row | {"wing": 1} for row in rows], True),
+        (lambda split, rows: [row | {"wing": 1} for row in rows], False),
+        (lambda split, rows: [row | {"wing": 1} for row in rows] if split == "train" else rows, True),
         (lambda split, rows: [{key: row[key] for key in ("id", "mass")} for row in rows], False),
         (lambda split, rows: [{"other": 1}], False),
     ],

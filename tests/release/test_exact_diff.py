@@ -128,7 +128,12 @@ def test_in_a_benchmark_only_the_scored_configs_count(old_tree, tmp_path):
         put(new, {f"{path}.parquet": pq.read_table(new / f"{path}.parquet")[1:]})
         result = api.diff(old_tree, new)
         assert result["comparable"] == comparable
-        assert result["verdicts"]["trade-source"] == {"splits": ["train"], "comparable": False, "counts": False}
+        assert result["verdicts"]["trade-source"] == {
+            "splits": ["train"],
+            "comparable": False,
+            "counts": False,
+            "doubts": [],
+        }
 
 
 @pytest.mark.parametrize(
@@ -158,3 +163,26 @@ def test_what_a_release_generated_is_not_removed_from_its_source(tmp_path):
     (source / "notes.md").unlink()
     result = api.diff(tmp_path / "staged", source)
     assert (result["files"], result["documents"]) == ({"added": [], "removed": ["notes.md"], "changed": []}, [])
+
+
+@pytest.mark.parametrize("case", ["class_swap", "class_swap_card"])
+def test_old_scores_do_not_hold_when_a_class_has_another_name(case, tmp_path):
+    for side in ("old", "new"):
+        api.describe(CASES / case / side, tmp_path / side)
+        assert api.diff(CASES / case / side, tmp_path / side)["comparable"]
+    for folder in (CASES / case, tmp_path):
+        result = api.diff(folder / "old", folder / "new")
+        assert result["details"]["default"]["renamed_classes"] == ["label"]
+        assert not result["comparable"] and not result["verdicts"]["default"]["doubts"]
+
+
+@pytest.mark.parametrize(("case", "named"), [("side_labels", "test-labels.lst"), ("new_choice_col", "column C")])
+def test_it_cannot_tell_after_a_new_column_or_a_change_to_another_file(case, named):
+    result = api.diff(CASES / case / "old", CASES / case / "new")
+    assert not result["comparable"] and "cannot tell" in result["verdict"] and named in result["verdict"]
+
+
+def test_documents_and_metadata_do_not_bear_on_scores(tmp_path):
+    pages = ("README.md", "LICENSE", "docs/figure.png", "paper.pdf", "metadata/notes.yaml")
+    old, new = (put(tmp_path / side, {"test.csv": "a\n1\n"} | dict.fromkeys(pages, side)) for side in ("old", "new"))
+    assert api.diff(old, new)["comparable"]

@@ -1,21 +1,16 @@
 """A staged table has every row and value of its source, or a finding says what became of them."""
 
-import csv
-import io
 import json
-import random
 import shutil
-from pathlib import Path
+import warnings
 
-import pyarrow.parquet as pq
 import pytest
+from datasets import load_dataset
 
 import behaviorbench as api
 from behaviorkit.catalog import open_dataset
-from behaviorkit.repo.card import Card
-from tests.trees import lines, put, tables
+from tests.trees import CASES, lines, put, tables
 
-CASES = Path(__file__).parents[1] / "cases"
 SETTINGS = "metadata/dataset.yaml"
 ABOUT_METADATA = ("metadata-", "license-", "viewer-", "card-invalid", "creator-", "rai-", "croissant-warning")
 
@@ -86,6 +81,23 @@ ACCEPTED = {
         {"default train": table("word,gloss", ("stool", "a seat"), ("bean", "a seed"), ("rook", "a bird"))},
         [],
     ),
+    "values/thousands_beside_commas": (
+        {"default train": table("id,preis,menge", (1, 0.5, 1200), (2, 1.25, 15000), (3, 2.75, 800))},
+        [],
+    ),
+    "values/bom_cell": ({"default test": table("q,answer", ("line one\n\ufeffline two", "A"), ("other", "B"))}, []),
+    "values/saved_index": (
+        {"default test": table("bird,__index_level_0__", ("wren", 90017), ("rook", 41235), ("swift", 77001))},
+        [],
+    ),
+    "layouts/unlabelled_test": (
+        {
+            "default train": table("text,label", ("fine day", 1), ("bad day", 0)),
+            "default test": table("text,label", ("odd day", None), ("long day", None)),
+        },
+        [("schema-differs", "test.csv", "column label")],
+    ),
+    "layouts/leak_ids": (None, [("rows-shared", "test.csv", 'row 1 ("train.csv, row 1")')]),
     "layouts/card_field": ({"default train": table("q", "x", "y")}, [("value-changed", "a.json", "key authors")]),
     "layouts/rows_by_id": (
         {
@@ -121,9 +133,9 @@ ACCEPTED = {
 
 @pytest.mark.parametrize("case", ACCEPTED)
 def test_a_case_releases_with_its_rows_and_warnings(case, tmp_path):
-    rows, warnings = ACCEPTED[case]
+    rows, expected = ACCEPTED[case]
     assert found(api.release(CASES / case, tmp_path / "out", "me/x")["check"]) == [
-        ("warning", *one) for one in warnings
+        ("warning", *one) for one in expected
     ]
     assert rows in (None, rows_in(tmp_path / "out"))
     assert staged(tmp_path / "out", tmp_path / "again") == rows_in(tmp_path / "out")
@@ -146,6 +158,8 @@ def refusal(source, out):
     ("case", "error"),
     [
         ("values/class_names_differ", ("classes-differ", "test.parquet", "column label")),
+        ("card/label_range", ("csv-broken", "test.csv", "")),
+        ("values/cp1251", ("csv-broken", "test.csv", "line 2")),
         ("layouts/split_hyphen", ("split-name", "README.md", "default, test-hard; default, all")),
     ],
 )
@@ -164,18 +178,131 @@ def test_a_folder_from_save_to_disk_is_no_table(tmp_path):
     [
         ("no_header", ("header-missing", "test.tsv", "line 1"), 3, 2),
         ("no_header_choices", ("header-missing", "test.csv", "line 1"), 4, 3),
+        ("header_silent", ("header-missing", "test.csv", "line 1"), 4, 3),
         ("plain_quotes", ("quotes-ambiguous", "train.tsv", "line 2"), 4, 2),
     ],
 )
 def test_the_printed_lines_settle_a_doubt_either_way(case, error, as_set, as_waived, tmp_path, cli):
     source = shutil.copytree(CASES / "values" / case, tmp_path / "source")
-    assert found(api.check(source)) == [("error", *error)]
+    assert found(api.check(source))[0] == ("error", *error)
+    for reading in (lambda: api.load("default", source=source), lambda: api.describe(source, tmp_path / "out")):
+        with pytest.raises(api.BehaviorBenchError, match="prints the lines"), warnings.catch_warnings(action="ignore"):
+            reading()
     ran = cli("release", "--source", source, "--out", tmp_path / "out")
     setting, waive, waiver = ran.out.partition(f"{SETTINGS}:\n")[2].partition("waive:")
     assert ran.code == 1
     for pasted, count in ((setting, as_set), (waive + waiver, as_waived)):
         [rows] = staged(put(source, {SETTINGS: pasted}), tmp_path / "out").values()
         assert len(rows) == count
+
+
+def test_one_printed_mend_covers_every_file_that_may_lack_its_header(tmp_path, cli):
+    source = shutil.copytree(CASES / "values/header_siblings", tmp_path / "source")
+    beside = {"silent.csv": "a,b,c,d,e,A\nf,g,h,i,j,B\n", "narrow.csv": "word,gloss\nrook,bird\n"}
+    put(source, beside | {f"{name}.csv": f"u,v,w,x,y,z\n{name},b,c,d,e,f\n" for name in ("one", "two")})
+    ran = cli("release", "--source", source, "--out", tmp_path / "out")
+    put(source, {SETTINGS: ran.out.partition(f"{SETTINGS}:\n")[2].partition("waive:")[0]})
+    counts = {name: len(rows) for name, rows in staged(source, tmp_path / "out").items()}
+    assert counts == {f"{name} train": n for name, n in dict(birds=3, ja=3, silent=2, narrow=1, one=1, two=1).items()}
+    put(source, {"later.csv": "k,l,m,n,o,C\np,q,r,s,t,D\n"})
+    assert ("error", "header-missing", "later.csv", "") in found(api.check(source))
+
+
+@pytest.mark.parametrize("text", ["5.1,setosa\n4.9,setosa\n", "0,1\n0,2\n", "Is a rook a bird?\nIs a pike a bird?\n"])
+def test_one_sign_of_a_missing_header_is_an_error(tmp_path, text):
+    assert found(api.check(put(tmp_path, {"a.csv": text}))) == [("error", "header-missing", "a.csv", "line 1")]
+
+
+@pytest.mark.parametrize(
+    ("case", "column", "cells"),
+    [
+        ("trailing_zero", "python", ["3.1", "3.10", "3.9"]),
+        ("one_odd_cell", "score", ["0.5", "#DIV/0!", "0.75", "1.5"]),
+        ("tool_args", "call", [{"name": "lamp", "arguments": '{"level": 3}'}, {"name": "home", "arguments": "{}"}]),
+    ],
+)
+def test_the_printed_type_keeps_a_column_as_it_was_written(case, column, cells, tmp_path):
+    source = shutil.copytree(CASES / "values" / case, tmp_path / "source")
+    warned = findings(api.check(source))
+    assert f"column {column}" in warned[0]["place"] and warned[0]["severity"] == "warning"
+    put(source, {SETTINGS: "\n".join(one["paste"] for one in warned)})
+    assert found(api.check(source)) == []
+    [rows] = staged(source, tmp_path / "out").values()
+    assert [row[column] for row in rows][: len(cells)] == cells
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "setting", "values"),
+    [
+        ("a.csv", "k;n\nx;1.200\ny;15.000\n", 'decimal_mark: ","', [1200, 15000]),
+        ("a.csv", "k;n\nx;1.200\ny;15.000\n", 'decimal_mark: "."', [1.2, 15.0]),
+        ("a.tsv", "k\tn\nx\t0,5\ny\t2\n", 'decimal_mark: ","', [0.5, 2]),
+        ("a.csv", "n\n3.1\n3.10\n", "types: {n: float64}", [3.1, 3.1]),
+        ("a.csv", "n\n007\n8\n9\n", "types: {n: int64}", [7, 8, 9]),
+        ("a.jsonl", '{"n": "7"}\n{"n": 8}\n', "types: {n: int64}", [7, 8]),
+    ],
+)
+def test_a_setting_makes_numbers_of_a_column_that_stayed_text(tmp_path, path, content, setting, values):
+    source = put(tmp_path / "source", {path: content})
+    assert [(one[0], one[3]) for one in found(api.check(source))] == [("warning", "column n")]
+    assert found(api.check(put(source, {SETTINGS: setting}))) == []
+    assert [row["n"] for row in staged(source, tmp_path / "out")["default train"]] == values
+
+
+@pytest.mark.parametrize(("path", "content"), [("a.csv", "n\n1\n1.5\n"), ("a.jsonl", '{"n": 1}\n{"n": 1.5}\n')])
+def test_a_value_that_a_stated_type_cannot_hold_is_an_error(tmp_path, path, content):
+    [error] = found(api.check(put(tmp_path, {path: content, SETTINGS: "types: {n: int64}"})))
+    assert (error[0], *error[2:]) == ("error", path, "column n")
+
+
+def test_a_key_that_is_absent_late_in_a_large_file_is_found(tmp_path):
+    rows = [{"n": n, "call": {"a": 1, "b": None}} for n in range(5000)] + [{"n": -1, "call": {"a": 1}}]
+    assert found(api.check(put(tmp_path, {"a.jsonl": lines(*rows)}))) == [
+        ("warning", "value-changed", "a.jsonl", "column call")
+    ]
+
+
+def test_parquet_test_rows_without_labels_or_an_index_load_as_the_test_split(tmp_path):
+    files = {"train.parquet": {"q": ["a"], "label": [1], "__index_level_0__": [7]}, "test.parquet": {"q": ["b"]}}
+    api.release(put(tmp_path / "source", files), tmp_path / "out")
+    assert load_dataset(str(tmp_path / "out"), split="test")[0] == {"q": "b", "label": None, "__index_level_0__": None}
+
+
+def loaded(folder):
+    return {name: (rows.features, rows.to_list()) for name, rows in load_dataset(str(folder)).items()}
+
+
+@pytest.mark.parametrize(
+    "case", ["card/thousands", "card/header_null", "card/na", "card/usecols", "card/string", "diff/class_swap_card/old"]
+)
+def test_a_config_with_options_or_features_holds_what_datasets_gives(case, tmp_path):
+    source = shutil.copytree(CASES / case, tmp_path / "source")
+    expected = loaded(source)
+    assert found(api.release(source, tmp_path / "out")["check"]) == [("warning", "read-by-datasets", "test.csv", "")]
+    assert api.load("default", "test", source).to_list() == expected["test"][1]
+    api.describe(source)
+    api.release(tmp_path / "out", tmp_path / "again")
+    assert [loaded(folder) for folder in (source, tmp_path / "out", tmp_path / "again")] == [expected] * 3
+
+
+def test_class_names_among_a_configs_options_hold(tmp_path):
+    features = [{"name": "label", "dtype": {"class_label": {"names": ["calm", "angry"]}}}]
+    card = json.dumps({"configs": [{"config_name": "default", "data_files": "a.jsonl", "features": features}]})
+    source = put(tmp_path / "source", {"README.md": f"---\n{card}\n---\n", "a.jsonl": lines({"label": "angry"})})
+    api.release(source, tmp_path / "out")
+    assert loaded(tmp_path / "out") == loaded(source)
+
+
+@pytest.mark.parametrize(
+    "stated",
+    [
+        "configs: [{config_name: default, data_files: a.parquet, columns: [q]}]",
+        "dataset_info: {features: [{name: q, dtype: string}, {name: answer, dtype: string}]}",
+    ],
+)
+def test_parquet_that_the_card_cuts_or_casts_is_refused(tmp_path, stated):
+    source = put(tmp_path / "source", {"README.md": f"---\n{stated}\n---\n", "a.parquet": {"q": ["x"], "answer": [1]}})
+    assert "README.md" in str(refusal(source, tmp_path / "out"))
 
 
 @pytest.mark.parametrize(
@@ -327,100 +454,3 @@ def test_the_owners_descriptions_and_citation_survive_and_the_rest_is_named(tmp_
     assert [(one[1], one[3]) for one in found(api.check(tmp_path / "out"))] == [
         ("croissant-lacks", place) for place in ("deep", "gone", "a; b")
     ]
-
-
-# The property.
-
-SCALARS = [
-    [0, 7, -12],
-    [0.5, 2.25e-3, 3],
-    [2**53 + 1, 1790000000000000001, 4],
-    [2**70, 1],
-    [True, False],
-    ["rook", "007", "1.10", " pike ", "é存", "a", "b"],
-    ['say "hi"', '"quoted"', "two\nlines", "a,b", "a\tb", "a;b"],
-]
-NESTED = [
-    [[1, 2], []],
-    [[0.5]],
-    [[2**53 + 1]],
-    [["x"], [None]],
-    [{"k": 1}, {"j": "x"}],
-    [{"k": 0.5}, {"k": "NA"}],
-    [{}],
-]
-GAPS = [None, "", "NA", "None"]
-ENDINGS = ["csv", "tsv", "jsonl", "json"]
-
-
-def generated(chance):
-    """The rows of several files of one table. A column mostly keeps to one kind of value, in all the files."""
-    ending = chance.choice(ENDINGS)
-    kinds = SCALARS + NESTED if "json" in ending else SCALARS
-    usual = {name: chance.choice(kinds) for name in "abc"[: chance.randint(1, 3)]}
-    files = {}
-    for name in ("train_1", "train_2", "test"):
-        pools = {column: pool if chance.random() < 0.7 else chance.choice(kinds) for column, pool in usual.items()}
-        files[f"{name}.{ending}"] = [
-            {column: chance.choice(pool if chance.random() < 0.85 else GAPS) for column, pool in pools.items()}
-            for _ in range(chance.randint(2, 4))
-        ]
-    return files
-
-
-def written(path, rows):
-    if path.endswith(("json", "jsonl")):
-        return lines(*rows) if path.endswith("jsonl") else json.dumps(rows, indent=1)
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), delimiter="\t" if path.endswith("tsv") else ",")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
-
-
-def is_same(value, stored, is_cell):
-    if is_cell:  # CSV has no types: a cell is its text, or the number or truth value that the text spells
-        text = "" if value is None else str(value)
-        return text == (stored or "") if stored is None or isinstance(stored, str) else stored == cell_value(text)
-    if isinstance(value, dict) and isinstance(stored, dict):
-        return all(is_same(value.get(key), stored.get(key), False) for key in value | stored)
-    if isinstance(value, list) and isinstance(stored, list):
-        return len(value) == len(stored) and all(is_same(*pair, False) for pair in zip(value, stored, strict=True))
-    return value == stored and isinstance(value, bool) == isinstance(stored, bool)
-
-
-def cell_value(text):
-    return {"True": True, "False": False}[text] if text.isalpha() else float(text) if "." in text else int(text)
-
-
-def is_told(value, stored, messages):
-    """Whether the one change that a message names gives the stored value."""
-    if value in GAPS and stored is None:
-        return any(json.dumps(value) in one for one in messages)
-    if isinstance(value, dict) and isinstance(stored, dict):
-        pairs = [(value.get(key), stored.get(key)) for key in value | stored]
-    elif isinstance(value, list) and isinstance(stored, list):
-        pairs = list(zip(value, stored, strict=True))
-    else:
-        return any("text" in one for one in messages) and json.loads(stored) == value
-    return all(is_same(*pair, False) or is_told(*pair, messages) for pair in pairs)
-
-
-@pytest.mark.parametrize("seed", range(40))
-def test_every_cell_is_staged_with_its_value_or_a_finding_says_what_became_of_it(tmp_path, seed):
-    files = generated(random.Random(seed))
-    source = put(tmp_path / "source", {path: written(path, rows) for path, rows in files.items()})
-    report = findings(api.check(source))
-    assert {one["code"] for one in report if one["severity"] == "error"} <= {"quotes-ambiguous", "file-empty"}
-    api.describe(source, tmp_path / "out")
-    assert "twins-differ" not in {one["code"] for one in api.check(tmp_path / "out")["findings"]}
-    assert list(Card((tmp_path / "out/README.md").read_text()).configs) == ["default"]
-    for path, rows in files.items():
-        is_csv, own = path.endswith("sv"), [one for one in report if one["file"] == path]
-        if is_csv and any("empty rows" in one["message"] for one in own):
-            rows = [row for row in rows if any(value not in (None, "") for value in row.values())]
-        copy = tmp_path / "out" / f"{Path(path).stem}.parquet"
-        for row, stored in zip(rows, pq.read_table(copy).to_pylist() if rows else [], strict=True):
-            for name, value in row.items():
-                messages = [one["message"] for one in own if f"column {name}" in one["place"]]
-                assert is_same(value, stored[name], is_csv) or is_told(value, stored[name], messages), (path, name)

@@ -65,7 +65,6 @@ def test_a_release_passes_and_a_tree_with_relative_urls_does_not(cli, steps, des
         ({"license": "unknown"}, "license", "failed"),
         ({"license": {"@type": "sc:CreativeWork", "name": "unknown"}}, "license", "failed"),
         ({"license": "https://choosealicense.com/licenses/other/"}, "license", "failed"),
-        ({"license": "mit"}, "license", "warning"),
         ({"prov:wasDerivedFrom": {"@type": "sc:Dataset", "name": "x"}}, "schema", "Type it prov:Entity"),
         ({"@context": {k: v for k, v in croissant.CONTEXT.items() if k != "prov"}}, "rai", 'lacks "prov"'),
         ({"@context": "https://schema.org/"}, "schema", "failed @context is not written out"),

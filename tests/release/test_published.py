@@ -94,8 +94,9 @@ def test_belief_loads_with_its_values_and_nan_as_null(released):
     assert record["belief-direct_test/system_prompt"].decode() == reworded.SYSTEM
 
 
-def test_the_pandas_index_is_gone_and_the_rows_are_not(released):
-    expected = pd.read_parquet(released / "source" / reworded.INDEXED).to_dict("records")
+def test_a_pandas_index_that_does_not_count_the_rows_stays_as_a_column(released):
+    expected = pd.read_parquet(released / "source" / reworded.INDEXED).reset_index(names="__index_level_0__")
+    expected = expected.to_dict("records")
     assert load_dataset(str(released / "staged"), "belief-support", split="train").to_list() == expected
 
 

@@ -24,6 +24,8 @@ CORRECTED = {
     ("*", "*notes.item*"): "So no note says that they are too narrow.",
     ("*", "version"): "The package has a new version.",
     ("respan scan *", "generator"): "Likewise.",
+    ("* theirs*", "*findings.column-index *"): "An index that does not count the rows is kept.",
+    ("neurips check respan", "steps.*.status"): "Its licence is a bare name, which Croissant does not allow.",
     ("describe tree", "removed.eval.yaml"): "It names no evaluation_framework, so it is no longer written.",
     ("describe tree", "written.docs/schema_*"): "They credited the publishers with two columns of ours.",
     ("describe theirs*", "written.eval.yaml"): "Likewise.",
@@ -34,7 +36,6 @@ CORRECTED = {
     ("describe theirs*", "warnings.item*"): "Likewise.",
     ("* theirs*", "*findings.value-not-allowed *"): "Their column `side` is not known to be ours.",
     ("* theirs*", "*skipped.*"): "Only a check that needs a role is skipped for the lack of it.",
-    ("release --source theirs*", "*findings.column-index *"): "So is a column that is left out.",
 }
 """Pinned values that were wrong, as {(a command's pattern, a key's pattern): what is right}."""
 

@@ -66,7 +66,6 @@ def test_shards_that_disagree_get_one_schema(tmp_path):
     ],
     ids=range(6),
 )
-@pytest.mark.filterwarnings("ignore:.*read as Windows-1252")
 def test_damaged_json_lines_are_named(tmp_path, monkeypatch, content, said):
     monkeypatch.setattr(opening, "MAX_LINE", 1000)
     with pytest.raises(InputError, match=rf"test\.jsonl\.gz.*{said}"):

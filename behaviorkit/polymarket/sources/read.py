@@ -62,11 +62,7 @@ class FileReport:
 
 def read_fills(path: Path, out: Path, number: int, options: ReadOptions) -> FileReport:
     """Read a file of fills or markets into the folder `out`. Each file of a build has its own folder and `number`."""
-    notes: set[str] = set()
-    file = open_rows(
-        InputFile(path, options.encoding, lambda _, note: notes.add(f"the file {note}")),
-        [*ROW_NAMES, *options.columns.values()],
-    )
+    file = open_rows(InputFile(path, options.encoding), [*ROW_NAMES, *options.columns.values()])
     name = options.scrub(path.name).encode(errors="replace").decode()
     is_simulated = SIMULATED_MARK in file.metadata or marked_origin([file.metadata]) == "simulated"
     report = FileReport(name, path.stat().st_size, sha256(path), simulated=is_simulated)
@@ -81,7 +77,6 @@ def read_fills(path: Path, out: Path, number: int, options: ReadOptions) -> File
                 reader.markets()
         except AmbiguousError as error:
             raise InputError(f"{file.file}: {error}") from None
-    report.warnings += sorted(notes)
     return report
 
 
