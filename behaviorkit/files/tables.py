@@ -90,7 +90,7 @@ class Scan:
                 message = "values became text, since no other type also holds those of the other files"
                 yield values.about_column(name, message)
             elif final.get(name, "string") != "string" and (words := sorted(self.words.get(name, ()))):
-                yield values.about_column(name, f"{' and '.join(map(json.dumps, words))} became null")
+                yield Note(f"{' and '.join(map(json.dumps, words))} became null", "value-changed", f"column {name}")
             elif kind == "struct" and name in with_new_keys:
                 yield values.about_column(name, values.KEYS_ADDED)
 

@@ -6,7 +6,7 @@ Here a JSON string stays text, and a column of mixed kinds is text.
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -69,12 +69,17 @@ class JsonColumn:
                 self.fields.setdefault(key, inner).add([one.get(key) for one in objects])
             self.has_gaps |= min(map(len, objects)) < len(self.fields)
 
+    @property
+    def _would_be_cut(self) -> bool:
+        """Arrow drops a decimal's fraction without a word."""
+        return float in self.kinds and self.stated.get(self.name) == pa.int64()
+
     def _inner(self, name: str) -> "JsonColumn":
         return JsonColumn(self.stated, name, self.level + 1)
 
     def arrow(self) -> pa.DataType:
         """The type that holds every value. It is null where no value has shown one."""
-        if self.name in self.stated:
+        if self.name in self.stated and not self._would_be_cut:
             return self.stated[self.name]
         if not self.kinds:
             return pa.null()
@@ -107,6 +112,8 @@ class JsonColumn:
     @property
     def change(self) -> Note | None:
         """What its own type does to its values, if anything."""
+        if self._would_be_cut:
+            return replace(about_column(self.name, "has decimals, and `types` says int64"), is_error=True)
         if self.has_gaps and pa.types.is_struct(self.arrow()):
             return about_column(self.name, KEYS_ADDED)
         if self.arrow() != pa.string() or self.kinds == {str} or self.name in self.stated:

@@ -55,7 +55,7 @@ class ReadByDatasets(TableFile):
 
     @classmethod
     def of(cls, file: InputFile, stated: Mapping[str, Any]) -> "ReadByDatasets":
-        """`stated` has the config's options, and perhaps its features."""
+        """`stated` has the config's options, and perhaps its `dataset_info`."""
         import datasets
 
         file.require_promised_gzip()
@@ -65,9 +65,10 @@ class ReadByDatasets(TableFile):
         copy = Path(datasets.config.HF_DATASETS_CACHE, "behaviorbench", f"{key.hexdigest()[:32]}.parquet")
         if not copy.exists():
             config = {"config_name": "default", "data_files": glob.escape(str(file.path)), **stated}
+            keys = {"dataset_info": config.pop("dataset_info", []), "configs": [config]}
             with output.whole_file(copy) as scratch:
                 try:
-                    with loaded({"configs": [config]}) as splits:
+                    with loaded(keys) as splits:
                         splits["train"].to_parquet(scratch)
                 except Exception as error:
                     if output.is_disk_full(error):

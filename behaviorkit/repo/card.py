@@ -54,7 +54,7 @@ class Card:
         """All that it tells `datasets` of how to read a config: the options, and the features."""
         options = {key: value for key, value in self.configs.get(config, {}).items() if key not in _LISTING_KEYS}
         features = self.infos.get(config, {}).get("features")
-        return {"features": features} | options if features else options
+        return options | {"dataset_info": {"features": features}} if features else options
 
     def reading_options(self, path: str, unlisted: Collection[str]) -> list[dict[str, Any]]:
         """How each config that has this file is read: under the names of `Reading`, or else by `datasets`.
@@ -80,7 +80,8 @@ class Card:
     def classes(self, config: str) -> dict[str, list[str]]:
         """The names of the classes in each column for which it gives some."""
         found: dict[str, list[str]] = {}
-        for feature in as_list(self.reading(config).get("features")):
+        features = self.configs.get(config, {}).get("features") or self.infos.get(config, {}).get("features")
+        for feature in as_list(features):
             for node in objects_in(feature):
                 names = node.get("names") or ()
                 if isinstance(names, dict):

@@ -77,7 +77,8 @@ class Dataset:
         """The configs whose split is train only because nothing names another. `configs` fills it."""
         self._files: dict[str, File] = {}
         self._remembered: dict[Hashable, Any] = {}
-        self.benchmark = next((one for one in benchmarks[:-1] if self._holds(one)), benchmarks[-1])
+        self.benchmark = benchmarks[-1]
+        self.benchmark = next(filter(self._holds, benchmarks[:-1]), self.benchmark)
 
     # Its configs.
 
@@ -674,7 +675,8 @@ class File:
     @cached
     def card_options(self) -> dict[str, Any]:
         """How the card says to read it. A release's card lists only Parquet, so its record keeps what was said."""
-        if not layout.is_table(self.path) or tables.is_parquet(self.path) or self.key:
+        is_benchmarks = self.dataset.benchmark.is_known and layout.is_benchmark_format(self.path)
+        if not layout.is_table(self.path) or tables.is_parquet(self.path) or is_benchmarks or self.key:
             return {}
         stated = self.dataset.card.reading_options(self.path, self.dataset.found_by_datasets)
         if any(options != stated[0] for options in stated):

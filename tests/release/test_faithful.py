@@ -237,7 +237,7 @@ def test_the_printed_type_keeps_a_column_as_it_was_written(case, column, cells, 
         ("a.csv", "k;n\nx;1.200\ny;15.000\n", 'decimal_mark: ","', [1200, 15000]),
         ("a.csv", "k;n\nx;1.200\ny;15.000\n", 'decimal_mark: "."', [1.2, 15.0]),
         ("a.tsv", "k\tn\nx\t0,5\ny\t2\n", 'decimal_mark: ","', [0.5, 2]),
-        ("a.csv", "n\n3.1\n3.10\n", "types: {n: float64}", [3.1, 3.1]),
+        ("a.csv", "k,n\nx,3.1\ny,3.10\n", "types: {n: float64}", [3.1, 3.1]),
         ("a.csv", "n\n007\n8\n9\n", "types: {n: int64}", [7, 8, 9]),
         ("a.jsonl", '{"n": "7"}\n{"n": 8}\n', "types: {n: int64}", [7, 8]),
     ],
@@ -283,6 +283,12 @@ def test_a_config_with_options_or_features_holds_what_datasets_gives(case, tmp_p
     api.describe(source)
     api.release(tmp_path / "out", tmp_path / "again")
     assert [loaded(folder) for folder in (source, tmp_path / "out", tmp_path / "again")] == [expected] * 3
+
+
+def test_a_features_whole_numbers_may_have_gaps(tmp_path):
+    card = "---\ndataset_info: {features: [{name: q, dtype: string}, {name: n, dtype: int64}]}\n---\n"
+    api.release(put(tmp_path / "source", {"README.md": card, "a.csv": "q,n\nx,1\ny,\n"}), tmp_path / "out")
+    assert loaded(tmp_path / "out")["train"][1] == [{"q": "x", "n": 1}, {"q": "y", "n": None}]
 
 
 def test_class_names_among_a_configs_options_hold(tmp_path):

@@ -134,7 +134,9 @@ def test_the_version_is_set_everywhere_and_earlier_drafts_are_kept(tmp_path):
     (tree / "metadata/release.yaml").write_text("version: 1.0.0\n")
     api.release(tree, tmp_path / "1", "tester/birds")
     write(tree / "train.jsonl", [row | {"<b>|x": 1} for row in birds(6)])
-    assert api.release(tree, tmp_path / "2", "tester/birds", version="1.1.0", since=tmp_path / "1")["warnings"] == []
+    write(tree / "test.jsonl", [row | {"<b>|x": 1} for row in birds(5, 100)])
+    result = api.release(tree, tmp_path / "2", "tester/birds", version="1.1.0", since=tmp_path / "1")
+    assert "cannot tell" in result["diff"]["verdict"] and "Pass --version 2.0.0" in result["warnings"][0]
     write(tree / "train.jsonl", [row | {"<b>|x": 1, "label": "coot"} for row in birds(6)])
     result = api.release(tree, tmp_path / "3", "tester/birds", version="v1.10.0", since=tmp_path / "2")
     assert result["tag"] == "v1.10.0" and result["warnings"][0].startswith("Labels changed since 1.1.0")
