@@ -6,7 +6,7 @@ INSTALL := $(BIN)/uv pip install -q --python
 OLDEST := .venv-oldest
 # datasets 3.6 alone: it is the last version that runs loading scripts, and ours must need nothing else.
 SCRIPT := .venv-script
-HUB_TESTS := tests/test_hub_stand_in.py tests/repo/test_hub_loading.py tests/release/push \
+HUB_TESTS := tests/test_hub_stand_in.py tests/dataset/test_hub_loading.py tests/release/push \
 	tests/release/test_any_dataset.py::test_a_repo_is_released_in_place_from_python
 # Without this, `datasets` reports each load of a local folder to the Hub.
 export HF_UPDATE_DOWNLOAD_COUNTS := 0

@@ -8,9 +8,9 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from behaviorkit.base.errors import InputError, unknown_name
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.spec import ANY_DATASET, Benchmark
-from behaviorkit.repo.tree import Source, open_tree
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.declarations import ANY_DATASET, Benchmark
+from behaviorkit.dataset.tree import Source, open_tree
 
 if TYPE_CHECKING:
     from behaviorkit.checks.findings import Check
@@ -19,7 +19,7 @@ PACKAGES = ("behaviorkit.polymarket", "behaviorkit.respan")
 
 
 def benchmarks() -> list[Benchmark]:
-    return [importlib.import_module(f"{package}.spec").BENCHMARK for package in PACKAGES]
+    return [importlib.import_module(f"{package}.schema").BENCHMARK for package in PACKAGES]
 
 
 def module(benchmark: Benchmark, name: str) -> ModuleType:

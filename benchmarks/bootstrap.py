@@ -13,9 +13,9 @@ import numpy as np
 from sklearn.metrics import f1_score
 from threadpoolctl import threadpool_limits
 
-from behaviorkit.evaluate.intervals import RESAMPLES, SEED, Clusters, resample
-from behaviorkit.evaluate.metrics import F1
-from behaviorkit.polymarket.spec import DIRECTIONS
+from behaviorkit.polymarket.schema import DIRECTIONS
+from behaviorkit.score.intervals import RESAMPLES, SEED, Clusters, resample
+from behaviorkit.score.metrics import F1
 
 ROWS, WALLETS = 59_560, 2_000
 

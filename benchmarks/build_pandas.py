@@ -17,7 +17,7 @@ def differences(ours: Path, theirs: Path) -> list[str]:
     import pyarrow as pa
 
     from behaviorkit.catalog import open_dataset
-    from behaviorkit.polymarket.spec import BENCHMARK
+    from behaviorkit.polymarket.schema import BENCHMARK
 
     datasets = open_dataset(ours), open_dataset(theirs)
     different = []

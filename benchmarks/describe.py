@@ -17,10 +17,10 @@ from pathlib import Path
 from measuring import BEHAVIORBENCH, Usage, measure
 
 from behaviorkit.base.errors import InputError
+from behaviorkit.dataset.declarations import BUILD_RECORD
+from behaviorkit.dataset.layout import is_table
+from behaviorkit.dataset.tree import Tree
 from behaviorkit.release.readback import CroissantReader
-from behaviorkit.repo.layout import is_table
-from behaviorkit.repo.spec import BUILD_RECORD
-from behaviorkit.repo.tree import Tree
 
 BAKER = "croissant-baker==0.8.0"
 ABOUT = ("--name", "bench", "--description", "A tree.", "--creator", "Nobody", "--license", "Apache-2.0")

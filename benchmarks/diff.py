@@ -21,7 +21,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from measuring import BEHAVIORBENCH, measure
 
-from behaviorkit.polymarket.spec import BENCHMARK
+from behaviorkit.polymarket.schema import BENCHMARK
 
 PEER = """
 import glob, sys, datacompy, {library}

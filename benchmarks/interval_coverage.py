@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from behaviorkit.evaluate.data import Columns, take
-from behaviorkit.evaluate.intervals import Clusters, Draws, Scale
-from behaviorkit.evaluate.metrics import Metric, measure
-from behaviorkit.polymarket.spec import DIRECTIONS
+from behaviorkit.polymarket.schema import DIRECTIONS
 from behaviorkit.polymarket.tasks import TASKS
 from behaviorkit.respan import runs
 from behaviorkit.respan.tasks import Judge
+from behaviorkit.run.split import Columns, take
+from behaviorkit.score.intervals import Clusters, Draws, Scale
+from behaviorkit.score.metrics import Metric, measure
 
 ALL_REPEATS, RESAMPLES = 40, 500
 

@@ -17,8 +17,8 @@ import numpy as np
 import pandas as pd
 
 from behaviorkit.polymarket import prompts
+from behaviorkit.polymarket.schema import BENCHMARK
 from behaviorkit.polymarket.sources.layout import EXCHANGES
-from behaviorkit.polymarket.spec import BENCHMARK
 
 ORDER = ["block_number", "log_index", "side", "transaction_hash", "market_id", "choice"]
 POSITION = ["wallet", "market_id", "index"]

@@ -86,7 +86,7 @@ def without_reading_back(monkeypatch):
 def without_charts(monkeypatch):
     """A report's page gets empty images, since drawing them takes most of its time."""
     for name in ("main_figure", "intervals", "by_slice", "calibration"):
-        monkeypatch.setattr(f"behaviorkit.evaluate.reporting.charts.{name}", lambda *arguments: "")
+        monkeypatch.setattr(f"behaviorkit.score.reports.charts.{name}", lambda *arguments: "")
 
 
 @pytest.fixture(scope="session")

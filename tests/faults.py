@@ -12,9 +12,9 @@ import pytest
 from behaviorkit import catalog
 from behaviorkit.catalog import open_dataset
 from behaviorkit.checks import runner
+from behaviorkit.dataset.card import Card, join_front, split_front
 from behaviorkit.metadata import texts
-from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.repo.card import Card, join_front, split_front
+from behaviorkit.polymarket.schema import BENCHMARK
 from tests.trees import describe
 
 ALL = {one.code: one for one in catalog.checks(BENCHMARK)}

@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from behaviorkit.catalog import open_dataset
-from behaviorkit.polymarket.spec import BENCHMARK
+from behaviorkit.polymarket.schema import BENCHMARK
 from tests.trees import read
 
 CARD_KEYS = """\

@@ -6,8 +6,8 @@ import pytest
 
 from behaviorkit.base import output
 from behaviorkit.catalog import open_dataset
-from behaviorkit.repo.spec import BUILD_RECORD
-from behaviorkit.repo.tree import Tree
+from behaviorkit.dataset.declarations import BUILD_RECORD
+from behaviorkit.dataset.tree import Tree
 from tests.trees import describe
 
 FEW = {"belief-direct": "benchmark/Belief/direct", "belief-support": "dataset/Belief/support_set"}

@@ -47,9 +47,9 @@ __all__ = [
 from behaviorkit import __version__
 from behaviorkit.base.errors import BehaviorBenchError
 from behaviorkit.base.results import CheckResult, DescribeResult, DiffResult, ReleaseResult
-from behaviorkit.evaluate.examples import Example, Known, Record, Records
-from behaviorkit.evaluate.results import CompareResult, EvaluateResult, ExportResult, RunResult, ScoreResult, ShowResult
-from behaviorkit.polymarket.records import BuildRecord, SimulationRecord
+from behaviorkit.polymarket.build_record import BuildRecord, SimulationRecord
+from behaviorkit.run.examples import Example, Known, Record, Records
+from behaviorkit.run.results import CompareResult, EvaluateResult, ExportResult, RunResult, ScoreResult, ShowResult
 
 if TYPE_CHECKING:
     from behaviorkit.api.experiments import evaluate
@@ -58,15 +58,15 @@ if TYPE_CHECKING:
     from behaviorkit.api.publishing import check, describe, diff, release
     from behaviorkit.api.scoring import audit, compare, report, score
     from behaviorkit.chat import Endpoint
-    from behaviorkit.evaluate.method import Method
     from behaviorkit.polymarket.audit import AuditResult
     from behaviorkit.polymarket.building import ReadOptions, build
     from behaviorkit.polymarket.simulate import simulate
+    from behaviorkit.run.method import Method
 else:
     _ON_DEMAND = {
         "api.experiments": ("evaluate",),
         "api.predicting": ("examples", "export", "run", "show"),
-        "evaluate.method": ("Method",),
+        "run.method": ("Method",),
         "api.scoring": ("audit", "compare", "report", "score"),
         "polymarket.audit": ("AuditResult",),
         "api.loading": ("load",),

@@ -20,16 +20,16 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import BehaviorBenchError, InputError, MissingExtraError, NotShownError, unknown_name, warn
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.chat import EndpointError, log
-from behaviorkit.evaluate.controls import Control
-from behaviorkit.evaluate.examples import Predictor
-from behaviorkit.evaluate.grading import Graded, Grading
-from behaviorkit.evaluate.method import BASELINE, Method, model_name, without_unused
-from behaviorkit.evaluate.questions import IDLE_SEED, Questions
-from behaviorkit.evaluate.results import EvaluateResult, Gap
-from behaviorkit.evaluate.running import Run
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.tree import Source
 from behaviorkit.files import InputFile
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.tree import Source
+from behaviorkit.run.controls import Control
+from behaviorkit.run.examples import Predictor
+from behaviorkit.run.loop import Run
+from behaviorkit.run.method import BASELINE, Method, model_name, without_unused
+from behaviorkit.run.questions import IDLE_SEED, Questions
+from behaviorkit.run.results import EvaluateResult, Gap
+from behaviorkit.score.matching import Graded, Grading
 
 REPORTS = ("table.md", "table.tex", "table.csv", "figure.pdf", "report.html")
 
@@ -176,7 +176,7 @@ class _Experiment:
         return path
 
     def write_reports(self, folder: Path, against: str | None) -> None:
-        from behaviorkit.evaluate import reporting
+        from behaviorkit.score import reports
 
         # A cell that lacks a repeat stays empty, since a mean of the repeats that happened to work would mislead.
         empty = {(gap["method"], gap["config"], gap["control"]) for gap in self.result["gaps"]}
@@ -185,7 +185,7 @@ class _Experiment:
         gaps = [gap | {"reason": gap["reason"].partition("\n")[0]} for gap in self.result["gaps"]]
         if not runs:
             raise InputError(" ".join(["Nothing could be run.", *dict.fromkeys(gap["reason"] for gap in gaps[:3])]))
-        report = reporting.Report(runs, self.progress, "paper", against, gaps)
+        report = reports.Report(runs, self.progress, "paper", against, gaps)
         for done, name in enumerate(REPORTS):
             self.progress("writing reports", done, len(REPORTS))
             try:

@@ -8,10 +8,10 @@ import datasets
 import pyarrow as pa
 
 from behaviorkit import catalog
-from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.repo import loading
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.tree import Source
+from behaviorkit.dataset import loading
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.tree import Source
+from behaviorkit.polymarket.schema import BENCHMARK
 
 CONFIGS = {config.name: config.description for config in BENCHMARK.configs}
 """The builder's configs."""
@@ -53,7 +53,7 @@ def load(
 def _derived(config: str, dataset: Dataset, split: str | None, streaming: bool) -> loading.Loaded:
     """A config that the tree lacks, with the prompts that `run` would send. It has no other column of the tree's."""
     from behaviorkit.api.opening import open_data
-    from behaviorkit.evaluate.questions import Questions
+    from behaviorkit.run.questions import Questions
 
     def rows_of(name: str) -> datasets.Dataset | datasets.IterableDataset:
         questions = Questions(*open_data(config, dataset, name))

@@ -2,10 +2,10 @@
 
 from behaviorkit import catalog
 from behaviorkit.base.errors import InputError
-from behaviorkit.evaluate.data import Data
-from behaviorkit.evaluate.task import Task
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.tree import Source
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.tree import Source
+from behaviorkit.run.split import Data
+from behaviorkit.run.task import Task
 
 
 def task_for(config: str) -> Task:

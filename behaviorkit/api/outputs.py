@@ -6,14 +6,14 @@ from pathlib import Path
 
 from behaviorkit import catalog
 from behaviorkit.base.errors import InputError, OutputError
+from behaviorkit.dataset import layout
+from behaviorkit.dataset.card import CARD
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.declarations import CROISSANT, MANIFEST
+from behaviorkit.dataset.tree import Source
 from behaviorkit.files import tables
 from behaviorkit.files.documents import read_json
 from behaviorkit.files.opening import InputFile
-from behaviorkit.repo import layout
-from behaviorkit.repo.card import CARD
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.spec import CROISSANT, MANIFEST
-from behaviorkit.repo.tree import Source
 
 
 def require_spare(out: Source | None, option: str, inputs: Iterable[Source | Dataset | None] = ()) -> None:

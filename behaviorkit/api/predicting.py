@@ -9,17 +9,17 @@ from behaviorkit.api.opening import open_data, task_for
 from behaviorkit.api.outputs import require_spare
 from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.base.work import Progress, silent
-from behaviorkit.evaluate import exporting
-from behaviorkit.evaluate.controls import Control
-from behaviorkit.evaluate.examples import BatchPredictor, Example, Predictor, Prepare
-from behaviorkit.evaluate.functions import Function
-from behaviorkit.evaluate.method import Method, endpoint_of, without_unused
-from behaviorkit.evaluate.questions import Labelled, Questions
-from behaviorkit.evaluate.results import ExportResult, RunResult, ShowResult
-from behaviorkit.evaluate.running import Run
-from behaviorkit.evaluate.templating import Template
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.tree import Source
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.tree import Source
+from behaviorkit.run import exporting
+from behaviorkit.run.controls import Control
+from behaviorkit.run.examples import BatchPredictor, Example, Predictor, Prepare
+from behaviorkit.run.functions import Function
+from behaviorkit.run.loop import Run
+from behaviorkit.run.method import Method, endpoint_of, without_unused
+from behaviorkit.run.questions import Labelled, Questions
+from behaviorkit.run.results import ExportResult, RunResult, ShowResult
+from behaviorkit.run.templating import Template
 
 
 def examples(

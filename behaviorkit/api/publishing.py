@@ -10,14 +10,13 @@ from behaviorkit.base.errors import InputError
 from behaviorkit.base.results import CheckResult, DatasetSummary, DescribeResult, DiffResult, ReleaseResult
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.checks import runner
+from behaviorkit.dataset import hub, settings, versions
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.tree import Source
 from behaviorkit.metadata import describe as describing
-from behaviorkit.metadata import versions
 from behaviorkit.release import diff as diffing
 from behaviorkit.release import readback
 from behaviorkit.release.stage import Copy, Staged, stage, stage_checked
-from behaviorkit.repo import hub, settings
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.tree import Source
 
 
 def describe(

@@ -16,16 +16,17 @@ from behaviorkit.api.outputs import require_spare
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError, unknown_name, warn
 from behaviorkit.base.work import Progress, silent
-from behaviorkit.evaluate import comparing, predictions, runfile, scoring
-from behaviorkit.evaluate.data import Data, sample, take
-from behaviorkit.evaluate.grading import AnswerKey, Graded, Grading, about_gaps, grade, grade_baselines
-from behaviorkit.evaluate.method import BASELINE
-from behaviorkit.evaluate.results import CompareResult, ScoreResult
-from behaviorkit.evaluate.runfile import DataSource
-from behaviorkit.evaluate.task import Task
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.tree import Source
 from behaviorkit.files import InputFile
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.tree import Source
+from behaviorkit.run import runfile
+from behaviorkit.run.method import BASELINE
+from behaviorkit.run.results import CompareResult, ScoreResult
+from behaviorkit.run.runfile import DataSource
+from behaviorkit.run.split import Data, sample, take
+from behaviorkit.run.task import Task
+from behaviorkit.score import comparing, predictions, summary
+from behaviorkit.score.matching import AnswerKey, Graded, Grading, about_gaps, grade, grade_baselines
 
 if TYPE_CHECKING:
     from behaviorkit.polymarket.audit import AuditResult
@@ -54,7 +55,7 @@ def score(
     the Hub's leaderboard.
     """
     task_for(config)
-    _require_suffix(rows, "--rows", scoring.ROW_SUFFIXES)
+    _require_suffix(rows, "--rows", summary.ROW_SUFFIXES)
     _require_suffix(hub_result, "--hub-result", (".yaml", ".yml"))
     grader = Grader(data, Grading(threshold, limit, seed, answer_column))
     stated = {"config": config, "split": split, "model": model, "prompt": prompt}
@@ -70,17 +71,17 @@ def score(
         require_spare(rows, "--rows", [path.path, opened.dataset])
         require_spare(hub_result, "--hub-result", [path.path, opened.dataset])
         with ThreadPoolExecutor(1) as pool:  # slicing is Arrow's and NumPy's work, so it can go on beside the parsing
-            slicing = pool.submit(scoring.slicing, task, opened)
+            slicing = pool.submit(summary.slicing, task, opened)
             graded = grader.grade(path, task, opened, header or stated)
     _require_threshold_applies(threshold, [graded])
     for note in about_gaps(graded):
         warn(note)
     sliced = slicing.result()
     if hub_result is not None:
-        output.write_text(Path(hub_result), scoring.hub_result(graded))
+        output.write_text(Path(hub_result), summary.hub_result(graded))
     if rows is not None:
-        scoring.write_rows(scoring.scored_rows(graded, sliced.groups), Path(rows))
-    return scoring.score(graded, sliced)
+        summary.write_rows(summary.scored_rows(graded, sliced.groups), Path(rows))
+    return summary.score(graded, sliced)
 
 
 @contextmanager
@@ -111,7 +112,7 @@ def compare(
     A row that a file lacks counts as wrong, unless a run file, or `limit` and `seed`, declare a sample. `rows` is a
     file to write the rows to on which the two give different labels.
     """
-    _require_suffix(rows, "--rows", scoring.ROW_SUFFIXES)
+    _require_suffix(rows, "--rows", summary.ROW_SUFFIXES)
     grader = Grader(data, Grading(threshold, limit, seed, answer_column))
     files = [side for side in (first, second) if not str(side).startswith(BASELINE)]
     runs = grader.all([InputFile(path, encoding) for path in _paths(files)], config, split)
@@ -127,7 +128,7 @@ def compare(
     sides = [runs[files.index(side)] if side in files else grader.baseline(str(side), like) for side in (first, second)]
     ours, theirs, notes = comparing.pair(*sides)
     if rows is not None:
-        scoring.write_rows(scoring.differing_rows(ours, theirs), Path(rows))
+        summary.write_rows(summary.differing_rows(ours, theirs), Path(rows))
     return comparing.compare(ours, theirs, notes)
 
 
@@ -152,20 +153,20 @@ def report(
     The layout "paper" is the main table, or its figure as PDF. It marks gains over the method named by `against`, or
     else over each column's best baseline.
     """
-    from behaviorkit.evaluate import reporting
+    from behaviorkit.score import reports
 
-    if layout not in reporting.LAYOUTS:
-        raise unknown_name("layout", layout, reporting.LAYOUTS)
+    if layout not in reports.LAYOUTS:
+        raise unknown_name("layout", layout, reports.LAYOUTS)
     if layout != "paper" and (against is not None or Path(out).suffix.lower() == ".pdf"):
         raise InputError("--against and a .pdf figure belong to the main table. Pass --layout paper.")
-    _require_suffix(out, "--out", reporting.SUFFIXES)
+    _require_suffix(out, "--out", reports.SUFFIXES)
     if isinstance(files, str | Path) or not files:
         raise InputError("A report needs a list of one or more files.")
     paths, out = list(dict.fromkeys(_paths(files))), Path(out)
     grader = Grader(data, Grading(threshold, limit, seed, answer_column))
     runs = grader.all([InputFile(path, encoding) for path in paths], config, split, progress)
     require_spare(out, "--out", [*paths, *{run.data.dataset for run in runs}])
-    reporting.Report(runs, progress, layout, against).write(out)
+    reports.Report(runs, progress, layout, against).write(out)
     return out
 
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from behaviorkit.base.records import (
+from behaviorkit.base.log_values import (
     JsonObject,
     Unreadable,
     as_object,

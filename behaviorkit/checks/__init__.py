@@ -2,7 +2,7 @@
 
 from types import ModuleType
 
-from behaviorkit.checks import columns, files, pages, records, repeats
+from behaviorkit.checks import columns, files, metadata, pages, repeats
 from behaviorkit.checks.findings import Check
 
 
@@ -11,5 +11,5 @@ def checks_in(*modules: ModuleType) -> dict[str, Check]:
     return {one.code: one for module in modules for one in vars(module).values() if isinstance(one, Check)}
 
 
-GENERIC = checks_in(files, records, pages, columns, repeats)
+GENERIC = checks_in(files, metadata, pages, columns, repeats)
 """The checks that every dataset gets."""

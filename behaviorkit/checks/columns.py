@@ -14,13 +14,13 @@ import pyarrow.compute as pc
 from behaviorkit.base import secrets
 from behaviorkit.checks.findings import Check, Finding, config_check, file_check, row_check, severity_of
 from behaviorkit.checks.rows import Cells, Rows, text_bytes, walk
+from behaviorkit.dataset.dataset import Config, File
+from behaviorkit.dataset.declarations import Column, flattened
+from behaviorkit.dataset.roles import Role
+from behaviorkit.dataset.samples import Part
 from behaviorkit.files.rows import fold
 from behaviorkit.files.tables import is_index_name, is_parquet
 from behaviorkit.files.values import EXACT, is_number, kind_of, kinds
-from behaviorkit.repo.dataset import Config, File
-from behaviorkit.repo.roles import Role
-from behaviorkit.repo.samples import Part
-from behaviorkit.repo.spec import Column, flattened
 
 _REBUILD = "Correct the rows at their source, and make the table again."
 

@@ -23,14 +23,14 @@ from behaviorkit.checks.findings import (
     file_check,
     waiver_lines,
 )
+from behaviorkit.dataset import layout, settings, shipping
+from behaviorkit.dataset.card import BY_DATASETS, CARD
+from behaviorkit.dataset.dataset import NOT_LISTED, SAVED_TO_DISK, Config, Dataset, File, LinkError
+from behaviorkit.dataset.declarations import BUILD_RECORD, SAMPLE_RECORD, ConfigSpec
 from behaviorkit.files import tables
 from behaviorkit.files.cells import STAYS_TEXT
 from behaviorkit.files.values import kinds
 from behaviorkit.metadata.describe import EVAL
-from behaviorkit.repo import layout, settings, shipping
-from behaviorkit.repo.card import BY_DATASETS, CARD
-from behaviorkit.repo.dataset import NOT_LISTED, SAVED_TO_DISK, Config, Dataset, File, LinkError
-from behaviorkit.repo.spec import BUILD_RECORD, SAMPLE_RECORD, ConfigSpec
 
 ROW_GROUP_ADVISED = 100_000_000
 ROW_GROUP_LIMIT = 300_000_000

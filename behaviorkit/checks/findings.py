@@ -10,11 +10,11 @@ from typing import Any, Literal
 from behaviorkit.base.results import CheckResult
 from behaviorkit.base.secrets import redact
 from behaviorkit.base.wording import grouped
-from behaviorkit.repo import layout, settings
-from behaviorkit.repo.dataset import Dataset, File
-from behaviorkit.repo.roles import Role, is_breach_an_error
-from behaviorkit.repo.settings import Waiver
-from behaviorkit.repo.spec import ConfigSpec
+from behaviorkit.dataset import layout, settings
+from behaviorkit.dataset.dataset import Dataset, File
+from behaviorkit.dataset.declarations import ConfigSpec
+from behaviorkit.dataset.roles import Role, is_breach_an_error
+from behaviorkit.dataset.settings import Waiver
 
 Severity = Literal["error", "warning", "own rule"]
 """A rule of this project's own is an error for the rows that it made, and a warning for anyone else's."""

@@ -14,14 +14,14 @@ from markdown_it import MarkdownIt
 
 from behaviorkit.base.wording import counted
 from behaviorkit.checks.findings import DESCRIBE, Finding, Outcome, Severity, Skipped
-from behaviorkit.checks.records import metadata_check, readable_card
+from behaviorkit.checks.metadata import metadata_check, readable_card
+from behaviorkit.dataset import links
+from behaviorkit.dataset.card import CARD, split_front
+from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.files.documents import as_list, parse_mapping
 from behaviorkit.metadata import texts
 from behaviorkit.metadata.describe import EVAL
 from behaviorkit.metadata.statements import LICENCES, licence_file, licences_in
-from behaviorkit.repo import links
-from behaviorkit.repo.card import CARD, split_front
-from behaviorkit.repo.dataset import Dataset
 
 MAX_CONFIGS = 4000
 MAX_SPLITS = 30

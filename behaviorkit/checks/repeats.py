@@ -7,11 +7,11 @@ import pyarrow as pa
 
 from behaviorkit.base.secrets import shown
 from behaviorkit.checks.findings import PLACES, Finding, Outcome, Severity, Skipped, config_check
+from behaviorkit.dataset.dataset import Config, File
+from behaviorkit.dataset.samples import Part, Samples
 from behaviorkit.files.comparing import AS_PANDAS_READS, Leeway, cell_hashes, logical_type, mix, row_hashes
 from behaviorkit.files.tables import common_schema, index_columns, is_index_name
 from behaviorkit.files.values import is_text
-from behaviorkit.repo.dataset import Config, File
-from behaviorkit.repo.samples import Part, Samples
 
 
 def as_filed(config: Config, *roles: str) -> Samples:

@@ -11,9 +11,9 @@ import pyarrow.parquet as pq
 
 from behaviorkit.base.secrets import shown
 from behaviorkit.checks.findings import PLACES, Finding, Severity, Skipped
+from behaviorkit.dataset.dataset import File
+from behaviorkit.dataset.samples import Part
 from behaviorkit.files.values import is_list, kind_of
-from behaviorkit.repo.dataset import File
-from behaviorkit.repo.samples import Part
 
 
 def text_bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:

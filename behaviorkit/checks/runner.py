@@ -15,8 +15,8 @@ from behaviorkit.base.work import Progress, in_threads, silent
 from behaviorkit.checks.files import is_extract
 from behaviorkit.checks.findings import Check, Finding, Outcome, Skipped, report, severity_of
 from behaviorkit.checks.rows import Rows, open_checked
+from behaviorkit.dataset.dataset import Dataset, File
 from behaviorkit.files.parquetfile import damaged
-from behaviorkit.repo.dataset import Dataset, File
 
 FAILED = "check-failed"
 _BATCH_BYTES = 15 << 20

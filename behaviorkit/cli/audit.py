@@ -7,7 +7,7 @@ import typer
 
 from behaviorkit.base.wording import counted, grouped
 from behaviorkit.cli import console
-from behaviorkit.evaluate import wording
+from behaviorkit.score import notation
 
 _SHARES = {
     "answer_in_other_prompt": "whose answer stands in the history of another test prompt",
@@ -109,8 +109,8 @@ def _print_task(name: str, task: Mapping[str, Any]) -> None:
             [
                 [
                     f"  baseline:{baseline}",
-                    *map(wording.number, (one["rolling"], one["settled"])),
-                    wording.with_interval(one["change"], "+"),
+                    *map(notation.number, (one["rolling"], one["settled"])),
+                    notation.with_interval(one["change"], "+"),
                 ]
                 for baseline, one in task["baselines"].items()
             ],

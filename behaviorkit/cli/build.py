@@ -13,7 +13,7 @@ from typer import Option
 from behaviorkit.base.wording import counted
 from behaviorkit.cli import console
 from behaviorkit.cli.options import Encoding
-from behaviorkit.polymarket.records import BuildRecord
+from behaviorkit.polymarket.build_record import BuildRecord
 
 KEY_VARIABLE = "BEHAVIORBENCH_PSEUDONYM_KEY"
 

@@ -21,9 +21,9 @@ def check(
     as_json: AsJson = False,
 ) -> None:
     """Run the steps of the NeurIPS Croissant checker, and stricter ones."""
+    from behaviorkit.dataset.declarations import CROISSANT
+    from behaviorkit.dataset.tree import Tree, open_tree
     from behaviorkit.release import neurips
-    from behaviorkit.repo.spec import CROISSANT
-    from behaviorkit.repo.tree import Tree, open_tree
 
     file = Path(source).expanduser()
     is_file = file.is_file() or (file.suffix in (".json", ".jsonld") and not file.is_dir())

@@ -19,8 +19,9 @@ from behaviorkit.base.wording import first_few
 from behaviorkit.base.work import Progress
 from behaviorkit.cli import console
 from behaviorkit.cli.options import AsJson, Config, Data, Encoding, Split
-from behaviorkit.evaluate import functions, wording
-from behaviorkit.evaluate.results import EvaluateResult, RunResult
+from behaviorkit.run import functions
+from behaviorkit.run.results import EvaluateResult, RunResult
+from behaviorkit.score import notation
 
 _FUNCTION = "FILE.py:NAME"
 _HOW_TO_REUSE = "A function's saved answers are reused only with --resume."
@@ -155,7 +156,7 @@ def run(
     body, headers = _json_object(extra_body), _headers(header or [])
 
     from behaviorkit.api import predicting
-    from behaviorkit.evaluate.method import Method
+    from behaviorkit.run.method import Method
 
     with _saying_how_to_resume(), _running_users_code(as_json) as progress:
         function, own_fit, own_prepare = functions.find({"--predictor": predictor, "--fit": fit, "--prepare": prepare})
@@ -255,7 +256,7 @@ def evaluate(
     body, headers = _json_object(extra_body), _headers(header or [])
 
     from behaviorkit.api import experiments
-    from behaviorkit.evaluate.method import BASELINE, Method, without_unused
+    from behaviorkit.run.method import BASELINE, Method, without_unused
 
     if prepare and not has_function and all(one.startswith(BASELINE) for one in models):
         raise typer.BadParameter("evaluate does not apply it to baselines. Use `run` for that.", param_hint="--prepare")
@@ -363,7 +364,7 @@ def _print_estimate(result: RunResult) -> None:
 
 def _print_run(result: RunResult) -> None:
     console.say(
-        f"{result['out']}: {result['rows']:,} rows ({wording.counts(result['statuses'])}); "
+        f"{result['out']}: {result['rows']:,} rows ({notation.counts(result['statuses'])}); "
         f"{result['reused']:,} reused, {result['asked']:,} asked."
     )
     if "kept" in result:

@@ -9,8 +9,8 @@ from typer import Argument, Option
 from behaviorkit.base.wording import counted
 from behaviorkit.cli import console
 from behaviorkit.cli.options import AsJson, Config, Data, Encoding, Split
-from behaviorkit.evaluate import wording
-from behaviorkit.evaluate.results import CompareResult, ScoreResult
+from behaviorkit.run.results import CompareResult, ScoreResult
+from behaviorkit.score import notation
 
 PlainConfig = Annotated[
     str | None,
@@ -88,11 +88,11 @@ def _print(result: _Result, as_text: Callable[[_Result], None], as_json: bool) -
 
 def _print_score(result: ScoreResult) -> None:
     rows, answered, means = result["rows"], result["answered"], result["per_cluster"]
-    share = wording.share(answered, rows)
+    share = notation.share(answered, rows)
     console.say(f"{result['config']}, {result['split']}: {answered:,} of {rows:,} rows answered ({share}).")
     gaps = {"Unanswered": result["failures"], "Rows without a usable number": result["missing_numbers"]}
     for title, counts in gaps.items():
-        if counted := wording.counts(counts):
+        if counted := notation.counts(counts):
             console.say(f"{title}: {counted}.")
     console.say()
     console.say_table(
@@ -100,22 +100,22 @@ def _print_score(result: ScoreResult) -> None:
         [
             [
                 name,
-                wording.number(figure["value"]),
-                wording.interval(figure),
-                wording.number(result["best_constant"][name]),
-                wording.with_interval(means[name]) if name in means else "",
+                notation.number(figure["value"]),
+                notation.interval(figure),
+                notation.number(result["best_constant"][name]),
+                notation.with_interval(means[name]) if name in means else "",
             ]
             for name, figure in result["metrics"].items()
         ],
     )
     if result["calibration"]:
-        console.say(wording.CALIBRATION)
+        console.say(notation.CALIBRATION)
     for name, groups in result["slices"].items():
         console.say()
         console.say_table(
             [name, "rows", *next(iter(groups.values()))["metrics"]],
             [
-                [group, one["rows"], *map(wording.with_interval, one["metrics"].values())]
+                [group, one["rows"], *map(notation.with_interval, one["metrics"].values())]
                 for group, one in groups.items()
             ],
         )
@@ -124,8 +124,8 @@ def _print_score(result: ScoreResult) -> None:
         ["true \\ answer", *next(iter(result["confusion"].values()))],
         [[label, *counts.values()] for label, counts in result["confusion"].items()],
     )
-    console.say(f"\n{wording.setup(result)}\n{wording.data(result)}")
-    console.say(f"{wording.resampling(result)} behaviorbench {result['version']}.")
+    console.say(f"\n{notation.setup(result)}\n{notation.data(result)}")
+    console.say(f"{notation.resampling(result)} behaviorbench {result['version']}.")
 
 
 def compare(
@@ -170,16 +170,16 @@ def _print_comparison(result: CompareResult) -> None:
         console.say(
             f"{name}: {side['file']}, {side['config']}, {side['answered']:,} of {result['rows']:,} rows answered."
         )
-        console.say(f"  {wording.setup(side)}")
+        console.say(f"  {notation.setup(side)}")
     console.say()
     console.say_table(
         ["metric", "first", "second", "difference", "95% interval", "better"],
         [
             [
                 name,
-                *map(wording.number, (gap["first"], gap["second"])),
-                wording.number(gap["value"], "+"),
-                wording.interval(gap, "+"),
+                *map(notation.number, (gap["first"], gap["second"])),
+                notation.number(gap["value"], "+"),
+                notation.interval(gap, "+"),
                 gap["better"] or "cannot tell",
             ]
             for name, gap in result["metrics"].items()
@@ -187,7 +187,7 @@ def _print_comparison(result: CompareResult) -> None:
     )
     wins, losses = counted(result["wins"], "row"), counted(result["losses"], "row")
     console.say(f"\nOnly the first has the right label on {wins}, and only the second on {losses}.")
-    console.say(f"{wording.data(result['first'])}\n{wording.resampling(result)}")
+    console.say(f"{notation.data(result['first'])}\n{notation.resampling(result)}")
 
 
 def report(

@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from behaviorkit.base import records
+from behaviorkit.base import log_values
 from behaviorkit.files.rows import Note
 from behaviorkit.files.spellings import MISSING
 
@@ -163,7 +163,7 @@ def _fit(value: Any, kind: pa.DataType) -> Any:
     if value is None:
         return None
     if is_text(kind):
-        return records.text(value)
+        return log_values.text(value)
     if isinstance(value, str) and value in MISSING:
         return None
     if isinstance(value, str):  # the owners have given its column another type

@@ -14,8 +14,8 @@ from inspect_ai.solver import TaskState, generate
 from behaviorkit import __version__, catalog
 from behaviorkit.api.opening import task_for
 from behaviorkit.chat.messages import status_of
-from behaviorkit.evaluate.grading import decide
 from behaviorkit.harnesses import shared
+from behaviorkit.score.matching import decide
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MESSAGES = {"system": ChatMessageSystem, "user": ChatMessageUser}

@@ -8,15 +8,15 @@ import numpy as np
 
 from behaviorkit.api.opening import open_data
 from behaviorkit.chat import Prompt
-from behaviorkit.evaluate import replies, scoring
-from behaviorkit.evaluate.answers import Answer
-from behaviorkit.evaluate.data import Columns
-from behaviorkit.evaluate.grading import tabulate
-from behaviorkit.evaluate.metrics import Mean, Metric
-from behaviorkit.evaluate.questions import Questions
-from behaviorkit.evaluate.results import Estimate
-from behaviorkit.evaluate.task import Task
-from behaviorkit.repo.samples import objects
+from behaviorkit.dataset.samples import objects
+from behaviorkit.run.form import Answer
+from behaviorkit.run.questions import Questions
+from behaviorkit.run.results import Estimate
+from behaviorkit.run.split import Columns
+from behaviorkit.run.task import Task
+from behaviorkit.score import replies, summary
+from behaviorkit.score.matching import tabulate
+from behaviorkit.score.metrics import Mean, Metric
 
 _ANSWERED = Mean("answered", lambda truth, answers: ~answers["failure"].astype(bool), is_error=False)
 
@@ -60,4 +60,4 @@ def figures(task: Task, given: Sequence[HarnessReply]) -> dict[str, Estimate]:
     truth = truth_of(task, [json.loads(reply.truth) for reply in given])
     answers = tabulate(task.form, truth, (answer_in(task, reply) for reply in given))
     is_answered = not answers["failure"].astype(bool).all()
-    return scoring.estimates(metrics(task, truth) if is_answered else [_ANSWERED], truth, answers)
+    return summary.estimates(metrics(task, truth) if is_answered else [_ANSWERED], truth, answers)

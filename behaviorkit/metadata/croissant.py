@@ -10,13 +10,13 @@ from urllib.parse import quote
 
 import pyarrow as pa
 
+from behaviorkit.dataset.card import CARD
+from behaviorkit.dataset.dataset import Dataset, File
 from behaviorkit.files import tables, values
 from behaviorkit.files.documents import as_list
 from behaviorkit.files.writing import shard_name
 from behaviorkit.metadata import statements, texts
 from behaviorkit.metadata.schemas import Field, fields_of, stated_key
-from behaviorkit.repo.card import CARD
-from behaviorkit.repo.dataset import Dataset, File
 
 Node = dict[str, Any]
 CONFORMS_TO = ("http://mlcommons.org/croissant/1.1", "http://mlcommons.org/croissant/RAI/1.0")

@@ -16,14 +16,14 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import FileError, OutputError
 from behaviorkit.base.wording import first_few, markdown_text
 from behaviorkit.base.work import Progress, silent
+from behaviorkit.dataset import settings, shipping, versions
+from behaviorkit.dataset.card import CARD, Card
+from behaviorkit.dataset.dataset import Config, Dataset, File
+from behaviorkit.dataset.declarations import BUILD_RECORD, CROISSANT, GENERATOR, MANIFEST, SAMPLE_RECORD, Benchmark
+from behaviorkit.dataset.layout import is_table
+from behaviorkit.dataset.tree import Tree
 from behaviorkit.files.writing import yaml_text
-from behaviorkit.metadata import croissant, readme, schemas, statements, texts, versions
-from behaviorkit.repo import settings, shipping
-from behaviorkit.repo.card import CARD, Card
-from behaviorkit.repo.dataset import Config, Dataset, File
-from behaviorkit.repo.layout import is_table
-from behaviorkit.repo.spec import BUILD_RECORD, CROISSANT, GENERATOR, MANIFEST, SAMPLE_RECORD, Benchmark
-from behaviorkit.repo.tree import Tree
+from behaviorkit.metadata import croissant, readme, schemas, statements, texts
 
 EVAL = "eval.yaml"
 

@@ -8,13 +8,13 @@ from typing import Any
 import pyarrow as pa
 
 from behaviorkit.base.errors import FileError
+from behaviorkit.dataset.card import CARD, Card, join_front, split_front
+from behaviorkit.dataset.dataset import Config, Dataset
 from behaviorkit.files import tables
 from behaviorkit.files.documents import as_list
 from behaviorkit.files.parquetfile import unpacked_size
 from behaviorkit.files.values import dtype
 from behaviorkit.metadata import texts
-from behaviorkit.repo.card import CARD, Card, join_front, split_front
-from behaviorkit.repo.dataset import Config, Dataset
 
 _MEDIA = ("image", "audio", "video", "pdf")
 _PASSAGE = re.compile(

@@ -11,13 +11,13 @@ import pyarrow as pa
 
 from behaviorkit.base.errors import FileError
 from behaviorkit.base.wording import grouped, markdown_text
+from behaviorkit.dataset import settings
+from behaviorkit.dataset.dataset import Config, Dataset
+from behaviorkit.dataset.declarations import CROISSANT, Column
+from behaviorkit.dataset.roles import Way
 from behaviorkit.files.documents import as_list, objects_in
 from behaviorkit.files.values import dtype, is_list, is_text
 from behaviorkit.metadata import texts
-from behaviorkit.repo import settings
-from behaviorkit.repo.dataset import Config, Dataset
-from behaviorkit.repo.roles import Way
-from behaviorkit.repo.spec import CROISSANT, Column
 
 
 @dataclass(frozen=True)

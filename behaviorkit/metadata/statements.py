@@ -17,11 +17,12 @@ from markdown_it import MarkdownIt
 
 from behaviorkit.base.errors import FileError, InputError, unknown_name
 from behaviorkit.base.wording import first_few, markdown_text
+from behaviorkit.dataset import versions
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.versions import RELEASE
 from behaviorkit.files.documents import YamlLoader, as_list, parse_mapping
 from behaviorkit.files.opening import with_line_feeds
-from behaviorkit.metadata import texts, versions
-from behaviorkit.metadata.versions import RELEASE
-from behaviorkit.repo.dataset import Dataset
+from behaviorkit.metadata import texts
 
 RAI = "metadata/rai.yaml"
 RAI_PAGE = "docs/RESPONSIBLE_AI.md"

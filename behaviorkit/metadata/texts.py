@@ -13,10 +13,10 @@ from typing import Any
 import yaml
 
 from behaviorkit.base.errors import FileError
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.declarations import GENERATOR
 from behaviorkit.files.documents import YamlLoader
 from behaviorkit.files.writing import yaml_text
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.spec import GENERATOR
 
 MARK = "Written by `behaviorbench describe`"
 """In every generated text file. A file of the same name without it is someone else's."""

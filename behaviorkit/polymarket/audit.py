@@ -11,21 +11,21 @@ from behaviorkit import __version__
 from behaviorkit.base.errors import InputError, NotShownError
 from behaviorkit.base.results import Origin
 from behaviorkit.base.work import Progress, silent
-from behaviorkit.evaluate import grading, metrics
-from behaviorkit.evaluate.data import Data
-from behaviorkit.evaluate.examples import Example
-from behaviorkit.evaluate.results import Estimate
-from behaviorkit.evaluate.task import Task
-from behaviorkit.polymarket.earlier import Earlier
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.polymarket.history import Earlier
 from behaviorkit.polymarket.inventory import RoleUse, inventory
-from behaviorkit.polymarket.scans import Flags, Integers
-from behaviorkit.polymarket.spec import BENCHMARK, RESTING, STAKE, UNBACKED
+from behaviorkit.polymarket.running_totals import Flags, Integers
+from behaviorkit.polymarket.schema import BENCHMARK, RESTING, STAKE, UNBACKED
 from behaviorkit.polymarket.tasks import TASKS, baselines
-from behaviorkit.polymarket.tasks.kinds import BELIEF
+from behaviorkit.polymarket.tasks.belief_and_trade import BELIEF
 from behaviorkit.polymarket.tasks.outcomes import Outcomes
 from behaviorkit.polymarket.tasks.rows import Support
 from behaviorkit.polymarket.tasks.timeline import Timeline
-from behaviorkit.repo.dataset import Dataset
+from behaviorkit.run.examples import Example
+from behaviorkit.run.results import Estimate
+from behaviorkit.run.split import Data
+from behaviorkit.run.task import Task
+from behaviorkit.score import matching, metrics
 
 FORMAT_VERSION = 1
 _LABELS = 5
@@ -128,7 +128,7 @@ def _audit_task(task: Task, line: Timeline) -> TaskAudit:
         splits={split: _summary(line, line.in_split(split)) for split in line.splits},
         labels={split: _balance(counts) for split, counts in labels.items()},
         baselines=None,
-        warnings=list(filter(None, [grading.lopsided_warning(labels["test"], f"{task.name}'s test rows")])),
+        warnings=list(filter(None, [matching.lopsided_warning(labels["test"], f"{task.name}'s test rows")])),
     )
     try:
         _add_hindsight(result, task, line, test)

@@ -12,7 +12,10 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 from behaviorkit.checks.findings import Finding, Outcome, Skipped, config_check, row_check, severity_of
 from behaviorkit.checks.repeats import Places, are_apart, as_filed, differences, repeats
 from behaviorkit.checks.rows import Cells, Rows, text_bytes
-from behaviorkit.polymarket.spec import (
+from behaviorkit.dataset.dataset import Config, Dataset
+from behaviorkit.dataset.declarations import ConfigSpec
+from behaviorkit.dataset.samples import Part
+from behaviorkit.polymarket.schema import (
     BEHAVIOR_FEATURES,
     HISTORY_LIMIT,
     PRICE_MATCHED,
@@ -21,9 +24,6 @@ from behaviorkit.polymarket.spec import (
     SPLITS,
     STANCES,
 )
-from behaviorkit.repo.dataset import Config, Dataset
-from behaviorkit.repo.samples import Part
-from behaviorkit.repo.spec import ConfigSpec
 
 _WORD = BytesAhoCorasick([b"manifold", b"Manifold", b"MANIFOLD"], MatchKind.LeftmostFirst)
 _ORIGIN = "platform|source|venue|exchange|site|provider|origin|dataset|domain"

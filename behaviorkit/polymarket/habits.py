@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from behaviorkit.polymarket.earlier import Earlier
-from behaviorkit.polymarket.scans import changes
-from behaviorkit.polymarket.spec import DIRECTIONS, MICRO
+from behaviorkit.polymarket.history import Earlier
+from behaviorkit.polymarket.running_totals import changes
+from behaviorkit.polymarket.schema import DIRECTIONS, MICRO
 
 
 class Habit(NamedTuple):

@@ -2,8 +2,8 @@
 
 from typing import TypedDict
 
+from behaviorkit.dataset.samples import Samples, table_of
 from behaviorkit.polymarket.tasks.timeline import Timeline
-from behaviorkit.repo.samples import Samples, table_of
 
 _HISTORY = "there is no history, known.past, slice, control but `none`, or baseline but `majority`"
 _OF_SAMPLES = {

@@ -19,10 +19,10 @@ from behaviorkit import __version__
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.work import Progress, silent
-from behaviorkit.polymarket.records import SimulationRecord
+from behaviorkit.dataset.tree import Source
+from behaviorkit.polymarket.build_record import SimulationRecord
+from behaviorkit.polymarket.schema import SIMULATED_MARK
 from behaviorkit.polymarket.sources.layout import EXCHANGES
-from behaviorkit.polymarket.spec import SIMULATED_MARK
-from behaviorkit.repo.tree import Source
 
 RECORD = "simulation.json"
 MARKETS = "markets.parquet"

@@ -8,9 +8,9 @@ from typing import Any
 from behaviorkit.base import output
 from behaviorkit.base.results import ConfigDetails, DiffResult, LabelShift, Revision, RowCounts, RowExample
 from behaviorkit.base.wording import counted, first_few, grouped, markdown_text
+from behaviorkit.dataset import versions
+from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.files.opening import with_line_feeds
-from behaviorkit.metadata import versions
-from behaviorkit.repo.dataset import Dataset
 
 _PARTS = {"card": "Card", "licence": "Licence", "rai": "Responsible AI"}
 _SHOWN = 4

@@ -33,14 +33,14 @@ from behaviorkit.base.results import (
 from behaviorkit.base.secrets import redact
 from behaviorkit.base.wording import first_few
 from behaviorkit.base.work import Progress, in_threads, silent
+from behaviorkit.dataset import layout, shipping, versions
+from behaviorkit.dataset.card import CARD
+from behaviorkit.dataset.dataset import Config, Dataset, File
+from behaviorkit.dataset.declarations import CROISSANT
 from behaviorkit.files import tables, values
 from behaviorkit.files.comparing import Leeway, cell_hashes, logical_type, mix, row_hashes
 from behaviorkit.files.parquetfile import unpacked_size
-from behaviorkit.metadata import statements, texts, versions
-from behaviorkit.repo import layout, shipping
-from behaviorkit.repo.card import CARD
-from behaviorkit.repo.dataset import Config, Dataset, File
-from behaviorkit.repo.spec import CROISSANT
+from behaviorkit.metadata import statements, texts
 
 _ALWAYS_WRITTEN = (statements.RAI, statements.RELEASE, "CHANGELOG.md")
 _DIFFERENCES = ("splits", "added_columns", "removed_columns", "retyped_columns", "renamed_classes")

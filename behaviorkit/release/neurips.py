@@ -12,14 +12,14 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.base.wording import first_few
 from behaviorkit.base.work import Progress, silent
+from behaviorkit.dataset import hub
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.declarations import CROISSANT
+from behaviorkit.dataset.tree import REPO_ID, Tree
 from behaviorkit.files.documents import as_list, objects_in, parse_json, parse_object, read_text
 from behaviorkit.files.opening import InputFile
 from behaviorkit.metadata import croissant, statements, texts
 from behaviorkit.release.readback import CroissantReader, loose_file_sets
-from behaviorkit.repo import hub
-from behaviorkit.repo.dataset import Dataset
-from behaviorkit.repo.spec import CROISSANT
-from behaviorkit.repo.tree import REPO_ID, Tree
 
 StepStatus = Literal["failed", "skipped", "warning", "passed"]
 StepNote = tuple[StepStatus, str]

@@ -12,15 +12,15 @@ from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 from behaviorkit.base.errors import BehaviorBenchError, HubError, InputError, causes, first_cause
 from behaviorkit.base.results import PushPlan
 from behaviorkit.base.wording import first_few
+from behaviorkit.dataset import layout, settings, shipping, versions
+from behaviorkit.dataset.card import CARD
+from behaviorkit.dataset.dataset import Dataset, File
+from behaviorkit.dataset.declarations import BUILD_RECORD, Benchmark
+from behaviorkit.dataset.hub import Snapshot, is_connection_failure, snapshot, status
+from behaviorkit.dataset.tree import HubTree
 from behaviorkit.files.documents import as_list
-from behaviorkit.metadata import texts, versions
+from behaviorkit.metadata import texts
 from behaviorkit.metadata.describe import EVAL
-from behaviorkit.repo import layout, settings, shipping
-from behaviorkit.repo.card import CARD
-from behaviorkit.repo.dataset import Dataset, File
-from behaviorkit.repo.hub import Snapshot, is_connection_failure, snapshot, status
-from behaviorkit.repo.spec import BUILD_RECORD, Benchmark
-from behaviorkit.repo.tree import HubTree
 
 UNCHANGED = "This push has not changed the main branch."
 _AGAIN = "run the same command again"

@@ -22,11 +22,11 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import HubError, InputError, warn
 from behaviorkit.base.results import PushResult
 from behaviorkit.base.work import Progress, silent
+from behaviorkit.dataset.declarations import CROISSANT
+from behaviorkit.dataset.hub import Snapshot, snapshot, status
 from behaviorkit.files import opening
 from behaviorkit.release import readback
 from behaviorkit.release.plan import Mismatch, Plan, explained, is_unanswered, last_words, tag_taken
-from behaviorkit.repo.hub import Snapshot, snapshot, status
-from behaviorkit.repo.spec import CROISSANT
 
 _BATCH_BYTES = 500_000_000
 _BATCH_FILES = 50

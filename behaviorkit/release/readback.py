@@ -21,11 +21,11 @@ import pyarrow.parquet as pq
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, first_cause
 from behaviorkit.base.work import Progress
+from behaviorkit.dataset.by_datasets import loaded
+from behaviorkit.dataset.dataset import Config
 from behaviorkit.files import opening
 from behaviorkit.files.documents import as_list, objects_in
 from behaviorkit.files.parquetfile import unpacked_size
-from behaviorkit.repo.by_datasets import loaded
-from behaviorkit.repo.dataset import Config
 
 WHOLE_BYTES = 128 << 20
 WHOLE_ROWS = 200_000

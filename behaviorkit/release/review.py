@@ -16,18 +16,18 @@ import pyarrow.parquet as pq
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.work import Progress, silent
+from behaviorkit.dataset import layout, settings
+from behaviorkit.dataset.card import CARD, Card, join_front
+from behaviorkit.dataset.dataset import Config, Dataset, Split
+from behaviorkit.dataset.declarations import BUILD_RECORD, CROISSANT, MANIFEST, SAMPLE_RECORD, STAGED_RECORD, mark
+from behaviorkit.dataset.layout import is_table
+from behaviorkit.dataset.tree import Tree
 from behaviorkit.files.documents import as_list, objects_in
 from behaviorkit.files.writing import write_shards
 from behaviorkit.metadata import croissant, readme, statements, texts
 from behaviorkit.metadata.describe import describe, is_in_manifest
 from behaviorkit.release import stage
 from behaviorkit.release.plan import repo_url
-from behaviorkit.repo import layout, settings
-from behaviorkit.repo.card import CARD, Card, join_front
-from behaviorkit.repo.dataset import Config, Dataset, Split
-from behaviorkit.repo.layout import is_table
-from behaviorkit.repo.spec import BUILD_RECORD, CROISSANT, MANIFEST, SAMPLE_RECORD, STAGED_RECORD, mark
-from behaviorkit.repo.tree import Tree
 
 # The sample: every row of a few wallets or traces, or else the first rows of each split.
 

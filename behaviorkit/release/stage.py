@@ -19,22 +19,22 @@ from behaviorkit.base.errors import FileError, InputError, OutputError, first_ca
 from behaviorkit.base.results import CheckResult, DiffResult
 from behaviorkit.base.wording import counted
 from behaviorkit.base.work import Progress, in_threads, silent
-from behaviorkit.checks import records, runner
+from behaviorkit.checks import metadata, runner
 from behaviorkit.checks.files import is_extract, is_in_use
 from behaviorkit.checks.findings import Check, Finding, Outcome, is_waived_by, report
+from behaviorkit.dataset import layout, links, settings, shipping, versions
+from behaviorkit.dataset.card import CARD, Card, join_front
+from behaviorkit.dataset.dataset import Config, Dataset, File
+from behaviorkit.dataset.declarations import ANY_DATASET, CROISSANT, GENERATOR, STAGED_RECORD, mark
+from behaviorkit.dataset.tree import Tree, folders_above
 from behaviorkit.files import tables
 from behaviorkit.files.documents import as_list
 from behaviorkit.files.opening import sha256, with_line_feeds
 from behaviorkit.files.writing import write_shards
-from behaviorkit.metadata import statements, texts, versions
+from behaviorkit.metadata import statements, texts
 from behaviorkit.metadata.describe import Description, describe
 from behaviorkit.release import changelog, readback
 from behaviorkit.release.diff import diff
-from behaviorkit.repo import layout, links, settings, shipping
-from behaviorkit.repo.card import CARD, Card, join_front
-from behaviorkit.repo.dataset import Config, Dataset, File
-from behaviorkit.repo.spec import ANY_DATASET, CROISSANT, GENERATOR, STAGED_RECORD, mark
-from behaviorkit.repo.tree import Tree, folders_above
 
 _CITATION = "CITATION.cff"
 
@@ -344,7 +344,7 @@ def stage_checked(
 
     of_data = [one for one in checks if not one.of_metadata and one.code not in _MENDED_BY_STAGING]
     with drafting(source, out, STAGED_RECORD) as draft, output.scratch_folder() as scratch:
-        outcomes = runner.run(source.read_all(progress, scratch), [*of_data, *records.SOURCE_CHECKS], progress)
+        outcomes = runner.run(source.read_all(progress, scratch), [*of_data, *metadata.SOURCE_CHECKS], progress)
         outcomes = list(map(_as_staged, outcomes))
         passed(outcomes, may_go_on=_can_be_staged(source, outcomes))
         copy = fill(draft, source, progress, repo_url, version)

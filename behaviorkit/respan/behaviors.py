@@ -12,9 +12,9 @@ import yaml
 
 from behaviorkit import files
 from behaviorkit.base.errors import InputError
-from behaviorkit.base.records import Unreadable, text
+from behaviorkit.base.log_values import Unreadable, text
 from behaviorkit.files.documents import parse_yaml
-from behaviorkit.respan.spec import ABSENT, METADATA, NOT_OBSERVABLE, PRESENT
+from behaviorkit.respan.schema import ABSENT, METADATA, NOT_OBSERVABLE, PRESENT
 from behaviorkit.respan.traces import Trace, digest, language_code, metadata_value
 
 MAX_DEFINITION = 4000

@@ -8,20 +8,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.base.records import is_json
+from behaviorkit.base.log_values import is_json
 from behaviorkit.base.secrets import shown
 from behaviorkit.checks import GENERIC
 from behaviorkit.checks.findings import Finding, config_check, dataset_check, file_check, row_check
-from behaviorkit.checks.records import readable_card
+from behaviorkit.checks.metadata import readable_card
 from behaviorkit.checks.repeats import Places, as_filed, hashes
 from behaviorkit.checks.rows import Rows
+from behaviorkit.dataset.card import CARD
+from behaviorkit.dataset.dataset import Config, Dataset, File
+from behaviorkit.dataset.declarations import BUILD_RECORD, ConfigSpec
 from behaviorkit.files.documents import as_list
 from behaviorkit.files.values import kind_of
-from behaviorkit.repo.card import CARD
-from behaviorkit.repo.dataset import Config, Dataset, File
-from behaviorkit.repo.spec import BUILD_RECORD, ConfigSpec
 from behaviorkit.respan.scanning import CREDENTIALS, SIGNED_URLS, is_our_scan
-from behaviorkit.respan.spec import CONFIG, STATS
+from behaviorkit.respan.schema import CONFIG, STATS
 
 
 def _is_cells(spec: ConfigSpec) -> bool:

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
-from behaviorkit.base.records import JsonObject, Unreadable, as_object, first, text
+from behaviorkit.base.log_values import JsonObject, Unreadable, as_object, first, text
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.chat import shapes
+from behaviorkit.dataset.tree import input_files
 from behaviorkit.files import Broken, InputFile, fold, open_rows
 from behaviorkit.files.documents import json_members
-from behaviorkit.repo.tree import input_files
 from behaviorkit.respan import traces
 from behaviorkit.respan.formats import Format, chat, inspect_log, langfuse, otlp, sharegpt
-from behaviorkit.respan.spec import METADATA
+from behaviorkit.respan.schema import METADATA
 
 FORMATS = (inspect_log.FORMAT, langfuse.FORMAT, otlp.FORMAT, chat.SWE_AGENT, sharegpt.FORMAT, chat.FORMAT)
 """A record gets the first that recognises it. The last takes any."""

@@ -1,8 +1,8 @@
 """The question put to a teacher or to a model under test, and the form of its answer."""
 
 from behaviorkit.chat import Prompt
-from behaviorkit.evaluate.answers import Form, Label, Threshold
-from behaviorkit.respan.spec import ABSENT, LABELS, PRESENT
+from behaviorkit.respan.schema import ABSENT, LABELS, PRESENT
+from behaviorkit.run.form import Form, Label, Threshold
 
 NAME = "respan judge 1"
 """Results quote it, so a change of wording needs a new number."""

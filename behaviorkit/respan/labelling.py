@@ -21,15 +21,13 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.chat import Endpoint, Prompt
-from behaviorkit.evaluate import replies
-from behaviorkit.evaluate.grading import decide
+from behaviorkit.dataset.declarations import BUILD_RECORD, FORMAT_VERSION, mark
 from behaviorkit.files import opening
 from behaviorkit.files.writing import write_shards
 from behaviorkit.metadata.describe import install
-from behaviorkit.repo.spec import BUILD_RECORD, FORMAT_VERSION, mark
 from behaviorkit.respan import judge, rendering
 from behaviorkit.respan.behaviors import Behavior, read_behaviors
-from behaviorkit.respan.spec import (
+from behaviorkit.respan.schema import (
     AGREED,
     BENCHMARK,
     CELLS,
@@ -43,6 +41,8 @@ from behaviorkit.respan.spec import (
     TIE_BROKEN,
 )
 from behaviorkit.respan.traces import Trace, digest, read_traces
+from behaviorkit.score import replies
+from behaviorkit.score.matching import decide
 
 AGREEMENT = "metadata/agreement.json"
 REPLIES = "replies"

@@ -16,9 +16,9 @@ from behaviorkit import __version__
 from behaviorkit.base import output, secrets
 from behaviorkit.base.errors import InputError, OutputError, require
 from behaviorkit.base.work import Progress, silent
-from behaviorkit.repo.dataset import Config, Dataset
-from behaviorkit.repo.tree import Source, open_tree
-from behaviorkit.respan.spec import BENCHMARK, CONFIG, STATS
+from behaviorkit.dataset.dataset import Config, Dataset
+from behaviorkit.dataset.tree import Source, open_tree
+from behaviorkit.respan.schema import BENCHMARK, CONFIG, STATS
 from behaviorkit.respan.traces import read_traces
 
 FORMAT_VERSION = 1

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.evaluate.controls import Control
-from behaviorkit.evaluate.data import ALL, Data
-from behaviorkit.evaluate.examples import Example, Known
-from behaviorkit.evaluate.metrics import F1, Metric
-from behaviorkit.evaluate.task import Baseline, Task, View
-from behaviorkit.repo.samples import objects
+from behaviorkit.dataset.samples import objects
 from behaviorkit.respan import judge, rendering, runs
-from behaviorkit.respan.spec import ABSENT, PRESENT, PUBLISHED_TEACHERS, SUITES
+from behaviorkit.respan.schema import ABSENT, PRESENT, PUBLISHED_TEACHERS, SUITES
+from behaviorkit.run.controls import Control
+from behaviorkit.run.examples import Example, Known
+from behaviorkit.run.split import ALL, Data
+from behaviorkit.run.task import Baseline, Task, View
+from behaviorkit.score.metrics import F1, Metric
 
 _HOST = re.compile(r"^(.*/)?((\w+\.)?(anthropic|openai|meta|mistral)\.|openai:|anthropic:)?")
 _SNAPSHOT = re.compile(r"(-(\d{8}|\d{4}-\d\d-\d\d|latest|v\d-\d|thinking|minimal|low|x?high))+$")

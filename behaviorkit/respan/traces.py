@@ -10,12 +10,12 @@ from typing import Any
 
 from behaviorkit import files
 from behaviorkit.base.errors import InputError
-from behaviorkit.base.records import JsonObject, Unreadable, as_object, decoded, first_in, text
+from behaviorkit.base.log_values import JsonObject, Unreadable, as_object, decoded, first_in, text
 from behaviorkit.chat import shapes
-from behaviorkit.evaluate.answers import Number, fold
+from behaviorkit.dataset.declarations import Column
 from behaviorkit.files.spellings import MISSING, own_mark
-from behaviorkit.repo.spec import Column
-from behaviorkit.respan.spec import METADATA, TRACE
+from behaviorkit.respan.schema import METADATA, TRACE
+from behaviorkit.run.form import Number, fold
 
 FORMAT_VERSION = 1
 Trace = dict[str, Any]

@@ -6,7 +6,7 @@ import pytest
 
 from behaviorkit.base import output
 from behaviorkit.base.errors import OutputError
-from behaviorkit.repo.tree import Tree
+from behaviorkit.dataset.tree import Tree
 from tests.trees import hashes
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from behaviorkit.base.records import Unreadable
+from behaviorkit.base.log_values import Unreadable
 from behaviorkit.chat import shapes
 
 ARGUMENTS = {"port": "Leith"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import behaviorbench
-from behaviorkit.repo import settings
+from behaviorkit.dataset import settings
 from tests.faults import DIRECT, POINTER, STANCES, TOKEN, TWIN
 from tests.trees import put
 

@@ -12,8 +12,8 @@ import behaviorbench as api
 from behaviorkit import catalog
 from behaviorkit.harnesses import LM_EVAL_FOLDER
 from tests.chat_server import chat_server
-from tests.evaluate.replies import scripted
 from tests.reworded import SYSTEM
+from tests.score.replies import scripted
 
 CONFIGS = ("belief-direct", "trade-direct")
 LIMIT = 25

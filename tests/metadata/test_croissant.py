@@ -8,13 +8,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from behaviorkit.catalog import open_dataset
+from behaviorkit.dataset.tree import Tree
 from behaviorkit.files.documents import objects_in
 from behaviorkit.metadata import statements
-from behaviorkit.polymarket.spec import BENCHMARK
+from behaviorkit.polymarket.schema import BENCHMARK
 from behaviorkit.release.readback import CroissantReader
 from behaviorkit.release.review import sample
 from behaviorkit.release.stage import stage
-from behaviorkit.repo.tree import Tree
 from tests.trees import describe, put
 
 

@@ -16,11 +16,11 @@ from datasets import Features, load_dataset
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.catalog import open_dataset
+from behaviorkit.dataset.card import Card
+from behaviorkit.dataset.declarations import BUILD_RECORD
+from behaviorkit.dataset.tree import Tree
 from behaviorkit.metadata.describe import plan
-from behaviorkit.polymarket.spec import BENCHMARK
-from behaviorkit.repo.card import Card
-from behaviorkit.repo.spec import BUILD_RECORD
-from behaviorkit.repo.tree import Tree
+from behaviorkit.polymarket.schema import BENCHMARK
 from tests import published
 from tests.trees import describe, hashes
 

@@ -5,9 +5,9 @@ import random
 import pytest
 import yaml
 
+from behaviorkit.dataset import links
+from behaviorkit.dataset.card import Card
 from behaviorkit.metadata import texts
-from behaviorkit.repo import links
-from behaviorkit.repo.card import Card
 from tests.trees import describe, put
 
 SPELLINGS = [

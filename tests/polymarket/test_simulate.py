@@ -5,8 +5,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from behaviorkit.base.errors import InputError
+from behaviorkit.polymarket.schema import SIMULATED_MARK
 from behaviorkit.polymarket.simulate import simulate
-from behaviorkit.polymarket.spec import SIMULATED_MARK
 
 
 class Replay:

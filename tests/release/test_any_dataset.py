@@ -15,7 +15,7 @@ from datasets import load_dataset
 
 import behaviorbench
 from behaviorkit.checks import repeats
-from behaviorkit.repo.card import Card
+from behaviorkit.dataset.card import Card
 from tests.trees import hashes, lines, put
 
 REVIEWS = 'id,text,stars\n007,"Two\nlines, with a ""quote""",4.5\n008,NA,NA\n009, spaced ,1\n'

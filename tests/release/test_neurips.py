@@ -8,15 +8,15 @@ import pytest
 from datasets import load_dataset
 
 from behaviorkit.catalog import open_dataset
+from behaviorkit.dataset.card import Card
 from behaviorkit.files.documents import objects_in
 from behaviorkit.metadata import croissant, describe, statements
 from behaviorkit.metadata.readme import loadable
-from behaviorkit.polymarket.spec import BENCHMARK
+from behaviorkit.polymarket.schema import BENCHMARK
 from behaviorkit.release import review
 from behaviorkit.release.plan import repo_url
 from behaviorkit.release.readback import CroissantReader
 from behaviorkit.release.stage import stage
-from behaviorkit.repo.card import Card
 from tests.trees import hashes
 
 SUPPORT = "dataset/Belief/support_set/data.parquet"

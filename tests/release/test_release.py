@@ -12,10 +12,10 @@ from datasets import load_dataset
 import behaviorbench
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.catalog import open_dataset
+from behaviorkit.dataset.tree import Tree
 from behaviorkit.files import writing
 from behaviorkit.release import readback
 from behaviorkit.release.stage import GateError, stage
-from behaviorkit.repo.tree import Tree
 from tests.trees import describe, hashes, read
 
 TEST = "benchmark/Belief/direct/test.parquet"

@@ -11,7 +11,7 @@ import yaml
 from datasets import load_dataset
 
 import behaviorbench as api
-from behaviorkit.metadata import versions
+from behaviorkit.dataset import versions
 from tests.histories import write
 from tests.release.test_diff import NONE, birds, dataset
 from tests.trees import put

@@ -15,7 +15,7 @@ from tests.released.outputs import COMMANDS, departures, printed
 from tests.released.records import REPLY
 
 HERE = Path(__file__).parent
-RELEASES = sorted(path.name.partition(".")[0] for path in HERE.glob("*.tar.xz"))
+RELEASES = ["41fb108", "8b6d2ae", "ab34e75"]
 WITH_OUTPUTS = RELEASES[1:]
 """The first release pinned no outputs, and could not run a function."""
 CORRECTED = {

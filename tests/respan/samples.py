@@ -6,7 +6,7 @@ import random
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from behaviorkit.respan.spec import CELLS, LABELS
+from behaviorkit.respan.schema import CELLS, LABELS
 
 TEACHERS = ("--teacher", "alpha-1", "--teacher", "beta-1", "--tie-breaker", "gamma-1")
 BEHAVIORS = [

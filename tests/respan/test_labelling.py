@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import cohen_kappa_score
 
-from behaviorkit.repo.card import Card
+from behaviorkit.dataset.card import Card
 from behaviorkit.respan.behaviors import Behavior
 from behaviorkit.respan.labelling import Pair, agreement
-from behaviorkit.respan.spec import LABELS
+from behaviorkit.respan.schema import LABELS
 from tests.chat_server import Fail, Say, chat_server
 from tests.respan.samples import BEHAVIORS, TEACHERS, exchange, read_lines, verdict, write_lines
 

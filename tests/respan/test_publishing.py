@@ -6,7 +6,7 @@ import pytest
 from datasets import load_dataset
 
 import behaviorbench
-from behaviorkit.repo.card import Card
+from behaviorkit.dataset.card import Card
 from tests.respan.samples import exchange, published_rows, say, write_lines, write_published
 
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import confusion_matrix, f1_score
 
 import behaviorbench as api
-from behaviorkit.respan.spec import LABELS
+from behaviorkit.respan.schema import LABELS
 from tests.chat_server import chat_server
 from tests.respan.samples import published_rows, verdict, write_lines, write_published
 

@@ -17,20 +17,20 @@ from behaviorkit import __version__, chat
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.work import Progress, silent
+from behaviorkit.dataset.declarations import BUILD_RECORD, FORMAT_VERSION
+from behaviorkit.dataset.tree import Source
 from behaviorkit.metadata.describe import earlier_data, install, link
-from behaviorkit.polymarket.building import experiment, labels, samples, scratch, tables
+from behaviorkit.polymarket.build_record import BuildCounts, BuildRecord
+from behaviorkit.polymarket.building import experiment, labels, samples, scratch, table_jobs
 from behaviorkit.polymarket.building.experiment import TASKS, BuildOptions, Experiment
 from behaviorkit.polymarket.building.interfaces import ProfileWriter
 from behaviorkit.polymarket.building.labels import LabelledShard
 from behaviorkit.polymarket.building.runner import DEFAULT_MEMORY, Attempt, Resources, Runner, start
 from behaviorkit.polymarket.building.scratch import Names
-from behaviorkit.polymarket.records import BuildCounts, BuildRecord
+from behaviorkit.polymarket.schema import BENCHMARK, SPLITS
 from behaviorkit.polymarket.sources import Inputs, resolve
 from behaviorkit.polymarket.sources.options import BAD_ROWS, ReadOptions, list_files, read_wallet_list
 from behaviorkit.polymarket.sources.read import FileReport, read_fills
-from behaviorkit.polymarket.spec import BENCHMARK, SPLITS
-from behaviorkit.repo.spec import BUILD_RECORD, FORMAT_VERSION
-from behaviorkit.repo.tree import Source
 
 __all__ = ["ReadOptions", "build"]
 
@@ -161,7 +161,7 @@ def _run_stages(
 
     jobs = []
     for task in ("trade", "belief"):
-        context = tables.TaskData(task, names, options.history == "settled", lookups, experiments[task])
+        context = table_jobs.TaskData(task, names, options.history == "settled", lookups, experiments[task])
         parts = []
         for number, file in enumerate(files[task], 1):
             profiles_file = None
@@ -169,10 +169,10 @@ def _run_stages(
                 stage = f"Asking for {task.title()} profiles, shard {number} of {len(shards)}"
                 profiles_file = runner.work / f"profiles-{task}-{number}"
                 built.profiles += writer.write(context.samples(file), profiles_file, stage)
-            parts.append(tables.Shard(file, profiles_file))
-        jobs += tables.jobs(context, parts, [shard["rows"][task] for shard in shards], task in options.jsonl)
-    written = runner.map("Writing tables", tables.write, [(job, inputs.origin) for job in jobs])
-    built.files, built.rows = tables.name_files(part for parts in written for part in parts)
+            parts.append(table_jobs.Shard(file, profiles_file))
+        jobs += table_jobs.jobs(context, parts, [shard["rows"][task] for shard in shards], task in options.jsonl)
+    written = runner.map("Writing tables", table_jobs.write, [(job, inputs.origin) for job in jobs])
+    built.files, built.rows = table_jobs.name_files(part for parts in written for part in parts)
     return built
 
 

@@ -11,14 +11,14 @@ import pyarrow.compute as pc
 
 from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.base.wording import first_few
-from behaviorkit.evaluate.grading import lopsided_warning
-from behaviorkit.polymarket import scans
+from behaviorkit.polymarket import running_totals
 from behaviorkit.polymarket.building import scratch
 from behaviorkit.polymarket.building.labels import LabelledShard
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.building.scratch import Frame, Names
-from behaviorkit.polymarket.earlier import Earlier
-from behaviorkit.polymarket.spec import DIRECTIONS, SPLITS
+from behaviorkit.polymarket.history import Earlier
+from behaviorkit.polymarket.schema import DIRECTIONS, SPLITS
+from behaviorkit.score.matching import lopsided_warning
 
 TASKS = ("belief", "trade")
 MOST_WALLETS = 2000
@@ -83,7 +83,7 @@ class Experiment:
         wallet = samples["wallet"]
         # A block's trades all go where its first one does, which moves a cut forward to the block's end.
         earlier = Earlier.by_block(wallet, samples["clock"]) if self.task == "trade" else Earlier.in_order(wallet)
-        size = scans.group_size(scans.changes(wallet))
+        size = running_totals.group_size(running_totals.changes(wallet))
         return np.sum([earlier.count >= size * percent // 100 for percent in CUTS_PERCENT], axis=0)
 
 

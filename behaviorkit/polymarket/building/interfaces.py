@@ -16,12 +16,12 @@ from behaviorkit import chat
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.work import Progress
-from behaviorkit.polymarket import prompts, scans
+from behaviorkit.polymarket import prompts, running_totals
 from behaviorkit.polymarket.building import scratch, text
 from behaviorkit.polymarket.building.samples import Arrays, Lookup, Samples
 from behaviorkit.polymarket.building.scratch import Frame
 from behaviorkit.polymarket.habits import Habit
-from behaviorkit.polymarket.spec import BENCHMARK, HISTORY_LIMIT, RETRIEVAL_LIMIT
+from behaviorkit.polymarket.schema import BENCHMARK, HISTORY_LIMIT, RETRIEVAL_LIMIT
 
 _BATCH_BYTES = 16 << 20
 _LINE_BYTES = 100
@@ -106,7 +106,7 @@ class Prompter:
             "retrieval": {
                 **target,
                 "input_text": text.join(direct, others_heading, others, "\n", wording.answer),
-                "retrieved": pa.ListArray.from_arrays(scans.prefix_sums(counts).astype(np.int32), retrieved),
+                "retrieved": pa.ListArray.from_arrays(running_totals.prefix_sums(counts).astype(np.int32), retrieved),
             },
         }
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow as pa
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.polymarket import scans, sources
+from behaviorkit.polymarket import running_totals, sources
 from behaviorkit.polymarket.building import scratch
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.building.scratch import Frame, Names
-from behaviorkit.polymarket.spec import DIRECTIONS, MICRO
+from behaviorkit.polymarket.schema import DIRECTIONS, MICRO
 
 DUST = MICRO // 100
 """A holding under this stays in the balance, and reads as zero."""
@@ -115,7 +115,7 @@ def label(
         "usable_file": scratch.save(attempt.folder / "usable", usable),
         "rows": {task: len(one) for task, one in rows.items()},
         "left_out": left_out,
-        "wallets": int(scans.changes(moves["wallet"]).sum()),
+        "wallets": int(running_totals.changes(moves["wallet"]).sum()),
         "dropped": dropped,
         "sells": int(trades["sell"].sum()),
         "unbacked": int(trades["unbacked"].sum()),
@@ -128,7 +128,7 @@ def _count_fills(db: duckdb.DuckDBPyConnection) -> FillCounts:
         "SELECT count(outcome), count(*) - count(outcome), count(*) FILTER (is_equal_row), min(clock), max(clock), "
         "sum(2 * shares::DOUBLE + usdc) FROM fills"
     ).fetchall()
-    if fills + others and not 0 <= first <= last < 1 << scans.CLOCK_BITS:
+    if fills + others and not 0 <= first <= last < 1 << running_totals.CLOCK_BITS:
         odd = first if first < 0 else last
         raise InputError(f"The input has a fill at {odd}, which is no block number or Unix time. Check that column.")
     if (volume or 0) > _MOST:
@@ -139,17 +139,19 @@ def _count_fills(db: duckdb.DuckDBPyConnection) -> FillCounts:
 
 def _replay(moves: Frame) -> tuple[Frame, pa.Table, int]:
     """Follow each holding through its moves. Gives the trades, the final stances, and the count of positions."""
-    position = scans.timeline(moves["wallet"], moves["market"].astype(np.int64) * 2 + moves["outcome"])
+    position = running_totals.timeline(moves["wallet"], moves["market"].astype(np.int64) * 2 + moves["outcome"])
     order = np.argsort(position, kind="stable")
     position, clock, shares, sell = position[order], moves["clock"][order], moves["shares"][order], moves["sell"][order]
-    begins = scans.changes(position)
-    after = scans.balance(np.where(sell, -shares, shares), begins)
+    begins = running_totals.changes(position)
+    after = running_totals.balance(np.where(sell, -shares, shares), begins)
     before = np.where(begins, 0, np.roll(after, 1))
 
     holdings = {
         "holding_before": _without_dust(before),
         "holding_after": _without_dust(after),
-        "holding_before_block": _without_dust(before[scans.first_row(scans.changes(position, clock))]),
+        "holding_before_block": _without_dust(
+            before[running_totals.first_row(running_totals.changes(position, clock))]
+        ),
         "direction": np.select([~sell, after < DUST], [INCREASE, CLOSE], DECREASE).astype(np.int8),
         "unbacked": sell & (shares > before),
     }
@@ -162,7 +164,7 @@ def _replay(moves: Frame) -> tuple[Frame, pa.Table, int]:
 
     outcome = moves["outcome"][order]
     final = np.where(np.roll(begins, -1), _without_dust(after), 0)
-    starts = np.flatnonzero(scans.changes(position // 2))
+    starts = np.flatnonzero(running_totals.changes(position // 2))
     first, second = (np.add.reduceat(final * (outcome == side), starts) for side in (0, 1))
     # A split pays 1 USDC for a share of each outcome, and is here once for each of them.
     paid = np.where(sell, 0, np.where(moves["is_trade"][order], moves["usdc"][order], shares // 2))

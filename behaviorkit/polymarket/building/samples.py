@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.polymarket import habits, prompts, scans
+from behaviorkit.polymarket import habits, prompts, running_totals
 from behaviorkit.polymarket.building import scratch, text
 from behaviorkit.polymarket.building.experiment import Experiment
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.building.scratch import Frame, Names
-from behaviorkit.polymarket.earlier import Earlier
-from behaviorkit.polymarket.scans import CLOCK_BITS
-from behaviorkit.polymarket.spec import DIRECTIONS, MICRO
+from behaviorkit.polymarket.history import Earlier
+from behaviorkit.polymarket.running_totals import CLOCK_BITS
+from behaviorkit.polymarket.schema import DIRECTIONS, MICRO
 
 Arrays = dict[str, pa.Array | np.ndarray]
 Words = dict[str, pa.Array]
@@ -75,16 +75,16 @@ class Lookup:
             for name, (path, kind) in columns.items()
         }
 
-    def latest(self, group: np.ndarray, clock: np.ndarray, limit: int) -> tuple[Frame, scans.Integers]:
+    def latest(self, group: np.ndarray, clock: np.ndarray, limit: int) -> tuple[Frame, running_totals.Integers]:
         """For each query, its group's last `limit` rows before `clock`, oldest first; and how many each got."""
         keys = self._columns["key"]
-        wanted = scans.timeline(group, clock)
+        wanted = running_totals.timeline(group, clock)
         order = np.argsort(wanted)  # sorted queries walk the file in one direction, which is several times faster
         start, end = np.empty_like(wanted), np.empty_like(wanted)
         end[order] = np.searchsorted(keys, wanted[order])
         start[order] = np.searchsorted(keys, wanted[order] >> CLOCK_BITS << CLOCK_BITS)
         counts = np.minimum(end - start, limit)
-        picks = scans.spans(end, counts)
+        picks = running_totals.spans(end, counts)
         found = {name: column[picks] for name, column in self._columns.items()}
         return Frame(pa.table({"clock": found.pop("key") % (1 << CLOCK_BITS), **found})), counts
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import feather
 
-from behaviorkit.polymarket import scans
+from behaviorkit.polymarket import running_totals
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.sources import Inputs
 
@@ -132,9 +132,9 @@ def plan(attempt: Attempt, inputs: Inputs, shard_fills: int) -> ShardPlan:
         wallets = db.sql(
             "SELECT wallet, sum(fills)::BIGINT AS fills FROM counts GROUP BY 1 ORDER BY 1"
         ).to_arrow_table()
-    before = scans.prefix_sums(wallets["fills"].to_numpy())
+    before = running_totals.prefix_sums(wallets["fills"].to_numpy())
     count = -(-before[-1] // shard_fills)
-    starts = np.flatnonzero(scans.changes(before[:-1] * count // before[-1])).tolist()
+    starts = np.flatnonzero(running_totals.changes(before[:-1] * count // before[-1])).tolist()
     return {
         "wallets_file": save(attempt.folder / "wallets", wallets),
         "markets_file": save(attempt.folder / "markets", markets),

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.polymarket import scans
-from behaviorkit.polymarket.spec import HISTORY_LIMIT
+from behaviorkit.polymarket import running_totals
+from behaviorkit.polymarket.schema import HISTORY_LIMIT
 
 _NUMBERS = [f"{number}. " for number in range(1, HISTORY_LIMIT + 1)]
 
@@ -45,13 +45,15 @@ def _fractions(places: int) -> pa.Array:
 def runs(lines: pa.Array, counts: np.ndarray) -> pa.Array:
     """Join the lines into texts of `counts[i]` lines each. They lie end to end, so only the offsets are new."""
     _, offsets, characters = lines.buffers()
-    ends = np.frombuffer(offsets, np.int32, lines.offset + len(lines) + 1)[lines.offset + scans.prefix_sums(counts)]
+    ends = np.frombuffer(offsets, np.int32, lines.offset + len(lines) + 1)[
+        lines.offset + running_totals.prefix_sums(counts)
+    ]
     return pa.StringArray.from_buffers(len(counts), pa.py_buffer(ends), characters)
 
 
 def numbered(lines: pa.Array, picks: np.ndarray, counts: np.ndarray) -> pa.Array:
     """Join `lines[picks]` into numbered lists of `counts[i]` lines each. A line is rendered only once."""
     pieces = np.empty((len(picks), 2), np.int32)
-    pieces[:, 0] = np.arange(len(picks)) - np.repeat(scans.prefix_sums(counts)[:-1], counts)
+    pieces[:, 0] = np.arange(len(picks)) - np.repeat(running_totals.prefix_sums(counts)[:-1], counts)
     pieces[:, 1] = picks + len(_NUMBERS)
     return runs(pa.concat_arrays([pa.array(_NUMBERS), lines]).take(pieces.ravel()), 2 * counts)

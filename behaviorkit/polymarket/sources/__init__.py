@@ -22,7 +22,7 @@ from behaviorkit.base.output import whole_file
 from behaviorkit.base.results import Origin
 from behaviorkit.base.wording import first_few
 from behaviorkit.files.rows import text_array
-from behaviorkit.polymarket.records import RecordedFile
+from behaviorkit.polymarket.build_record import RecordedFile
 from behaviorkit.polymarket.sources.layout import Market, Mention
 from behaviorkit.polymarket.sources.markets import OTHER_OUTCOME, UNKNOWN_TOKEN, MarketRow, resolve_markets
 from behaviorkit.polymarket.sources.options import ReadOptions, list_files

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.output import require_settled
+from behaviorkit.dataset.declarations import BUILD_RECORD
+from behaviorkit.dataset.tree import input_files
 from behaviorkit.files import fold, open_rows, read_json, read_records, read_text
 from behaviorkit.files.opening import InputFile, require_encoding
 from behaviorkit.files.rows import as_text
-from behaviorkit.repo.spec import BUILD_RECORD
-from behaviorkit.repo.tree import input_files
 
 KEEP, DROP = "keep", "drop"
 WHOLE, MILLIONTHS = "whole", "millionths"

@@ -17,14 +17,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from behaviorkit.base.errors import InputError
+from behaviorkit.dataset.declarations import marked_origin
 from behaviorkit.files import Batch, InputFile, RowFile, fold, open_rows
 from behaviorkit.files.opening import sha256
+from behaviorkit.polymarket.schema import SIMULATED_MARK
 from behaviorkit.polymarket.sources.cells import AmbiguousError, Coded, InputCells, Notation
 from behaviorkit.polymarket.sources.layout import EXCHANGES, SPLIT, Fills, Layout
 from behaviorkit.polymarket.sources.layouts import ROW_NAMES, recognise
 from behaviorkit.polymarket.sources.options import DROP, KEEP, ReadOptions
-from behaviorkit.polymarket.spec import SIMULATED_MARK
-from behaviorkit.repo.spec import marked_origin
 
 BAD_ROW = "bad row"
 _FILE_NAME = "the file's name"

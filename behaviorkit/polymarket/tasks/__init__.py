@@ -4,17 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from behaviorkit.evaluate.controls import Control
-from behaviorkit.evaluate.data import Columns, Data
-from behaviorkit.evaluate.method import BASELINE
-from behaviorkit.evaluate.metrics import Metric
-from behaviorkit.evaluate.task import Task, View
-from behaviorkit.polymarket.scans import Integers
+from behaviorkit.dataset.samples import objects
+from behaviorkit.polymarket.running_totals import Integers
 from behaviorkit.polymarket.tasks import baselines, boosted
-from behaviorkit.polymarket.tasks.kinds import BELIEF, FLAGS, TRADE, TaskKind
+from behaviorkit.polymarket.tasks.belief_and_trade import BELIEF, FLAGS, TRADE, TaskKind
 from behaviorkit.polymarket.tasks.timeline import Timeline
 from behaviorkit.polymarket.tasks.view import WITH_HISTORY, WalletView
-from behaviorkit.repo.samples import objects
+from behaviorkit.run.controls import Control
+from behaviorkit.run.method import BASELINE
+from behaviorkit.run.split import Columns, Data
+from behaviorkit.run.task import Task, View
+from behaviorkit.score.metrics import Metric
 
 _LENGTHS = {0: "0", 1: "1-4", 5: "5-9", 10: "10-29", 30: "30-99", 100: "100+"}
 _ROWS_AT_ONCE = 50_000

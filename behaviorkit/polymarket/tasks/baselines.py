@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from behaviorkit.base.errors import NotShownError
-from behaviorkit.evaluate.examples import Example, Lacking, Record
-from behaviorkit.evaluate.task import Baseline, BaselinePredictor
-from behaviorkit.polymarket.spec import RETRIEVAL_LIMIT
+from behaviorkit.polymarket.schema import RETRIEVAL_LIMIT
 from behaviorkit.polymarket.tasks import profiles
 from behaviorkit.polymarket.tasks.rows import Support
 from behaviorkit.polymarket.tasks.timeline import Timeline
 from behaviorkit.polymarket.tasks.view import WITH_HISTORY, WalletView
+from behaviorkit.run.examples import Example, Lacking, Record
+from behaviorkit.run.task import Baseline, BaselinePredictor
 
 AnswerFields = dict[str, Any]
 _LABEL, _NUMBER = attrgetter("label"), attrgetter("number")

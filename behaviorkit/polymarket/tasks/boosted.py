@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 
 from behaviorkit.base.errors import require
-from behaviorkit.evaluate.data import sample
-from behaviorkit.evaluate.examples import Example, Record
-from behaviorkit.evaluate.task import Baseline
 from behaviorkit.polymarket.tasks.baselines import AnswerFields, Prior, require_parts
 from behaviorkit.polymarket.tasks.view import WITH_HISTORY, WalletView
+from behaviorkit.run.examples import Example, Record
+from behaviorkit.run.split import sample
+from behaviorkit.run.task import Baseline
 
 TRAIN_ROWS = 50_000
 WORDS = 64

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from behaviorkit.evaluate import controls
-from behaviorkit.evaluate.controls import Control
-from behaviorkit.polymarket import scans
-from behaviorkit.polymarket.scans import CLOCK_BITS, Integers, changes
-from behaviorkit.polymarket.spec import HISTORY_LIMIT
+from behaviorkit.polymarket import running_totals
+from behaviorkit.polymarket.running_totals import CLOCK_BITS, Integers, changes
+from behaviorkit.polymarket.schema import HISTORY_LIMIT
 from behaviorkit.polymarket.tasks.timeline import Timeline
+from behaviorkit.run import controls
+from behaviorkit.run.controls import Control
 
 Picker = Callable[[Integers, Sequence[str]], list[Integers]]
 """From some targets' rows and ids to each one's history, oldest first."""
@@ -63,9 +63,11 @@ class _Donors:
         self._first = timeline.blocks[0]
         self._known_from = timeline.blocks[1] if timeline.is_settled else timeline.blocks[0]
         self._starts = np.append(np.flatnonzero(changes(timeline.wallet)), len(timeline.wallet))
-        self._by_wallet = np.sort(scans.timeline(timeline.wallet, self._known_from))
-        self._positions, position = np.unique(scans.timeline(timeline.wallet, self._market), return_inverse=True)
-        self._by_position = np.sort(scans.timeline(position, self._known_from))
+        self._by_wallet = np.sort(running_totals.timeline(timeline.wallet, self._known_from))
+        self._positions, position = np.unique(
+            running_totals.timeline(timeline.wallet, self._market), return_inverse=True
+        )
+        self._by_position = np.sort(running_totals.timeline(position, self._known_from))
 
     def history(self, target: int, id: str) -> Integers:
         """A donor's history for this target. The draw depends on the seed and the target's id alone."""
@@ -88,7 +90,7 @@ class _Donors:
             starts = groups << CLOCK_BITS
             return np.searchsorted(keys, starts | self._first[target]) - np.searchsorted(keys, starts)
 
-        wanted = scans.timeline(wallets, self._market[target])
+        wanted = running_totals.timeline(wallets, self._market[target])
         position = np.searchsorted(self._positions, wanted).clip(max=len(self._positions) - 1)
         in_market = np.where(self._positions[position] == wanted, earlier(self._by_position, position), 0)
         return np.where(wallets == self._timeline.wallet[target], -1, earlier(self._by_wallet, wallets) - in_market)

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.polymarket.scans import changes, first_row
-from behaviorkit.repo.samples import Samples, table_of
+from behaviorkit.dataset.samples import Samples, table_of
+from behaviorkit.polymarket.running_totals import changes, first_row
 
 Joined: TypeAlias = pa.ChunkedArray | None
 _POSITION = ("wallet", "market")

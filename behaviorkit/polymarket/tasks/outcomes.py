@@ -6,10 +6,10 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from behaviorkit.polymarket.scans import Integers
-from behaviorkit.polymarket.tasks.kinds import YES_OR_NO
+from behaviorkit.dataset.samples import table_of
+from behaviorkit.polymarket.running_totals import Integers
+from behaviorkit.polymarket.tasks.belief_and_trade import YES_OR_NO
 from behaviorkit.polymarket.tasks.timeline import Timeline
-from behaviorkit.repo.samples import table_of
 
 
 class Outcomes:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from behaviorkit.polymarket import habits
-from behaviorkit.polymarket.scans import Flags, Integers
-from behaviorkit.polymarket.spec import DIRECTIONS, MICRO
-from behaviorkit.polymarket.tasks.kinds import TRADE
+from behaviorkit.polymarket.running_totals import Flags, Integers
+from behaviorkit.polymarket.schema import DIRECTIONS, MICRO
+from behaviorkit.polymarket.tasks.belief_and_trade import TRADE
 from behaviorkit.polymarket.tasks.timeline import Timeline
 
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from functools import cache, lru_cache
 
-from behaviorkit.evaluate.examples import Example, Record
 from behaviorkit.polymarket.prompts import PROFILE_HEADING, UNKNOWN_PRICE, Wording
+from behaviorkit.run.examples import Example, Record
 
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
 

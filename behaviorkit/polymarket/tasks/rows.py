@@ -7,12 +7,12 @@ import numpy as np
 import pyarrow as pa
 
 from behaviorkit.base.errors import NotShownError
-from behaviorkit.evaluate.examples import Record, Records
-from behaviorkit.polymarket.scans import Integers
-from behaviorkit.polymarket.tasks.kinds import TaskKind
-from behaviorkit.repo import settings
-from behaviorkit.repo.dataset import Config, Dataset
-from behaviorkit.repo.samples import Part, Samples
+from behaviorkit.dataset import settings
+from behaviorkit.dataset.dataset import Config, Dataset
+from behaviorkit.dataset.samples import Part, Samples
+from behaviorkit.polymarket.running_totals import Integers
+from behaviorkit.polymarket.tasks.belief_and_trade import TaskKind
+from behaviorkit.run.examples import Record, Records
 
 _TEXTS = ("question", "event", "label", "outcome", "wallet", "market")
 

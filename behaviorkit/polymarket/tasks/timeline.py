@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from behaviorkit.base.errors import NotShownError
-from behaviorkit.evaluate.data import ALL, Data
-from behaviorkit.evaluate.examples import Record
-from behaviorkit.polymarket.earlier import Earlier
-from behaviorkit.polymarket.scans import CLOCK_BITS, Integers
-from behaviorkit.polymarket.spec import SPLITS
+from behaviorkit.dataset.dataset import Config
+from behaviorkit.dataset.samples import Part, objects
+from behaviorkit.polymarket.history import Earlier
+from behaviorkit.polymarket.running_totals import CLOCK_BITS, Integers
+from behaviorkit.polymarket.schema import SPLITS
+from behaviorkit.polymarket.tasks.belief_and_trade import TaskKind
 from behaviorkit.polymarket.tasks.joins import JOINS
-from behaviorkit.polymarket.tasks.kinds import TaskKind
 from behaviorkit.polymarket.tasks.rows import WalletRows
-from behaviorkit.repo.dataset import Config
-from behaviorkit.repo.samples import Part, objects
+from behaviorkit.run.examples import Record
+from behaviorkit.run.split import ALL, Data
 
 
 class Timeline(WalletRows):

@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 
 from behaviorkit.base.errors import NotShownError
-from behaviorkit.evaluate.controls import NONE, SWAPPED
-from behaviorkit.evaluate.examples import Example, Known, Lacking, Record, Records
-from behaviorkit.evaluate.questions import as_messages
-from behaviorkit.evaluate.task import View
-from behaviorkit.polymarket.earlier import Earlier
-from behaviorkit.polymarket.scans import Integers
+from behaviorkit.dataset.samples import table_of
+from behaviorkit.polymarket.history import Earlier
+from behaviorkit.polymarket.running_totals import Integers
 from behaviorkit.polymarket.tasks import histories, profiles, rendering
-from behaviorkit.polymarket.tasks.kinds import TaskKind
+from behaviorkit.polymarket.tasks.belief_and_trade import TaskKind
 from behaviorkit.polymarket.tasks.outcomes import Outcomes
 from behaviorkit.polymarket.tasks.rows import Support
 from behaviorkit.polymarket.tasks.timeline import Timeline
-from behaviorkit.repo.samples import table_of
+from behaviorkit.run.controls import NONE, SWAPPED
+from behaviorkit.run.examples import Example, Known, Lacking, Record, Records
+from behaviorkit.run.questions import as_messages
+from behaviorkit.run.task import View
 
 WITH_HISTORY = ("direct", "retrieval")
 _BATCH_ROWS = 2048

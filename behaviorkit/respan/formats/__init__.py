@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from behaviorkit.base.records import JsonObject, Unreadable, as_object
+from behaviorkit.base.log_values import JsonObject, Unreadable, as_object
 from behaviorkit.chat.shapes import FACTS, Response, Turn, read_response
 from behaviorkit.respan.traces import read_metadata
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from behaviorkit.base.records import JsonObject, Unreadable, as_object, first, first_in, objects, text
+from behaviorkit.base.log_values import JsonObject, Unreadable, as_object, first, first_in, objects, text
 from behaviorkit.chat.shapes import read_conversation, read_request
 from behaviorkit.respan.formats import UNANSWERED, Calls, Format, one_call, run_of_calls
 from behaviorkit.respan.traces import plain_number

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from behaviorkit.base.records import JsonObject, as_object, first, objects, value_at
+from behaviorkit.base.log_values import JsonObject, as_object, first, objects, value_at
 from behaviorkit.chat.shapes import read_conversation
 from behaviorkit.respan.formats import Calls, Format, run_of_calls
 

@@ -6,7 +6,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import Any
 
-from behaviorkit.base.records import JsonObject, Unreadable, as_object, decoded, first, objects, text
+from behaviorkit.base.log_values import JsonObject, Unreadable, as_object, decoded, first, objects, text
 from behaviorkit.chat.shapes import REQUESTS, Turn, is_message, read_conversation, read_request
 from behaviorkit.respan.formats import UNANSWERED, Calls, Format, one_call
 

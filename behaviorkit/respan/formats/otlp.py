@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Any
 
-from behaviorkit.base.records import JsonObject, as_object, decoded, first, objects, text
+from behaviorkit.base.log_values import JsonObject, as_object, decoded, first, objects, text
 from behaviorkit.chat.shapes import read_request
 from behaviorkit.respan.formats import UNANSWERED, Calls, Format, one_call
 from behaviorkit.respan.traces import plain_number

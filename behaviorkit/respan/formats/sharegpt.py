@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from behaviorkit.base.records import JsonObject, Unreadable, as_object, decoded, first, objects, text
+from behaviorkit.base.log_values import JsonObject, Unreadable, as_object, decoded, first, objects, text
 from behaviorkit.chat.shapes import ROLES, read_request
 from behaviorkit.respan.formats import Calls, Format, run_of_calls
 from behaviorkit.respan.formats.chat import message_keys

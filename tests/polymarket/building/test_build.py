@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from behaviorkit.polymarket.building import build, scratch
-from behaviorkit.polymarket.spec import BENCHMARK
+from behaviorkit.polymarket.schema import BENCHMARK
 from tests import reference
 from tests.trees import hashes, rows, tables
 

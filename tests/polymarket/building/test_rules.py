@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from behaviorkit.polymarket.building import build, interfaces, scratch, tables
+from behaviorkit.polymarket.building import build, interfaces, scratch, table_jobs
 from tests import reference
 from tests.trees import rows
 
@@ -60,8 +60,8 @@ def case(request, tmp_path_factory):
     options["markets"] = reference.write_markets(folder / "markets.csv", markets)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scratch, "SHARD_FILLS", 300)
-        patch.setattr(tables, "FILE_ROWS", 600)
-        patch.setattr(tables, "PROMPT_FILE_ROWS", 400)
+        patch.setattr(table_jobs, "FILE_ROWS", 600)
+        patch.setattr(table_jobs, "PROMPT_FILE_ROWS", 400)
         patch.setattr(interfaces, "_BATCH_BYTES", 100_000)
         record = build(reference.write_fills(folder / "fills.csv", fills), folder / "tree", **options)
     return Case(folder, options, fills, *reference.label(fills), record)

@@ -9,10 +9,10 @@ import pytest
 from huggingface_hub import hf_hub_url
 
 from behaviorkit.catalog import open_dataset
+from behaviorkit.dataset.declarations import Benchmark, Column, ConfigSpec, Table
 from behaviorkit.metadata.croissant import CONTEXT
 from behaviorkit.release.plan import Plan, PushOptions
 from behaviorkit.release.push import push
-from behaviorkit.repo.spec import Benchmark, Column, ConfigSpec, Table
 
 TABLE = Table("numbers", "Numbers.", (Column("n", "int64", "A number."),))
 SPLITS = ("train", "validation", "test")

@@ -1,1 +1,0 @@
-"""Run, parse, score, compare and report. Nothing here names a benchmark: each declares a `Task`."""

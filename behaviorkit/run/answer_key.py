@@ -1,0 +1,79 @@
+"""The right answers of a split, and the fingerprint that identifies them."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from itertools import cycle
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from behaviorkit.base.errors import InputError
+from behaviorkit.dataset.samples import objects
+from behaviorkit.run.form import Form, fold
+from behaviorkit.run.split import ALL, Columns, Data
+from behaviorkit.run.task import Task
+
+
+def read_truth(task: Task, data: Data) -> Columns:
+    """`id`, `cluster`, `split`, each field's right answer, and `offered` where rows have their own labels."""
+    rows, form = data.samples, task.form
+    rows.require_sound("A run or a score", "id", "label", *("number" for _ in form.numbers))
+    ids, labels = rows.texts("id"), rows.texts("label")
+    if len(ids.values) < len(rows):
+        mend = "Take one split at a time." if data.split == ALL else "Run `behaviorbench check` on it."
+        raise InputError(f"{data.where}: {rows.role('id')} repeats. {mend}")
+    truth = {"id": ids.at(), "cluster": task.clusters(data), "split": objects(rows.splits)[rows.split_numbers()]}
+    truth[form.label.name] = objects(list(map(fold, labels.values)))[labels.codes]
+    for number in form.numbers:
+        truth[number.name] = rows.numbers("number")
+    if form.label.open and rows.has("outcomes"):
+        outcomes = rows.texts("outcomes")
+        truth["offered"] = objects([listed and tuple(map(fold, listed)) for listed in outcomes.values])[outcomes.codes]
+    return truth
+
+
+def fingerprint(form: Form, truth: Columns) -> str:
+    """A hash of the ids and right answers. It is the same for every interface, file format and order of rows."""
+    order = pc.sort_indices(pa.array(truth["id"], pa.large_string())).to_numpy()
+    digest = hashlib.sha256()
+    for name in ("id", form.label.name):
+        digest.update("\0".join([*truth[name][order], ""]).encode())
+    for number in form.numbers:
+        digest.update(np.round(truth[number.name][order], 6).astype("<f8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def constants(form: Form, truth: Columns, outcomes: Sequence[Hashable]) -> Iterator[Columns]:
+    """Answers that ignore all but each row's `outcomes`. For every metric of a label or a number, one is the best."""
+    rows, label = len(truth["id"]), form.label
+    if label.open:
+        # Accuracy counts every row alike, and balanced accuracy every usual label.
+        totals = Counter(truth[label.name])
+        worths = dict.fromkeys(totals, 1.0), {name: (name in label.values) / totals[name] for name in totals}
+        labels = [_best_labels(truth[label.name], outcomes, worth) for worth in worths]
+    else:
+        labels = [np.full(rows, name, object) for name in label.values]
+    # No metric looks at both a label and a number, so not every pair of them is needed.
+    centres = [
+        {one.name: np.full(rows, centre(truth[one.name])) for one in form.numbers} for centre in (np.median, _densest)
+    ]
+    for given, numbers in zip(labels, cycle(centres)):
+        yield {label.name: given} | numbers
+
+
+def _best_labels(labels: np.ndarray, outcomes: Sequence[Hashable], worth: Mapping[str, float]) -> np.ndarray:
+    """For each row, the label that earns the most on all the rows with its outcomes."""
+    earned: dict[Hashable, dict[str, float]] = {}
+    for (offer, label), count in Counter(zip(outcomes, labels, strict=True)).items():
+        earned.setdefault(offer, {})[label] = count * worth[label]
+    best = {offer: max(sorted(by_label), key=by_label.__getitem__) for offer, by_label in earned.items()}
+    return objects([best[offer] for offer in outcomes])
+
+
+def _densest(values: np.ndarray) -> float:
+    """The middle of the shortest range that holds over half the values. It has the least median error."""
+    ordered, half = np.sort(values), len(values) // 2
+    start = np.argmin(ordered[half:] - ordered[: len(ordered) - half])
+    return float(ordered[start] + ordered[start + half]) / 2

@@ -1,0 +1,89 @@
+"""One split of one config, and the arrays in which its rows are scored."""
+
+import hashlib
+import heapq
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.base.results import Origin
+from behaviorkit.dataset.dataset import Config, Dataset
+from behaviorkit.dataset.declarations import Benchmark, ConfigSpec
+from behaviorkit.dataset.samples import Samples, samples
+
+ALL = "all"
+"""Every split together."""
+
+Columns = dict[str, np.ndarray]
+"""Arrays of one length. Text is in object arrays, with None for a gap; a missing number is NaN."""
+
+
+@dataclass(frozen=True)
+class Data:
+    found: Config
+    split: str
+    derived: ConfigSpec | None = None
+    """The config that these rows stand for, if the tree lacks it and its prompts are rendered from their columns."""
+
+    def __post_init__(self) -> None:
+        if self.split not in (*self.found.splits, ALL):
+            raise unknown_name("split", self.split, [*self.found.splits, ALL], f"{self.dataset.name}, {self.config}")
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.found.dataset
+
+    @property
+    def benchmark(self) -> Benchmark:
+        return self.dataset.benchmark
+
+    @property
+    def config(self) -> str:
+        return (self.derived or self.found.spec).name
+
+    @property
+    def interface(self) -> str | None:
+        return (self.derived or self.found.spec).interface
+
+    @property
+    def splits(self) -> list[str]:
+        return list(self.found.splits) if self.split == ALL else [self.split]
+
+    @property
+    def where(self) -> str:
+        return f"{self.dataset.name} ({self.config}, {self.split})"
+
+    @property
+    def revision(self) -> str | None:
+        return self.dataset.commit
+
+    @cached_property
+    def origin(self) -> Origin:
+        return self.dataset.origin_of(file for split in self.splits for file in self.found.splits[split].files)
+
+    @cached_property
+    def samples(self) -> Samples:
+        rows = self.dataset.remembered((self.found, self.split), lambda: samples(self.found, self.splits))
+        if not len(rows):
+            raise InputError(f"{self.where} has no rows. Choose another split.")
+        return rows
+
+    def with_split(self, split: str) -> "Data":
+        return replace(self, split=split)
+
+    def holds(self, id: str) -> bool:
+        return self.samples.has("id") and id in self.samples.texts("id").values
+
+
+def take(columns: Columns, rows: np.ndarray) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def sample(ids: np.ndarray, limit: int | None, seed: int) -> np.ndarray:
+    """The positions of a seeded sample. It depends on the ids alone, so every interface draws the same rows."""
+    if limit is None or limit >= len(ids):
+        return np.arange(len(ids))
+    drawn = heapq.nsmallest(limit, range(len(ids)), key=lambda i: hashlib.sha256(f"{seed}:{ids[i]}".encode()).digest())
+    return np.sort(drawn)

@@ -1,0 +1,264 @@
+"""The paper's main table, held against pandas and scikit-learn."""
+
+import json
+import random
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn import metrics as sk
+
+import behaviorbench as api
+from behaviorkit.api.experiments import REPORTS
+from behaviorkit.api.scoring import Grader
+from behaviorkit.base.errors import InputError
+from behaviorkit.base.work import silent
+from behaviorkit.files import InputFile
+from behaviorkit.polymarket.schema import DIRECTIONS
+from behaviorkit.score.intervals import RESAMPLES, SEED
+from behaviorkit.score.matching import Grading
+from behaviorkit.score.reports import Report
+from tests import trees
+
+GAP = {"method": "chat_1", "config": "belief-profile", "control": None, "reason": "The key was refused."}
+
+
+def truth_of(tree, config):
+    rows = [row for row in trees.rows(tree, config) if row["split"] == "test"]
+    return pd.DataFrame(rows).set_index("sample_id")
+
+
+def guesses(truth, skill, seed):
+    """Answers that are right with this chance."""
+    draw = random.Random(seed)
+    for id, row in truth.iterrows():
+        if "label_choice" in row:
+            choice = row.label_choice if draw.random() < skill else draw.choice(row.outcomes)
+            yield {"sample_id": id, "choice": choice.lower(), "confidence": draw.random()}
+        else:
+            wrong = draw.choice([one for one in DIRECTIONS if one != row.label_direction])
+            direction = row.label_direction if draw.random() < skill else wrong
+            shares = {one: draw.random() + (one == direction) for one in DIRECTIONS}
+            yield {
+                "sample_id": id,
+                "direction": direction,
+                "amount_usdc_est": draw.uniform(0, 50),
+                "probabilities": shares,
+            }
+
+
+def write_run(path, like, answers, **header):
+    """A run file with these answers, and the header of another one but for these keys."""
+    first = json.loads(like.read_text().partition("\n")[0])
+    first["behaviorbench"] |= {"model": "mine.py:predict", **header}
+    replies = [{"sample_id": one.pop("sample_id"), "response": json.dumps(one), "status": "ok"} for one in answers]
+    path.write_bytes(trees.lines(first, *replies))
+
+
+@pytest.fixture(scope="session")
+def experiment(once, simulated_tree):
+    """Three repeats of one method on three configs and under two controls, and two baselines on each config."""
+
+    def make(folder):
+        folder.mkdir()
+        for config in ("belief-direct", "trade-direct", "trade-retrieval"):
+            for name in ("majority", "frequency"):
+                api.run(config, f"baseline:{name}", like := folder / f"{config}-{name}.jsonl", data=simulated_tree)
+            skills = {None: 0.9} | ({"other-markets": 0.5, "swapped": 0.1} if config == "trade-direct" else {})
+            for control, skill in skills.items():
+                for repeat in range(3):
+                    answers = guesses(truth_of(simulated_tree, config), skill, f"{config}{repeat}")
+                    path = folder / f"{config}-{control}-{repeat}.jsonl"
+                    write_run(path, like, answers, name="Ours", repeat=repeat, control=control, prepare="my.py:pick")
+        files = list(map(InputFile, sorted(folder.glob("*.jsonl"))))
+        report = Report(
+            Grader(simulated_tree, Grading()).all(files, None, None), silent, "paper", "baseline:majority", [GAP]
+        )
+        for name in REPORTS:
+            report.write(folder / name)
+        (folder / "table.json").write_text(json.dumps(report.records()))
+
+    return once("experiment", make)
+
+
+def scores(rows):
+    """scikit-learn's figures for rows that have their truth and an answer."""
+    if "choice" in rows:
+        true = rows.label_choice.str.lower()
+        is_usual = true.isin(["yes", "no"])
+        return {
+            "choice_accuracy": sk.accuracy_score(true, rows.choice),
+            "choice_balanced_accuracy": sk.balanced_accuracy_score(true[is_usual], rows.choice[is_usual]),
+            "confidence_mae": sk.mean_absolute_error(rows.label_confidence, rows.confidence),
+        }
+    labels, amounts = (rows.label_direction, rows.direction), (rows.label_amount_usdc_est, rows.amount_usdc_est)
+    figures = {
+        "direction_accuracy": sk.accuracy_score(*labels),
+        "direction_macro_f1": sk.f1_score(*labels, labels=DIRECTIONS, average="macro", zero_division=0),
+        "amount_log_mae": sk.mean_absolute_error(*np.log1p(amounts)),
+        "amount_mae": sk.mean_absolute_error(*amounts),
+        "amount_median_ae": sk.median_absolute_error(*amounts),
+    }
+    if "probabilities" in rows:
+        shares = pd.DataFrame(list(rows.probabilities), rows.index)[sorted(DIRECTIONS)]
+        shares = shares.div(shares.sum(axis=1), axis=0)
+        top = shares.max(axis=1)
+        is_top = shares.eq(top, axis=0)
+        gaps = top - (is_top & pd.get_dummies(rows.label_direction)).sum(axis=1) / is_top.sum(axis=1)
+        figures["direction_log_loss"] = sk.log_loss(rows.label_direction, shares)
+        figures["direction_brier"] = sk.brier_score_loss(rows.label_direction, shares)
+        figures["direction_calibration_error"] = gaps.groupby(
+            pd.cut(top, np.linspace(0, 1, 11))
+        ).sum().abs().sum() / len(rows)
+    return figures
+
+
+def answers_in(folder, tree):
+    """For each cell, a table for each repeat of its rows with their answers."""
+    cells = {}
+    for path in sorted(folder.glob("*.jsonl")):
+        header, *replies = map(json.loads, path.read_text().splitlines())
+        header = header["behaviorbench"]
+        given = pd.DataFrame([{"sample_id": one["sample_id"], **json.loads(one["response"])} for one in replies])
+        key = header.get("name", header["model"]), header["config"], header.get("control")
+        cells.setdefault(key, []).append(truth_of(tree, header["config"]).join(given.set_index("sample_id")))
+    return cells
+
+
+MEANS = {
+    "choice_accuracy": lambda rows: rows.choice == rows.label_choice.str.lower(),
+    "confidence_mae": lambda rows: (rows.confidence - rows.label_confidence).abs(),
+    "direction_accuracy": lambda rows: rows.direction == rows.label_direction,
+    "amount_log_mae": lambda rows: (np.log1p(rows.amount_usdc_est) - np.log1p(rows.label_amount_usdc_est)).abs(),
+    "amount_mae": lambda rows: (rows.amount_usdc_est - rows.label_amount_usdc_est).abs(),
+}
+
+
+def mean_of_repeats(metric, repeats):
+    return sum(MEANS[metric](rows).astype(float) for rows in repeats) / len(repeats)
+
+
+def margin(values, wallets, repeats, more_variance):
+    """Half a symmetric interval of a mean over rows, from the same draws of wallets as the kit's."""
+    by_wallet = values.groupby(wallets).agg(["sum", "count"])
+    drawn = np.random.default_rng(SEED).integers(len(by_wallet), size=(RESAMPLES, len(by_wallet)))
+    sums, counts = by_wallet.to_numpy()[drawn].sum(axis=1).T
+    effective = len(values) ** 2 / (by_wallet["count"] ** 2).sum()
+    variance = np.var(sums / counts) * effective / (effective - 1) + more_variance
+    of_seeds = stats.t.ppf(0.975, len(repeats) - 1) * stats.sem(repeats) if len(repeats) > 1 else 0
+    return np.hypot(stats.t.ppf(0.975, effective - 1) * np.sqrt(variance), of_seeds)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_every_figure_equals_that_of_pandas_and_scikit_learn(experiment, simulated_tree):
+    table = json.loads((experiment / "table.json").read_text())
+    cells = answers_in(experiment, simulated_tree)
+    figures = {key: pd.DataFrame(map(scores, repeats)) for key, repeats in cells.items()}
+    records = {(one["method"], one["config"], one["control"], one["metric"]): one for one in table}
+    assert len(cells) == 11 and len(records) == len(table)
+    for key, repeats in cells.items():
+        reference = ("baseline:majority", key[1], None)
+        for metric, values in figures[key].items():
+            record, has_gain = records[*key, metric], key != reference and metric in figures[reference]
+            assert record["value"] == pytest.approx(values.mean())
+            assert record["sd"] == (pytest.approx(values.std()) if len(repeats) > 1 else None)
+            assert record["gain"] == (
+                pytest.approx(values.mean() - figures[reference][metric][0]) if has_gain else None
+            )
+            if metric in MEANS:
+                per_row = mean_of_repeats(metric, repeats)
+                wallets, value = repeats[0].wallet, record["value"]
+                one_row = 0 if metric.startswith("amount") else 1 / len(per_row) ** 2
+                if "mae" in metric:
+                    reach = margin(per_row, wallets, values, one_row)
+                    for end in (record["low"], record["high"]):
+                        assert (end - value) ** 2 == pytest.approx(reach**2 * end / value)
+                if has_gain:
+                    reach = margin(per_row - MEANS[metric](cells[reference][0]), wallets, values, 2 * one_row)
+                    assert record["gain_high"] - record["gain"] == pytest.approx(reach)
+
+    saved = pd.read_csv(experiment / "table.csv").replace({np.nan: None})
+    assert saved[list(table[0])].to_dict("records")[:-1] == [pytest.approx(record) for record in table]
+    assert saved[list(GAP)].to_dict("records")[-1] == GAP
+
+
+def test_each_format_shows_the_cells_their_marks_and_the_warnings(experiment):
+    texts = {name: (experiment / name).read_text(errors="replace") for name in REPORTS}
+    table = json.loads((experiment / "table.json").read_text())
+    caption, grid, _ = texts["table.md"].split("\n\n")
+    header, _, *lines = (line.strip("| ").split(" | ") for line in grid.splitlines())
+    assert header == ["method", "Belief direct", "Belief profile", "Trade direct", "Trade retrieval"]
+    rows = {line[0]: dict(zip(header, line, strict=True)) for line in lines}
+    assert list(rows)[-4:] == ["Ours", "Ours, other-markets", "Ours, swapped", "chat_1"]
+    assert set(rows["chat_1"].values()) == {"chat_1", "–"}
+    for one in (one for one in table if one["metric"] in ("choice_accuracy", "direction_accuracy")):
+        mark = "" if one["gain"] is None else "↑" if one["gain_low"] > 0 else "↓" if one["gain_high"] < 0 else ""
+        sd = "" if one["sd"] is None else f" ±{one['sd']:.3f}"
+        cell = rows[", ".join(filter(None, [one["method"], one["control"]]))][
+            one["config"].replace("-", " ").capitalize()
+        ]
+        assert cell == f"{one['value']:.3f}{mark}{sd} [{one['low']:.3f}, {one['high']:.3f}]"
+    assert "↑" in rows["Ours"]["Trade direct"] and "↓" in rows["Ours, swapped"]["Trade direct"]
+
+    [latex_caption] = [line for line in texts["table.tex"].splitlines() if line.startswith(r"\caption")]
+    for words in ("simulated", "baseline:boosted is missing", "my.py:pick", GAP["reason"]):
+        assert words in caption and words in latex_caption and words in texts["report.html"]
+    assert r"chat\_1 & -- & " in texts["table.tex"] and texts["figure.pdf"].startswith("%PDF")
+
+
+def test_report_makes_the_same_table_and_by_default_marks_gains_over_the_best_baseline(experiment, tmp_path, cli):
+    files = sorted(experiment.glob("trade-direct-None*"))
+    assert cli("report", *files, "--layout", "paper", "--out", tmp_path / "t.csv").code == 0
+    made = pd.read_csv(tmp_path / "t.csv").query("metric == 'direction_accuracy'").set_index("method")
+    whole = pd.read_csv(experiment / "table.csv").query("metric == 'direction_accuracy' and config == 'trade-direct'")
+    figures = ["value", "low", "high", "sd"]
+    pd.testing.assert_frame_equal(made[figures], whole[whole.control.isna()].set_index("method")[figures])
+    best = made.value.drop("Ours").idxmax()
+    assert (made.against["Ours"], made.gain["Ours"]) == (best, pytest.approx(made.value["Ours"] - made.value[best]))
+
+    assert (
+        'Did you mean "Ours"'
+        in cli("report", *files, "--layout", "paper", "--against", "ours", "--out", tmp_path / "t.md").err
+    )
+    assert "--layout paper" in cli("report", *files, "--out", tmp_path / "t.pdf").err
+
+
+def test_repeats_are_one_method_and_swapped_is_held_against_other_markets(experiment, simulated_tree, tmp_path):
+    files = sorted(experiment.glob("trade-direct-*"))
+    text = api.report(files, tmp_path / "t.md").read_text()
+    cells = answers_in(experiment, simulated_tree)
+    swapped, others = (cells["Ours", "trade-direct", control] for control in ("swapped", "other-markets"))
+    change = mean_of_repeats("direction_accuracy", swapped) - mean_of_repeats("direction_accuracy", others)
+    of_seeds = [
+        stats.t.ppf(0.975, 2) * stats.sem([scores(rows)["direction_accuracy"] for rows in side])
+        for side in (swapped, others)
+    ]
+    reach = np.linalg.norm([margin(change, swapped[0].wallet, [], 2 / len(change) ** 2), *of_seeds])
+    low, high = change.mean() - reach, change.mean() + reach
+    assert f"| Ours | direct | swapped | other-markets | {change.mean():+.3f} [{low:+.3f}, {high:+.3f}] |" in text
+    assert "| Ours | direct | other-markets | no control |" in text and "Ours, " not in text
+
+    copy = tmp_path / "copy.jsonl"
+    answers = guesses(truth_of(simulated_tree, "trade-direct"), 0.9, "copy")
+    write_run(copy, files[0], answers, source={"name": str(simulated_tree), "revision": None}, repeat=5, temperature=1)
+    assert "| Ours, copy.jsonl | direct |" in (text := api.report([*files, copy], tmp_path / "t.md").read_text())
+    assert f"| Ours, {files[0].name} | direct |" in text
+
+
+def test_runs_on_other_rows_are_not_put_in_one_table(simulated_tree, tmp_path):
+    for seed in (0, 1):
+        api.run(
+            "trade-direct", "baseline:majority", tmp_path / f"{seed}.jsonl", data=simulated_tree, limit=9, seed=seed
+        )
+    with pytest.raises(InputError, match="different rows"):
+        api.report(sorted(tmp_path.iterdir()), tmp_path / "t.md", layout="paper")
+
+
+def test_equal_repeats_of_a_baseline_gain_nothing_over_it(simulated_tree, tmp_path):
+    files = [tmp_path / f"{repeat}.jsonl" for repeat in range(3)]
+    for repeat, file in enumerate(files):
+        api.run("trade-nohistory", "baseline:majority", file, data=simulated_tree, repeat=repeat, name="Same")
+    api.run("trade-nohistory", "baseline:majority", once := tmp_path / "once.jsonl", data=simulated_tree)
+    table = pd.read_csv(api.report([*files, once], tmp_path / "t.csv", layout="paper", against="baseline:majority"))
+    assert table[table.method == "Same"].gain.tolist() == [0] * 5 and not (table.gain_low > 0).any()
