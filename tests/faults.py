@@ -18,6 +18,8 @@ from behaviorkit.polymarket.schema import BENCHMARK
 from tests.trees import describe
 
 ALL = {one.code: one for one in catalog.checks(BENCHMARK)}
+FAULTS = ("lfs-pointer", "record-invalid", "parquet-broken", "gzip-broken", "jsonl-broken", "csv-broken")
+"""The codes of files that cannot be read, which are reported whatever checks run."""
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 12345\n"
 TOKEN = "hf" + "_" + "aBcD1" * 7
 
@@ -116,8 +118,9 @@ class Copy:
 
     def check(self, *codes):
         """The report of these checks, which is quick, or of all. A check may be given in place of its code."""
-        checks = [code if callable(getattr(code, "run", None)) else ALL[code] for code in codes or ALL]
-        result = runner.check(open_dataset(self.root, benchmark=BENCHMARK), checks)
+        assert all(code in (*ALL, *FAULTS) for code in codes if isinstance(code, str))
+        checks = [code if callable(getattr(code, "run", None)) else ALL.get(code) for code in codes or ALL]
+        result = runner.check(open_dataset(self.root, benchmark=BENCHMARK), filter(None, checks))
         lists = {key: tuple(SimpleNamespace(**one) for one in result[key]) for key in ("findings", "skipped", "waived")}
         return SimpleNamespace(
             **lists, result=result, errors=[one for one in lists["findings"] if one.severity == "error"]

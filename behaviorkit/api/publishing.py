@@ -2,6 +2,7 @@
 
 import glob
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from behaviorkit import catalog
@@ -12,11 +13,14 @@ from behaviorkit.base.work import Progress, silent
 from behaviorkit.checks import runner
 from behaviorkit.dataset import hub, settings, versions
 from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.declarations import CROISSANT, STAGED_RECORD
 from behaviorkit.dataset.tree import Source
 from behaviorkit.metadata import describe as describing
+from behaviorkit.release import changelog, gate, readback
 from behaviorkit.release import diff as diffing
-from behaviorkit.release import readback
-from behaviorkit.release.stage import Copy, Staged, stage, stage_checked
+from behaviorkit.release import push as pushing
+from behaviorkit.release.plan import Plan, PushOptions, Target
+from behaviorkit.release.stage import Copy, drafting, fill, stage
 
 
 def describe(
@@ -33,21 +37,15 @@ def describe(
         with output.writing(folder):
             output.settle(folder)
     dataset = catalog.open_whole(dir, encoding)
-    if out is None:
-        description = describing.describe(dataset, progress)
-        summary = _summary(dataset, Copy(dataset, description, [], []), folder)
-    else:
-        copy = stage(dataset, Path(out), progress)
-        description, summary = copy.description, _summary(dataset, copy, out)
-    summary["warnings"] += [
-        f"{settings.PATH}: {message} It was ignored." for message in dataset.settings.unknown_keys()
-    ]
+    copy = stage(dataset, Path(out), progress) if out else Copy(dataset, describing.describe(dataset, progress), [], [])
+    summary = _summary(dataset, copy, out or folder)
+    for message in dataset.settings.unknown_keys():
+        summary["warnings"].append(f"{settings.PATH}: {message} It was ignored.")
     for path, file in dataset.files_and_parts.items():
-        summary["warnings"] += [f"{path}: {note}" for note in file.notes]
-        if out is not None:
-            summary["warnings"] += [f"{path}: {note}." for note in file.changes]
-    summary["warnings"] += map(str, description.gaps)
-    return {**summary, "written": list(description.changed), "removed": description.removed}
+        for note in file.notes + (file.changes if out else []):
+            summary["warnings"].append(f"{path}: {note}")
+    summary["warnings"] += map(str, copy.description.gaps)
+    return {**summary, "written": list(copy.description.changed), "removed": copy.description.removed}
 
 
 def check(
@@ -93,42 +91,29 @@ def release(
     `confirm` sees the result with its `plan` before anything is sent, and cancels the push by returning False.
     If a check fails, the error that is raised has the findings in its `report`.
     """
-    from behaviorkit.release import plan as planning
-    from behaviorkit.release import push as pushing
-
+    options = PushOptions(create_pr, private, public, allow_new_data)
     if (create_pr or private or public) and not push:
         raise InputError("--create-pr, --private and --public apply to a push. Add --push, or leave them out.")
-    if private and public:
-        raise InputError("--private and --public contradict each other. Give one of them.")
-    if version is not None and not versions.PATTERN.fullmatch(version := version.removeprefix("v")):
-        raise InputError(f'--version is "{version}". Write it as MAJOR.MINOR.PATCH, such as 1.0.0.')
-    dataset = catalog.open_whole(source, encoding)
-    benchmark = dataset.benchmark
-    if repo is None and benchmark.is_known:
-        repo = benchmark.repo_id
-    url, refusal = None, None
-    if repo is not None:
-        url = planning.repo_url(repo)
-        planning.require_own_repo(dataset.name, benchmark, repo, catalog.benchmarks())
-        refusal = planning.origin_refusal(dataset, repo, allow_new_data)
-    if push and (refusal or not repo):
-        raise InputError(
-            refusal or f"{source} is no known benchmark, so it has no default repo. Pass --repo OWNER/NAME."
-        )
-    user = planning.require_access(repo, write=not create_pr) if push and repo else ""
+    version = version and versions.given(version)
 
-    folder = Path("dist", benchmark.name or dataset.tree.title) if out is None else Path(out)
     with hub.without_progress_bars():
-        main = planning.current_main(repo, benchmark) if push and repo else None
-        dataset.earlier = main if since is None else _with_tables(since, encoding)
-        staged = stage_checked(dataset, folder, catalog.checks(benchmark), url, version, since is not None, progress)
-        result = _release_result(dataset, staged, folder, repo, refusal)
-        if push and repo:
-            began_at = dataset if dataset.commit and dataset.name.lower() == repo.lower() else main
-            staged_from = began_at.commit if began_at else None
-            options = planning.PushOptions(create_pr, private, public, allow_new_data, staged_from)
-            plan = planning.Plan(staged.copy.dataset, repo, result["tag"], options)
-            result["plan"] = plan.as_json(user)
+        dataset = catalog.open_whole(source, encoding)
+        target = Target.of(dataset, repo, push, options, catalog.benchmarks())
+        dataset.earlier = target.main if since is None else _with_tables(since, encoding)
+        folder = Path(out or Path("dist", dataset.benchmark.name or dataset.tree.title))
+        with drafting(dataset, folder, STAGED_RECORD) as draft, output.scratch_folder() as scratch:
+            checked = gate.check(
+                dataset.read_all(progress, scratch), catalog.checks(dataset.benchmark), draft, progress
+            )
+            copy = fill(draft, checked.source, progress, target.url, version)
+            changes, warnings = changelog.add_entry(copy, dataset.earlier, since is not None, progress)
+            report = gate.verify(checked, copy.dataset, draft, progress)
+        copy.dataset.refresh(folder, [STAGED_RECORD])
+        result = _release_result(dataset, copy, folder, target, report, changes)
+        result["warnings"] += warnings
+        if push:
+            plan = Plan(copy.dataset, str(target.repo), result["tag"], replace(options, staged_from=target.commit))
+            result["plan"] = plan.as_json(target.user)
             if not confirm(result) and not plan.refusals:
                 raise InputError("Nothing was pushed.")
             result["pushed"] = pushing.push(plan, progress)
@@ -148,29 +133,30 @@ def _summary(source: Dataset, copy: Copy, out: Source) -> DatasetSummary:
         "version": copy.description.version,
         "configs": {name: config.rows for name, config in copy.dataset.configs.items() if config.rows},
         "left_out": source.left_out,
-        "not_tables": source.not_tables,
+        "not_tables": source.placer.not_tables,
         "added": copy.added,
         "rewritten": copy.rewritten,
-        "assumed_train": source.assumed_train,
+        "assumed_train": source.placer.assumed_train,
         "warnings": warnings,
     }
 
 
-def _release_result(source: Dataset, staged: Staged, out: Path, repo: str | None, refusal: str | None) -> ReleaseResult:
-    dataset, summary = staged.copy.dataset, _summary(source, staged.copy, out)
-    summary["warnings"] += staged.warnings
+def _release_result(
+    source: Dataset, copy: Copy, out: Path, target: Target, report: CheckResult, changes: DiffResult | None
+) -> ReleaseResult:
+    dataset = copy.dataset
     return {
-        **summary,
+        **_summary(source, copy, out),
         "ok": True,
-        "repo": repo,
-        "tag": versions.tag(summary["version"]),
+        "repo": target.repo,
+        "tag": versions.tag(copy.description.version),
         "files": len(dataset.files),
         "bytes": sum(file.size for file in dataset.files.values()),
-        "check": staged.report,
+        "check": report,
         "streamed": [name for name, config in dataset.configs.items() if readback.is_large(config)],
-        "record_sets": staged.record_sets,
-        "refusal": refusal,
-        "diff": staged.changes,
+        "record_sets": len(dataset.json(CROISSANT)["recordSet"]),
+        "refusal": target.refusal,
+        "diff": changes,
         "plan": None,
         "pushed": None,
     }

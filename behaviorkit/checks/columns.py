@@ -1,25 +1,26 @@
-"""Checks of columns and their values: against the declaration, against each other, and for tokens."""
+"""Checks of columns and their values: against the declaration, and against each other."""
 
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
-from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.base import secrets
+from behaviorkit.base.wording import grouped
 from behaviorkit.checks.findings import Check, Finding, config_check, file_check, row_check, severity_of
-from behaviorkit.checks.rows import Cells, Rows, text_bytes, walk
-from behaviorkit.dataset.dataset import Config, File
+from behaviorkit.checks.rows import Cells, Rows
+from behaviorkit.dataset.config import Config
 from behaviorkit.dataset.declarations import Column, flattened
+from behaviorkit.dataset.file import File
 from behaviorkit.dataset.roles import Role
 from behaviorkit.dataset.samples import Part
 from behaviorkit.files.rows import fold
-from behaviorkit.files.tables import is_index_name, is_parquet
+from behaviorkit.files.tables import is_index_name
 from behaviorkit.files.values import EXACT, is_number, kind_of, kinds
 
 _REBUILD = "Correct the rows at their source, and make the table again."
@@ -29,7 +30,8 @@ _REBUILD = "Correct the rows at their source, and make the table again."
 def column_declared(file: File) -> Iterator[Finding]:
     if file.dataset.is_published or not file.rows:
         return
-    table, rename = file.config.spec.table, file.config.settings.rename
+    table = file.config.spec.table
+    rename = file.config.settings.rename
     have = kinds(field.with_name(rename.get(field.name, field.name)) for field in file.schema)
     wanted = kinds(table.schema)
     reported: tuple[str, ...] = ()
@@ -51,13 +53,16 @@ def column_declared(file: File) -> Iterator[Finding]:
 def published_column(file: File) -> Iterator[Finding]:
     if not file.dataset.is_published or not file.rows:
         return
-    table, roles = file.config.spec.table, Part.of(file.split, [file]).roles
+    table = file.config.spec.table
+    roles = Part.of(file.split, [file]).roles
     have = kinds(file.schema, exact=False)
     for column in table.columns:
         if not (column.published and column.name in table.named):
             continue
-        if all(held.role in roles for held in (column.fields if column.is_answer else [column])):
-            yield from () if column.is_answer else _nested_departures(file, roles[column.role], have)
+        if column.is_answer and all(field.role in roles for field in column.fields):
+            continue
+        if not column.is_answer and column.role in roles:
+            yield from _nested_departures(file, roles[column.role], have)
             continue
         # Only the same name in another case or punctuation is sure to be the same column.
         alike = [name for name in file.schema.names if name != column.name and fold(name) == fold(column.name)]
@@ -81,22 +86,25 @@ def _nested_departures(file: File, role: Role, have: Mapping[str, str]) -> Itera
 def schema_differs(config: Config) -> Iterator[Finding]:
     """A text file has no types of its own, so only its columns are compared."""
     files = [file for file in config.files if file.rows]
-    typed = {file.path: kinds(file.schema) for file in files if is_parquet(file.path)}
-    untyped = {file.path: dict.fromkeys(file.schema.names, "text") for file in files if not is_parquet(file.path)}
-    for alike in (typed, untyped):
-        reported: tuple[str, ...] = ()
-        for name in dict.fromkeys(name for have in alike.values() for name in have if not is_index_name(name)):
-            seen = {path: have.get(name) for path, have in alike.items()}
-            usual = Counter(seen.values()).most_common(1)[0][0]
-            other = next(path for path in seen if seen[path] == usual)
-            for path in [path for path in seen if seen[path] != usual and not name.startswith(reported)]:
-                reported += (f"{name}.", f"{name}[]")
-                if seen[path] and usual:
-                    message = f"{name} is {seen[path]} here and {usual} in {other}"
-                else:
-                    message = (
-                        f"lacks {name}, which {other} has" if usual else f"has a column {name}, which {other} lacks"
-                    )
+    yield from _departures({file.path: kinds(file.schema) for file in files if file.is_parquet})
+    yield from _departures(
+        {file.path: dict.fromkeys(file.schema.names, "text") for file in files if not file.is_parquet}
+    )
+
+
+def _departures(kinds_in: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
+    """Where a file's columns are not those of most files. What is nested in such a column is not named again."""
+    reported: tuple[str, ...] = ()
+    for name in dict.fromkeys(chain(*kinds_in.values())):
+        if is_index_name(name) or name.startswith(reported):
+            continue
+        paths_with = grouped((have.get(name), path) for path, have in kinds_in.items())
+        usual = max(paths_with, key=lambda kind: len(paths_with[kind]))
+        other = paths_with.pop(usual)[0]
+        for kind, paths in paths_with.items():
+            reported += (f"{name}.", f"{name}[]")
+            for path in paths:
+                message = f"{name} is {kind or 'absent'} here and {usual or 'absent'} in {other}"
                 yield Finding(path, message, f"column {name}")
 
 
@@ -109,8 +117,8 @@ def column_null_type(file: File) -> Iterator[Finding]:
 
 @file_check("column-index", "In pandas, pass index=False. `behaviorbench release` leaves the column out.", "own rule")
 def column_index(file: File) -> Iterator[Finding]:
-    for name in file.config.index_columns if file in file.split.files and file.rows else ():
-        if name in file.schema.names:
+    for name in file.schema.names:
+        if name in file.config.index_columns and file in file.split.files:
             yield Finding(file.path, f"{name} only numbers the rows", f"column {name}")
 
 
@@ -128,19 +136,20 @@ def classes_differ(config: Config) -> Iterator[Finding]:
                     break
 
 
-@file_check("croissant-rounds", "Store the column as text. Arrow and `datasets` read it exactly.", "warning")
-def croissant_rounds(file: File) -> Iterator[Finding]:
+@row_check("croissant-rounds", "Store the column as text. Arrow and `datasets` read it exactly.", "warning")
+def croissant_rounds(rows: Rows) -> Iterator[Finding]:
     """mlcroissant reads through pandas, which makes floats of whole numbers among which one is null."""
-    columns = pa.schema(one for one in file.schema if {"int64", "uint64"} & set(kinds([one]).values()))
-    with_nulls, large = set(), set()
-    for batch in file.batches(columns, 1 << 16) if columns else ():
-        for cells in (cells for name in columns.names for cells in walk(name, batch[name])):
-            if pa.types.is_integer(cells.stored.type):
-                with_nulls |= {cells.name} if cells.stored.null_count else set()
-                ends = pc.min_max(cells.stored).as_py().values()
-                large |= {cells.name} if any(abs(end or 0) > EXACT for end in ends) else set()
-    for name in sorted(with_nulls & large):
-        yield Finding(file.path, "mlcroissant will round whole numbers of over 15 digits", f"column {name}")
+    for cells in rows.everything:
+        if cells.stored.type in (pa.int64(), pa.uint64()):
+            seen: set[str] = rows.file.dataset.remembered(("rounds", rows.file.path, cells.name), set)
+            before = len(seen)
+            if cells.stored.null_count:
+                seen.add("null")
+            if (np.abs(cells.numbers) >= EXACT).any():
+                seen.add("large")
+            if before < len(seen) == 2:
+                message = "mlcroissant will round whole numbers of over 15 digits"
+                yield Finding(rows.file.path, message, f"column {cells.name}")
 
 
 @file_check("column-repeated", "Rename or drop one of the columns.")
@@ -204,22 +213,3 @@ def _out_of_range(cells: Cells, column: Column) -> Masks:
 value_null = _each_column("value-null", _nulls, show=False)
 value_not_allowed = _each_column("value-not-allowed", _others)
 value_range = _each_column("value-range", _out_of_range)
-
-
-@row_check("secret-in-rows", "Revoke it, take it out of the input, and make the table again.", waivable=False)
-def secret_in_rows(rows: Rows) -> Iterator[Finding]:
-    for cells in rows.texts:
-        if cells.where(_holds_secret) is not None:
-            for name, pattern in secrets.PATTERNS.items():
-                mask = cells.where(partial(_holds_secret, pattern=pattern))
-                yield from rows.flag(mask, f"{cells.name} holds {name}", cells, show=False)
-
-
-def _holds_secret(values: pa.Array, pattern: str = secrets.ANY.pattern) -> pa.Array | None:
-    content, offsets = text_bytes(values)
-    if not (clues := secrets.clues(content.data)):
-        return None
-    near = np.unique(np.searchsorted(offsets, clues, side="right") - 1)
-    mask = np.zeros(len(values), bool)
-    mask[near] = pc.match_substring_regex(values.take(near), pattern).fill_null(False)
-    return pa.array(mask)

@@ -1,4 +1,4 @@
-"""Checks of what people and the Hub read: links, the licence, eval.yaml, and what the dataset viewer accepts.
+"""Checks of what people and the Hub read: links, the licence and eval.yaml.
 
 The viewer's limits are the defaults in its source. Its limit on row groups is checked with the files.
 """
@@ -7,27 +7,20 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import cache
+from itertools import pairwise
 from urllib.parse import unquote
 
-import yaml
 from markdown_it import MarkdownIt
 
-from behaviorkit.base.wording import counted
-from behaviorkit.checks.findings import DESCRIBE, Finding, Outcome, Severity, Skipped
-from behaviorkit.checks.metadata import metadata_check, readable_card
+from behaviorkit.checks.card import readable_card
+from behaviorkit.checks.findings import ABSENT, Finding, Outcome, Severity, Skipped, metadata_check
 from behaviorkit.dataset import links
 from behaviorkit.dataset.card import CARD, split_front
 from behaviorkit.dataset.dataset import Dataset
-from behaviorkit.files.documents import as_list, parse_mapping
+from behaviorkit.files.documents import as_list
 from behaviorkit.metadata import texts
 from behaviorkit.metadata.describe import EVAL
 from behaviorkit.metadata.statements import LICENCES, licence_file, licences_in
-
-MAX_CONFIGS = 4000
-MAX_SPLITS = 30
-MAX_COLUMNS = 1000
-MAX_NAME = 500
-"""Characters in a column's name."""
 
 
 def _pages(dataset: Dataset) -> list[str]:
@@ -58,17 +51,22 @@ def link_dead(dataset: Dataset) -> Iterator[Finding]:
 
 def _anchors(page: str) -> set[str]:
     """As GitHub and the Hub name headings."""
-    tokens = MarkdownIt().parse(prose := split_front(page)[1])
-    headings = (tokens[index + 1].children or () for index, token in enumerate(tokens) if token.type == "heading_open")
-    titles = ("".join(part.content for part in parts if part.type in ("text", "code_inline")) for parts in headings)
-    counts = Counter(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)
-    named = re.findall(r"""\b(?:id|name)\s*=\s*["']([^"']+)""", prose.lower())
-    return {"top", *named, *counts, *(f"{name}-{n}" for name, count in counts.items() for n in range(1, count))}
+    prose = split_front(page)[1]
+    anchors = {"top", *re.findall(r"""\b(?:id|name)\s*=\s*["']([^"']+)""", prose.lower())}
+    seen: Counter[str] = Counter()
+    for opening, heading in pairwise(MarkdownIt().parse(prose)):
+        if opening.type == "heading_open":
+            title = "".join(part.content for part in heading.children or () if part.type in ("text", "code_inline"))
+            name = re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-")
+            anchors.add(f"{name}-{seen[name]}" if seen[name] else name)
+            seen[name] += 1
+    return anchors
 
 
 @metadata_check("link-anchor", "Correct the part of the link after #.", "warning")
 def link_anchor(dataset: Dataset) -> Iterator[Finding]:
-    anchors_of, pages = cache(lambda page: _anchors(dataset.files[page].text)), _pages(dataset)
+    anchors_of = cache(lambda page: _anchors(dataset.files[page].text))
+    pages = _pages(dataset)
     for page, url, place in _links(dataset):
         target = page if url.startswith("#") else links.resolve(url, page)
         anchor = unquote(url.partition("#")[2]).lower()
@@ -80,7 +78,7 @@ def link_anchor(dataset: Dataset) -> Iterator[Finding]:
 def license_missing(dataset: Dataset) -> Iterator[Outcome]:
     if licence_file(dataset) not in dataset.files:
         is_bare = dataset.recorded("options").get("tables_only")
-        yield Skipped("LICENSE", "the file is not there") if is_bare else Finding("LICENSE", "is not there")
+        yield Skipped("LICENSE", ABSENT) if is_bare else Finding("LICENSE", "is not there")
 
 
 @metadata_check("license-differs", "Make the card's `license` name the licence that LICENSE holds.", needs=CARD)
@@ -93,7 +91,7 @@ def license_differs(dataset: Dataset) -> Iterator[Outcome]:
         severity: Severity = "error" if dataset.benchmark.is_known else "warning"
         yield Finding(CARD, "its YAML names no licence", "license", severity=severity, mend=mend)
     elif file is None or file.fault:
-        yield Skipped(licence_file(dataset), "the file is not there")
+        yield Skipped(licence_file(dataset), ABSENT)
     elif not held & stated and ("other" in stated or not (held or stated & set(LICENCES))):
         yield Skipped(file.path, "the card's licence has no text known to this check")
     elif not held & stated:
@@ -108,45 +106,3 @@ def eval_invalid(dataset: Dataset) -> Iterator[Finding]:
     is_owners = EVAL in dataset.files and not dataset.files[EVAL].fault and not texts.is_generated(dataset, EVAL)
     if is_owners and not re.search(r"^evaluation_framework: *\S", dataset.files[EVAL].text, re.MULTILINE):
         yield Finding(EVAL, "names no evaluation_framework, so the Hub may refuse a push", "evaluation_framework")
-
-
-@metadata_check("viewer-fails", "Rename it in the card, or in metadata/dataset.yaml.", "warning")
-def viewer_fails(dataset: Dataset) -> Iterator[Finding]:
-    for config in dataset.configs.values():
-        path, columns = config.files[0].path, config.schema.names
-        if len(columns) > MAX_COLUMNS:
-            message = f"has over {MAX_COLUMNS:,} columns, which the Hub's viewer does not show"
-            yield Finding(path, message, mend="Put the many columns in one list or struct.")
-        if any(len(name) > MAX_NAME for name in columns):
-            message = f"has a column's name of over {MAX_NAME} characters, which the Hub's viewer refuses"
-            yield Finding(path, message, mend="Give the column a shorter name.")
-        if len(config.splits) > MAX_SPLITS:
-            message = f"a config has over {MAX_SPLITS} splits, which the Hub's viewer refuses"
-            yield Finding(CARD, message, config.name, mend="Make several configs of it.")
-    card = readable_card(dataset)
-    if card.keys.get("viewer") is False:
-        yield Finding(CARD, "turns the Hub's viewer off", "viewer", mend="Remove that line, unless it is meant.")
-    if len(card.configs) > MAX_CONFIGS:
-        yield Finding(CARD, f"has over {MAX_CONFIGS:,} configs, the viewer's limit", mend="Join some of them.")
-    # The Hub reads the card by YAML's older rules, under which `no` is false and `007` is a number.
-    as_the_hub_reads = parse_mapping(card.front, CARD, loader=getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-    for name, entry in zip(card.configs, as_list(as_the_hub_reads.get("configs")), strict=False):
-        if isinstance(entry, dict) and not isinstance(entry.get("config_name", ""), str):
-            yield Finding(CARD, "a config's name is not text to the Hub", name, mend="Put it in quotes.")
-        if re.search(r"[<>:/\\|?*]", name):
-            yield Finding(CARD, "a config's name has a character that the viewer refuses", name)
-
-
-@metadata_check("viewer-table", DESCRIBE, "warning", needs=CARD)
-def viewer_table(dataset: Dataset) -> Iterator[Finding]:
-    entries = readable_card(dataset).configs
-    default = next((name for name, entry in entries.items() if entry.get("default") is True or name == "default"), None)
-    main = next(filter(dataset.declared, entries), None)
-    if not entries and len(dataset.configs) > 1:
-        tables = counted(len(dataset.configs), "table")
-        yield Finding(CARD, f"lists no configs, so the Hub's viewer will mix the {tables}, or show one alone")
-    elif len(entries) > 1 and default is None:
-        message = "marks no config as the default, so the Hub's viewer may open on any"
-        yield Finding(CARD, message, "configs", mend="Add `default: true` to the main one.")
-    elif default and main and not dataset.declared(default):
-        yield Finding(CARD, f"the Hub's viewer will open on the side table {default}, and not on {main}", "configs")

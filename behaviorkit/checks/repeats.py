@@ -1,13 +1,15 @@
 """Checks that rows are unique, and that two copies of the same rows agree. Rows are compared by 64-bit hashes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from behaviorkit.base.secrets import shown
 from behaviorkit.checks.findings import PLACES, Finding, Outcome, Severity, Skipped, config_check
-from behaviorkit.dataset.dataset import Config, File
+from behaviorkit.dataset.config import Config
+from behaviorkit.dataset.file import File
 from behaviorkit.dataset.samples import Part, Samples
 from behaviorkit.files.comparing import AS_PANDAS_READS, Leeway, cell_hashes, logical_type, mix, row_hashes
 from behaviorkit.files.tables import common_schema, index_columns, is_index_name
@@ -32,19 +34,19 @@ class Places:
         self.files = list(files)
         self._ends = np.cumsum([file.rows for file in self.files])
 
-    def file_of(self, rows: np.ndarray) -> np.ndarray:
+    def file_of(self, rows: Any) -> Any:
         return np.searchsorted(self._ends, rows, side="right")
 
-    def _locate(self, row: int) -> tuple[File, int]:
-        index = int(np.searchsorted(self._ends, row, side="right"))
+    def locate(self, row: int) -> tuple[File, int]:
+        index = self.file_of(row)
         return self.files[index], int(row - self._ends[index] + self.files[index].rows)
 
     def place(self, row: int) -> str:
-        file, number = self._locate(row)
+        file, number = self.locate(row)
         return f"{file.path}, row {number + 1}"
 
     def values(self, row: int, columns: Sequence[str]) -> str:
-        file, number = self._locate(row)
+        file, number = self.locate(row)
         [values] = file.table.row(
             number, pa.schema(field for field in file.schema if field.name in columns)
         ).to_pylist()
@@ -63,7 +65,7 @@ class Places:
             own, places = rows[files == index], []
             for row in own[:PLACES]:
                 about = show(row) if callable(show) else self.values(row, show)
-                places.append(f"row {self._locate(row)[1] + 1} ({shown(about)})")
+                places.append(f"row {self.locate(row)[1] + 1} ({shown(about)})")
             yield Finding(self.files[index].path, message, "; ".join(places), len(own), severity)
 
 
@@ -93,7 +95,7 @@ def repeats(
     is_key: bool = True,
 ) -> Iterator[Finding]:
     """Rows whose values in `columns` an earlier row has: in the same split or, with `across`, in an earlier split."""
-    places = Places(file for file in config.read_files if file.rows)
+    places = Places(config.filled_files)
     if absent := [name for name in columns if name not in config.schema.names]:
         raise Skipped(config.files[0].path, "it has no column", absent[0])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,9 +12,12 @@ import pyarrow.parquet as pq
 
 from behaviorkit.base.secrets import shown
 from behaviorkit.checks.findings import PLACES, Finding, Severity, Skipped
-from behaviorkit.dataset.dataset import File
+from behaviorkit.dataset.file import File
 from behaviorkit.dataset.samples import Part
 from behaviorkit.files.values import is_list, kind_of
+
+_BATCH_BYTES = 15 << 20
+_BATCH_ROWS = 65_536
 
 
 def text_bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -89,30 +93,34 @@ def walk(name: str, values: pa.Array, parent: Cells | None = None) -> Iterator[C
             yield from walk(f"{name}.{field.name}", child, cells)
 
 
-def open_checked(file: File, group: int) -> pq.ParquetFile:
-    """A table's rows as Parquet. Text that is all in a dictionary in this row group is read as one."""
-    footer = file.table.scan.footer or pq.read_metadata(file.parquet)
+def read_group(file: File, footer: pq.FileMetaData, number: int) -> Iterator[pa.RecordBatch]:
+    """One row group of a table. Text that is all in a dictionary there is read as one."""
+    group = footer.row_group(number)
     coded = []
-    for index, chunk in enumerate(map(footer.row_group(group).column, range(footer.num_columns))):
+    for index, chunk in enumerate(map(group.column, range(group.num_columns))):
         # A writer falls back on plain pages once a column's dictionary has about 1 MiB.
         is_small = chunk.total_uncompressed_size < (1 << 20) + 4 * chunk.num_values
         if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and is_small:
             coded.append(index)
+    rows = min(_BATCH_ROWS, group.num_rows * _BATCH_BYTES // (group.total_byte_size + 1) + 1)
     options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
-    return pq.ParquetFile(file.parquet, metadata=footer, read_dictionary=coded, **options)
+    with pq.ParquetFile(file.parquet, metadata=footer, read_dictionary=coded, **options) as parquet:
+        yield from parquet.iter_batches(rows, [number], use_threads=False)
 
 
 class Rows:
     """A batch of one file's rows. `start` is the number of rows before it."""
 
     def __init__(self, file: File, batch: pa.RecordBatch, start: int) -> None:
-        self.file, self.spec, self._start = file, file.config.spec, start
+        self.file = file
+        self.spec = file.config.spec
+        self._start = start
         self.part = Part.of(file.split, [file])
         self.roles = self.part.roles
         self._columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         self._typed: dict[str, dict[str, Cells]] = {}
-        everything = (cells for name, column in self._columns.items() for cells in walk(name, column))
-        self.texts = [cells for cells in everything if kind_of(cells.stored.type) == "string"]
+        self.everything = list(chain(*map(walk, batch.schema.names, batch.columns)))
+        self.texts = [cells for cells in self.everything if kind_of(cells.stored.type) == "string"]
         """All text, in any column and at any depth. Only the searches for what must not ship may read this."""
         for cells in self.texts:
             cells.validate()
@@ -139,10 +147,8 @@ class Rows:
         self, mask: Any, message: str, cells: Cells | None = None, show: bool = True, severity: Severity | None = None
     ) -> Iterator[Finding]:
         """Findings where `mask` is true. It has an entry for each row, or for each value of `cells`."""
-        if mask is None or (isinstance(mask, pa.Array) and not mask.true_count):
-            return
         if isinstance(mask, pa.Array):
-            mask = mask.fill_null(False).to_numpy(zero_copy_only=False)
+            mask = mask.true_count and mask.fill_null(False).to_numpy(zero_copy_only=False)
         indices = np.flatnonzero(mask)
         if not len(indices):
             return

@@ -3,25 +3,40 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from operator import call
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import FileError, HubError, OutputError
+from behaviorkit.base.errors import (
+    FileError,
+    GzipError,
+    HubError,
+    LfsPointerError,
+    OutputError,
+    UnreadableError,
+    first_cause,
+)
 from behaviorkit.base.results import CheckResult
 from behaviorkit.base.secrets import redact
 from behaviorkit.base.work import Progress, in_threads, silent
-from behaviorkit.checks.files import is_extract
-from behaviorkit.checks.findings import Check, Finding, Outcome, Skipped, report, severity_of
-from behaviorkit.checks.rows import Rows, open_checked
-from behaviorkit.dataset.dataset import Dataset, File
+from behaviorkit.checks.findings import ABSENT, Check, Finding, Outcome, Skipped, report, severity_of
+from behaviorkit.checks.rows import Rows, read_group
+from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.declarations import BUILD_RECORD
+from behaviorkit.dataset.file import File, LinkError
 from behaviorkit.files.parquetfile import damaged
+from behaviorkit.files.tables import is_json
 
 FAILED = "check-failed"
-_BATCH_BYTES = 15 << 20
-_BATCH_ROWS = 65_536
-_UNREADABLE = "the file cannot be read"
+_FAULT_CODES: dict[type, str] = {
+    LfsPointerError: "lfs-pointer",
+    UnreadableError: "file-unreadable",
+    GzipError: "gzip-broken",
+    LinkError: "link-outside",
+}
 
 
 def check(dataset: Dataset, checks: Iterable[Check], progress: Progress = silent) -> CheckResult:
@@ -30,71 +45,76 @@ def check(dataset: Dataset, checks: Iterable[Check], progress: Progress = silent
 
 
 def run(dataset: Dataset, checks: Sequence[Check], progress: Progress) -> list[Outcome]:
-    """All that the checks yield. For those of rows, the dataset must have been read with a scratch folder."""
-    outcomes: list[Outcome] = []
-    row_checks = [one for one in checks if one.scope == "rows"]
-    # Damage behind a sound footer shows only when the rows are read.
-    if row_checks or any(one.code == "parquet-broken" for one in checks):
-        for some in in_threads(partial(_check_rows, row_checks), list(_row_groups(dataset)), "Checking rows", progress):
-            outcomes += some
+    """The files' faults, and all that the checks yield. Rows are read only if the dataset has a scratch folder."""
+    row_checks = [check for check in checks if check.scope == "rows"]
+    # This comes first, since damage behind a sound footer shows only when the rows are read.
+    groups = list(_row_groups(dataset)) if dataset.scratch else []
+    outcomes = list(chain(*in_threads(partial(_check_rows, row_checks), groups, "Checking rows", progress)))
+    for file in dataset.files_and_parts.values():
+        if file.fault:
+            outcomes.append(_as_finding(file.path, file.fault, _fault_code(file)))
     calls = []
-    for one in checks:
-        for where, subject, needed in _subjects(dataset, one):
-            if one.needs and one.needs not in dataset.files:
-                outcomes.append(Skipped(one.needs, "the file is not there", code=one.code))
-            elif broken := [file for file in (*needed, dataset.file(one.needs)) if file.fault]:
-                outcomes += [Skipped(file.path, _UNREADABLE, code=one.code) for file in broken]
-            elif one.scope != "rows":
-                calls.append(partial(_attempt, one, dataset, where, subject))
-    for some in in_threads(lambda call: call(), calls, "Checking the tree", progress):
-        outcomes += some
-    return outcomes
+    for check in checks:
+        for where, subject, needed in _subjects(dataset, check):
+            broken = [file for file in (*needed, dataset.file(check.needs)) if file.fault]
+            if check.needs and check.needs not in dataset.files:
+                outcomes.append(Skipped(check.needs, ABSENT, code=check.code))
+            elif broken:
+                outcomes += [Skipped(file.path, code=check.code) for file in broken]
+            elif check.scope != "rows":
+                calls.append(partial(_attempt, check, dataset, where, subject))
+    return [*outcomes, *chain(*in_threads(call, calls, "Checking the tree", progress))]
+
+
+def _fault_code(file: File) -> str:
+    kind = "parquet" if file.is_parquet else "jsonl" if is_json(file.path) else "csv"
+    return _FAULT_CODES.get(type(file.fault), "record-invalid" if file.path == BUILD_RECORD else f"{kind}-broken")
+
+
+def _as_finding(path: str, fault: FileError, code: str) -> Finding:
+    return Finding(path, fault.reason, fault.place, severity="error", code=code, mend=fault.mend, waivable=False)
 
 
 def _subjects(dataset: Dataset, check: Check) -> Iterator[tuple[str, object, list[File]]]:
     """What a check is called with: its name for a message, the thing itself, and the files that must be readable."""
     if check.scope == "dataset":
         yield ".", dataset, []
-        return
-    for config in dataset.configs.values():
-        if check.applies(config.spec) and check.scope == "config":
-            yield config.spec.folder or config.files[0].path, config, config.files
-        elif check.applies(config.spec):
-            yield from ((file.path, file, [file]) for file in dict.fromkeys(config.files) if file.config is config)
+    elif check.scope == "config":
+        for config in dataset.configs.values():
+            if check.applies(config.spec):
+                yield config.files[0].path, config, config.files
+    else:
+        for file in map(dataset.file, dataset.places):
+            if check.applies(file.config.spec):
+                yield file.path, file, [file]
 
 
-def _row_groups(dataset: Dataset) -> Iterator[tuple[File, int, int]]:
-    """Each row group of each table: its file, its number, and the rows before it."""
+def _row_groups(dataset: Dataset) -> Iterator[tuple[File, pq.FileMetaData, int, int]]:
+    """Each row group of each table: its file, the file's footer, its number, and the rows before it."""
     for file in dataset.files_and_parts.values():
         if file.parquet and not file.fault:
-            footer, start = file.table.scan.footer or pq.read_metadata(file.parquet), 0
+            footer = file.table.scan.footer or pq.read_metadata(file.parquet)
+            start = 0
             for group in range(footer.num_row_groups):
-                yield file, group, start
+                yield file, footer, group, start
                 start += footer.row_group(group).num_rows
 
 
-def _check_rows(checks: Sequence[Check], part: tuple[File, int, int]) -> list[Outcome]:
-    file, group, start = part
+def _check_rows(checks: Sequence[Check], part: tuple[File, pq.FileMetaData, int, int]) -> list[Outcome]:
+    file, footer, group, start = part
     outcomes: list[Outcome] = []
     try:
-        for batch in _batches(file, group):
+        for batch in read_group(file, footer, group):
             rows = Rows(file, batch, start)
-            for one in checks:
-                if one.applies(rows.spec):
-                    outcomes += _attempt_with_roles(one, rows)
-            start += batch.num_rows
+            for check in checks:
+                if check.applies(rows.spec):
+                    outcomes += _attempt_with_roles(check, rows)
+            start += len(batch)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if output.is_disk_full(error):
             raise
         file.fault = file.fault or damaged(file.path, error, f"row group {group + 1}")
     return outcomes
-
-
-def _batches(file: File, group: int) -> Iterator[pa.RecordBatch]:
-    with open_checked(file, group) as parquet:
-        row_group = parquet.metadata.row_group(group)
-        size = row_group.num_rows * _BATCH_BYTES // max(1, row_group.total_byte_size)
-        yield from parquet.iter_batches(max(1, min(_BATCH_ROWS, size)), [group], use_threads=False)
 
 
 def _attempt_with_roles(check: Check, rows: Rows) -> list[Outcome]:
@@ -109,28 +129,28 @@ def _attempt(check: Check, dataset: Dataset, where: str, subject: object) -> lis
     """What one call of a check yields. A check that cannot run is an error, and the others still run."""
     outcomes: list[Outcome] = []
     try:
-        for one in check.run(subject):
-            outcomes.append(
-                _completed(one, check, dataset) if isinstance(one, Finding) else replace(one, code=check.code)
-            )
+        for outcome in check.run(subject):
+            outcomes.append(_completed(outcome, check, dataset))
     except Skipped as skipped:
-        outcomes.append(replace(skipped, code=check.code))
+        outcomes.append(_completed(skipped, check, dataset))
     except FileError as error:
-        path = error.file.removeprefix(dataset.tree.where(""))
-        outcomes.append(Finding(path, error.reason, error.place, 1, "error", "file-unreadable", error.mend))
+        outcomes.append(_as_finding(error.file.removeprefix(dataset.tree.where("")), error, "file-unreadable"))
     except Exception as error:
         if isinstance(error, HubError | OutputError) or output.is_disk_full(error):
             raise
-        message = f"{check.code} stopped on {type(error).__name__}: {redact(str(error)).partition(chr(10))[0][:200]}"
+        reason = f"{check.code} stopped on {type(error).__name__}: {redact(first_cause(error))[:200]}"
         mend = "This is a bug in behaviorbench. Please report it, with the types of the file's columns."
-        outcomes.append(Finding(where, message, severity="error", code=FAILED, mend=mend, waivable=False))
+        outcomes.append(_as_finding(where, FileError(where, reason, mend), FAILED))
     return outcomes
 
 
-def _completed(finding: Finding, check: Check, dataset: Dataset) -> Finding:
-    severity, waivable = finding.severity or check.severity, finding.waivable and check.waivable
+def _completed(outcome: Outcome, check: Check, dataset: Dataset) -> Outcome:
+    if isinstance(outcome, Skipped):
+        return replace(outcome, code=check.code)
+    severity = outcome.severity or check.severity
+    waivable = outcome.waivable and check.waivable
     if severity == "own rule":
         severity = "warning" if dataset.is_published else "error"
-    if check.scope != "dataset" and waivable and is_extract(dataset.file(finding.file)):
+    if check.scope != "dataset" and waivable and dataset.file(outcome.file).is_extract:
         severity = "warning"
-    return replace(finding, code=check.code, severity=severity, mend=finding.mend or check.mend, waivable=waivable)
+    return replace(outcome, code=check.code, severity=severity, mend=outcome.mend or check.mend, waivable=waivable)

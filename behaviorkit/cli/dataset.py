@@ -99,15 +99,15 @@ def diff(
 ) -> None:
     """Show what changed between two revisions of a dataset, and whether old scores still hold."""
     from behaviorkit.api import publishing
-    from behaviorkit.release import changelog
+    from behaviorkit.release import diff_wording
 
     with console.progress(announce=False) as progress:
         result = publishing.diff(old, new, encoding=encoding, progress=progress)
     if as_json:
         console.say_json(result)
         return
-    console.say(f"From {changelog.revision_name(result['old'])} to {changelog.revision_name(result['new'])}:")
-    for line in changelog.in_full(result):
+    console.say(f"From {diff_wording.revision_name(result['old'])} to {diff_wording.revision_name(result['new'])}:")
+    for line in diff_wording.in_full(result):
         console.say(line)
     if not result["details"]:
         console.say("No config, column or row differs.")
@@ -226,7 +226,7 @@ def release(
         raise typer.BadParameter("--create-pr, --private and --public need --push.")
 
     from behaviorkit.api import publishing
-    from behaviorkit.release.stage import GateError
+    from behaviorkit.release.gate import GateError
 
     def confirm(result: ReleaseResult) -> bool:
         plan = result["plan"]
@@ -288,10 +288,10 @@ def _print_staged(result: ReleaseResult) -> None:
     record_sets = counted(result["record_sets"], "RecordSet")
     console.say(f"load_dataset loaded every config{in_part}, and mlcroissant read {record_sets}.")
     if changes := result["diff"]:
-        from behaviorkit.release import changelog
+        from behaviorkit.release import diff_wording
 
-        console.say(f"\nSince {changelog.revision_name(changes['old'])}:")
-        for line in changelog.summary(changes) or ["No rows changed."]:
+        console.say(f"\nSince {diff_wording.revision_name(changes['old'])}:")
+        for line in diff_wording.summary(changes):
             console.say(f"  {line}")
         console.say(changes["verdict"])
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import chain
 from typing import Any
 
@@ -28,8 +28,9 @@ _FRONT = re.compile(r"\A\s*---[ \t]*\n(.*?)^---[ \t]*(?:\n|\Z)", re.DOTALL | re.
 class Card:
     """A card's text, taken apart. If its YAML cannot be read, `fault` says why, and it has no keys."""
 
-    def __init__(self, text: str = "", name: str = CARD) -> None:
-        self.text, self.fault = text, None
+    def __init__(self, text: str = "", name: str = CARD, fault: FileError | None = None) -> None:
+        self.text = text
+        self.fault = fault
         self.front, self.prose = split_front(text)
         self.keys: dict[str, Any] = {}
         try:
@@ -38,7 +39,10 @@ class Card:
             self.keys = parse_mapping(self.front, name, first_line=2)
         except FileError as error:
             self.fault = error
-        self.configs, self.infos = (_by_config(self.keys.get(key)) for key in ("configs", "dataset_info"))
+        self.configs = _by_config(self.keys.get("configs"))
+        self.infos = _by_config(self.keys.get("dataset_info"))
+        self.defaults = [name for name, entry in self.configs.items() if entry.get("default") is True]
+        """The configs that it marks as the default."""
 
     def readable(self) -> "Card":
         if self.fault:
@@ -79,21 +83,26 @@ class Card:
 
     def classes(self, config: str) -> dict[str, list[str]]:
         """The names of the classes in each column for which it gives some."""
-        found: dict[str, list[str]] = {}
         features = self.configs.get(config, {}).get("features") or self.infos.get(config, {}).get("features")
-        for feature in as_list(features):
-            for node in objects_in(feature):
-                names = node.get("names") or ()
-                if isinstance(names, dict):
-                    names = [names[number] for number in sorted(names, key=lambda number: str(number).zfill(9))]
-                for name in names:
-                    found.setdefault(str(feature.get("name")), []).append(str(name))
-        return found
+        return class_names({str(node.get("name")): node for node in as_list(features) if isinstance(node, dict)})
 
     def content_hash(self, config: str) -> str | None:
         """The hash of its files that `describe` put in a config's description. None if someone else wrote the entry."""
         stated = re.search(r"Content: ([0-9a-f]{12})\b", str(self.configs[config].get("description")))
         return stated[1] if stated else None
+
+
+def class_names(features: Mapping[str, Any]) -> dict[str, list[str]]:
+    """The names of each column's classes, from its features as a card or a Parquet file has them."""
+    found: dict[str, list[str]] = {}
+    for column, feature in features.items():
+        for node in objects_in(feature):
+            names = node.get("names")
+            if isinstance(names, dict) and all(str(number).isdecimal() for number in names):
+                names = [names[number] for number in sorted(names, key=int)]
+            if isinstance(names, list):
+                found.setdefault(column, []).extend(map(str, names))
+    return found
 
 
 def split_front(text: str) -> tuple[str, str]:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from behaviorkit.base.errors import FileError
+from behaviorkit.dataset.file import File
 from behaviorkit.files.documents import objects_in, read_json, read_text
 from behaviorkit.files.tables import TableFile
 
@@ -24,24 +25,21 @@ class Claim(NamedTuple):
 
     @classmethod
     def of(cls, entry: dict[str, Any]) -> "Claim":
-        size, rows = (
-            next((entry[key] for key in keys if type(entry.get(key)) is int), None) for keys in (_SIZE_KEYS, _ROW_KEYS)
-        )
-        digests = (re.fullmatch(r"(?:sha256:)?([0-9a-f]{64})", str(entry.get(key)).lower()) for key in _HASH_KEYS)
-        return cls(size, rows, next((digest[1] for digest in digests if digest), None))
+        sizes = [entry[key] for key in _SIZE_KEYS if type(entry.get(key)) is int]
+        rows = [entry[key] for key in _ROW_KEYS if type(entry.get(key)) is int]
+        digests = re.findall(r"\b[0-9a-f]{64}\b", str([entry.get(key) for key in _HASH_KEYS]).lower())
+        return cls(*(next(iter(found), None) for found in (sizes, rows, digests)))
 
 
-def may_be_list(path: str) -> bool:
-    return bool(
-        re.fullmatch(r"metadata/[^/]+", path) and not re.search(r"/(manifest|build)\.json$|\.(md|ya?ml)$", path)
-    )
-
-
-def is_list(table: TableFile) -> bool:
-    """Whether a file gives paths with their hashes."""
+def is_list(file: File) -> bool:
+    """Whether this is a further file of metadata that gives paths with their hashes."""
+    if not re.fullmatch(r"metadata/[^/]+", file.path) or re.search(
+        r"/(manifest|build)\.json$|\.(md|ya?ml)$", file.path
+    ):
+        return False
     with suppress(FileError):
-        may_have_hashes = table.format in ("", "json") or set(table.columns) & set(_HASH_KEYS)
-        return bool(may_have_hashes) and any(claim.sha256 for claim in read(table).values())
+        if file.table.format in ("", "json") or set(file.table.columns) & set(_HASH_KEYS):
+            return any(claim.sha256 for claim in read(file.table).values())
     return False
 
 

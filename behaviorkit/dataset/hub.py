@@ -4,24 +4,19 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from threading import Thread
-from typing import IO, TYPE_CHECKING, Any, NamedTuple
+from typing import IO, Any, NamedTuple
 from urllib.parse import quote
 
 from behaviorkit.base import output
 from behaviorkit.base.errors import BehaviorBenchError, HubError, OutputError, causes
 from behaviorkit.files.opening import sha256
 
-if TYPE_CHECKING:
-    from huggingface_hub import DatasetInfo
-
 _TABLES = (".parquet", ".jsonl", ".ndjson", ".csv", ".tsv", ".gz")
 LISTING_SECONDS = 30
-"""How long the Hub may take to list a repo."""
+"""How long the Hub may stay silent when it is asked to list a repo."""
 
 
 class HubUnreachableError(HubError):
@@ -74,23 +69,12 @@ def _saved(repo_id: str, revision: str) -> Path:
 
 
 def snapshot(repo_id: str, revision: str = "main") -> Snapshot:
-    """Ask the Hub for a repo's files. The client's own time limit is on each wait, and not on all."""
     from huggingface_hub import HfApi
 
-    answer: Future[DatasetInfo] = Future()
-
-    def ask() -> None:
-        try:
-            api = HfApi()
-            answer.set_result(
-                api.dataset_info(repo_id, revision=revision, files_metadata=True, timeout=LISTING_SECONDS)
-            )
-        except Exception as error:
-            answer.set_exception(error)
-
-    Thread(target=ask, daemon=True).start()
-    info = answer.result(LISTING_SECONDS)
-    files = {f.rfilename: HubFile(f.size or 0, f.lfs.sha256 if f.lfs else None, f.blob_id) for f in info.siblings or ()}
+    info = HfApi().dataset_info(repo_id, revision=revision, files_metadata=True, timeout=LISTING_SECONDS)
+    files = {}
+    for file in info.siblings or ():
+        files[file.rfilename] = HubFile(file.size or 0, file.lfs.sha256 if file.lfs else None, file.blob_id)
     return Snapshot(info.id, revision, str(info.sha), files, bool(info.private), bool(info.gated))
 
 

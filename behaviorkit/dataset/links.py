@@ -33,10 +33,6 @@ def resolve(url: str, page: str) -> str | None:
     return posixpath.normpath(posixpath.join(posixpath.dirname(page), path)).lstrip("/") or "."
 
 
-def targets(markdown: str, page: str) -> list[str]:
-    return list(dict.fromkeys(path for url in urls(markdown) if (path := resolve(url, page))))
-
-
 @functools.lru_cache(maxsize=32)  # a release reads each page several times
 def urls(markdown: str) -> tuple[str, ...]:
     found = []

@@ -1,8 +1,9 @@
 """Which files of a tree a release ships, and why each of the others stays behind."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from behaviorkit.base.errors import FileError
 from behaviorkit.dataset import links, settings
@@ -10,6 +11,9 @@ from behaviorkit.dataset.card import CARD
 from behaviorkit.dataset.declarations import SAMPLE_RECORD, STAGED_RECORD, Benchmark
 from behaviorkit.dataset.layout import is_table
 from behaviorkit.dataset.tree import Tree, folders_above
+
+if TYPE_CHECKING:
+    from behaviorkit.dataset.dataset import Dataset
 
 DATA_FOLDERS = ("dataset", "benchmark")
 FOLDERS = (*DATA_FOLDERS, "metadata", "docs")
@@ -34,29 +38,29 @@ _DATA_STORES = (".git/annex/", ".dvc/cache/")
 """Where git-annex and DVC keep the files that they replace by links."""
 
 
-def reasons(
-    tree: Tree, benchmark: Benchmark, stated: settings.Settings, card: str, claimed: Collection[str], is_built: bool
-) -> dict[str, str | None]:
+def reasons(dataset: "Dataset") -> dict[str, str | None]:
     """Why each file, and each link to a folder, stays behind. None stands for a file that ships.
 
-    `claimed` are the benchmark's own tables, and those that dataset.yaml lists. They ship although Git ignores them,
-    as do the records that say what the rows are, because data is often kept out of Git.
+    The tables that are claimed and the records that say what the rows are ship although Git ignores them, because
+    data is often kept out of Git.
     """
+    tree = dataset.tree
+    benchmark = dataset.benchmark
     records = (f"/{STAGED_RECORD}", f"/{SAMPLE_RECORD}")
     outputs = tuple(path.rpartition("metadata/")[0] for path in tree.paths() if path.endswith(records))
     linked_folders = tuple(path for path in tree.entries if path.endswith("/") and tree.is_link(path))
-    named = _named_in(card, tree, is_built) if benchmark.is_known else set()
+    named = _named_in_card(dataset) if benchmark.is_known else set()
 
     def reason(path: str) -> str | None:
-        if path in claimed or _ESSENTIAL.fullmatch(path):
+        if path in dataset.placer.claimed_paths or _ESSENTIAL.fullmatch(path):
             return None
         if path in tree.ignored:
             return "git-ignored"
-        is_included = settings.covers(stated.include, path)
+        is_included = settings.covers(dataset.settings.include, path)
         in_scope = is_included or not benchmark.is_known or path in named or _is_usual(path, benchmark)
         if benchmark.excludes(path) and (in_scope or is_table(path)):
             return f"no part of {benchmark.name}"
-        if settings.covers(stated.exclude, path):
+        if settings.covers(dataset.settings.exclude, path):
             return f"excluded in {settings.PATH}"
         if path.startswith(outputs):
             return "an earlier output"
@@ -92,8 +96,14 @@ def by_folder(reasons: Mapping[str, str | None]) -> dict[str, str]:
     for path, reason in reasons.items():
         for folder in folders_above(path):
             inside.setdefault(folder, set()).add(reason)
-    whole = {folder for folder, some in inside.items() if len(some) == 1 and folder[:-1] not in FOLDERS}
-    return {next(filter(whole.__contains__, folders_above(path)), path): why for path, why in reasons.items() if why}
+    left_out = {}
+    for path, reason in reasons.items():
+        if reason:
+            whole = [
+                folder for folder in folders_above(path) if len(inside[folder]) == 1 and folder[:-1] not in FOLDERS
+            ]
+            left_out[whole[0] if whole else path] = reason
+    return left_out
 
 
 def _is_usual(path: str, benchmark: Benchmark) -> bool:
@@ -108,14 +118,16 @@ def _is_run_file(tree: Tree, path: str) -> bool:
     return False
 
 
-def _named_in(card: str, tree: Tree, is_built: bool) -> set[str]:
+def _named_in_card(dataset: "Dataset") -> set[str]:
     """What the card links to, apart from code, and what someone else's card names under scripts/."""
+    tree = dataset.tree
     named: set[str] = set()
-    for target in links.targets(card, CARD):
-        paths = [target] if tree.exists(target) else tree.paths(target)
-        if not any(path.endswith(_CODE) for path in paths):
-            named.update(paths)
-    if not is_built:
-        scripts = re.findall(r"(?<![\w-])scripts/(?:[\w./-]*\w)?", card)
+    for url in links.urls(dataset.card.text):
+        if target := links.resolve(url, CARD):
+            paths = [target] if tree.exists(target) else tree.paths(target)
+            if not any(path.endswith(_CODE) for path in paths):
+                named.update(paths)
+    if not dataset.has_record:
+        scripts = re.findall(r"(?<![\w-])scripts/(?:[\w./-]*\w)?", dataset.card.text)
         named.update(path for path in tree.paths("scripts") if settings.covers(scripts, path))
     return named

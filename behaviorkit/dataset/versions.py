@@ -15,6 +15,14 @@ def tag(version: str) -> str:
     return f"v{version}"
 
 
+def given(text: str) -> str:
+    """The version that a user asks for."""
+    version = text.removeprefix("v")
+    if not PATTERN.fullmatch(version):
+        raise InputError(f'--version is "{text}". Write it as MAJOR.MINOR.PATCH, such as 1.0.0.')
+    return version
+
+
 def completed(stated: object) -> str | None:
     """The three-part form of a version such as v1.2, or None if it is no version."""
     short = re.fullmatch(r"v?(\d+)(\.\d+)?(\.\d+)?(-.+)?", str(stated).strip())

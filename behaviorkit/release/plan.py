@@ -1,29 +1,27 @@
-"""What a push would change in a Hub repo and why it must not go ahead, with the Hub's failures explained."""
+"""What a push would change in a Hub repo and why it must not go ahead."""
 
-import logging
-import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 
 from huggingface_hub import GitRefs, HfApi, constants, errors, get_session, get_token, hf_hub_url
 from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
 
-from behaviorkit.base.errors import BehaviorBenchError, HubError, InputError, causes, first_cause
+from behaviorkit.base.errors import HubError, InputError
 from behaviorkit.base.results import PushPlan
 from behaviorkit.base.wording import first_few
 from behaviorkit.dataset import layout, settings, shipping, versions
 from behaviorkit.dataset.card import CARD
-from behaviorkit.dataset.dataset import Dataset, File
+from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.dataset.declarations import BUILD_RECORD, Benchmark
-from behaviorkit.dataset.hub import Snapshot, is_connection_failure, snapshot, status
+from behaviorkit.dataset.file import File
+from behaviorkit.dataset.hub import Snapshot, snapshot
 from behaviorkit.dataset.tree import HubTree
 from behaviorkit.files.documents import as_list
 from behaviorkit.metadata import texts
 from behaviorkit.metadata.describe import EVAL
+from behaviorkit.release.hub_failures import explained
 
-UNCHANGED = "This push has not changed the main branch."
-_AGAIN = "run the same command again"
 _MIRRORED = tuple(f"{folder}/" for folder in shipping.FOLDERS)
 MOST_FILES = 25_000
 MOST_INLINE_BYTES = 700_000_000
@@ -36,17 +34,6 @@ def repo_url(repo_id: str) -> str:
         return hf_hub_url(repo_id if "/" in repo_id else "", CARD, repo_type="dataset").rpartition("/resolve/")[0]
     except ValueError:
         raise InputError(f'"{repo_id}" is not a Hub repo id. Write it as owner/name.') from None
-
-
-def require_own_repo(source: str, benchmark: Benchmark, repo_id: str, known: Iterable[Benchmark]) -> None:
-    """Refuse a target that belongs to another benchmark. A benchmark's official repo takes no other dataset."""
-    for other in known:
-        if repo_id.lower() == other.repo_id.lower() and other.name != benchmark.name:
-            example = other.configs[0].path(next(iter(other.configs[0].stems)))
-            raise InputError(
-                f"{source} is not {other.name}, which has files such as {example}, so it is refused for "
-                f"{other.repo_id}. Check --source, or give another repo with --repo."
-            )
 
 
 def origin_refusal(dataset: Dataset, repo_id: str, allow_new_data: bool) -> str | None:
@@ -65,10 +52,6 @@ def origin_refusal(dataset: Dataset, repo_id: str, allow_new_data: bool) -> str 
             "Give another repo with --repo, or pass --allow-new-data to publish them there."
         )
     return None
-
-
-class Mismatch(Exception):
-    """The Hub or the disk does not hold what the plan expects. `explained` adds the repo and its state."""
 
 
 def current_main(repo_id: str, benchmark: Benchmark) -> Dataset | None:
@@ -134,75 +117,6 @@ def size_refusal(files: Sequence[File]) -> str | None:
     return None
 
 
-def is_unanswered(error: BaseException) -> bool:
-    """Whether the Hub may have carried out the request although the client saw it fail."""
-    code = status(error)
-    return code >= 500 if code else any(map(is_connection_failure, causes(error)))
-
-
-def without_secrets(text: str) -> str:
-    """Remove tokens and URLs' queries.
-
-    Storage URLs are signed in their query, and whoever has the signature can use it.
-    """
-    return re.sub(r"hf_\w{20,}", "hf_...", re.sub(r"(://[^\s?]+)\?[^\s'\"]+", r"\1", text))
-
-
-def last_words(error: BaseException) -> str:
-    return without_secrets(first_cause(error))
-
-
-def _reason(error: Exception) -> str:
-    code = status(error)
-    messages = (getattr(cause, "server_message", None) for cause in causes(error))
-    server_message = next(filter(None, messages), last_words(error)).splitlines()[0]
-    if constants.HF_HUB_OFFLINE:
-        return "offline mode is on. Unset HF_HUB_OFFLINE."
-    if code == 401:
-        return (
-            "the Hub rejected the token (HTTP 401). Run `hf auth login` with a valid one; "
-            "if HF_TOKEN is set, it is used instead."
-        )
-    if code == 403:
-        return (
-            f"the token has no write access (HTTP 403: {server_message}). "
-            "Use a write token of an account that may change the repo; others can only propose, with --create-pr."
-        )
-    if code == 429:
-        return f"the Hub's rate limit was reached (HTTP 429). Wait some minutes, then {_AGAIN}; it resumes."
-    if code and code >= 500:
-        return f"the Hub failed (HTTP {code}). Later, {_AGAIN}; it resumes."
-    if code:
-        return f"the Hub refused a request (HTTP {code}: {server_message}). Mend what it names, then {_AGAIN}."
-    if is_unanswered(error):
-        return f"the connection to the Hub was lost. Check the network, then {_AGAIN}; it resumes."
-    return f"the Hub's client failed ({last_words(error)}). Mend what it names, then {_AGAIN}."
-
-
-def _hide_signatures(record: logging.LogRecord) -> bool:
-    record.msg, record.args = without_secrets(record.getMessage()), None
-    return True
-
-
-@contextmanager
-def explained(repo_id: str, state: str = UNCHANGED) -> Iterator[None]:
-    """Turn any failure of the clients into one message: the cause, the mend, and the `state` of the repo."""
-    handlers = list(logging.getLogger("huggingface_hub").handlers)  # they print each retry's URL
-    for handler in handlers:
-        handler.addFilter(_hide_signatures)
-    try:
-        yield
-    except Mismatch as error:
-        raise HubError(f"{repo_id}: {error} {state}") from None
-    except BehaviorBenchError:
-        raise
-    except Exception as error:  # Xet's client raises plain built-in errors
-        raise HubError(f"{repo_id}: {without_secrets(_reason(error))} {state}") from None
-    finally:
-        for handler in handlers:
-            handler.removeFilter(_hide_signatures)
-
-
 @dataclass(frozen=True)
 class PushOptions:
     create_pr: bool = False
@@ -212,14 +126,66 @@ class PushOptions:
     staged_from: str | None = None
     """The target's commit when staging began."""
 
+    def __post_init__(self) -> None:
+        if self.private and self.public:
+            raise InputError("--private and --public contradict each other. Give one of them.")
+
+
+@dataclass
+class Target:
+    """The repo that a release is for, as far as it must be known before staging, which can take long."""
+
+    repo: str | None
+    url: str | None = None
+    refusal: str | None = None
+    """Why a push would be refused."""
+    user: str = ""
+    main: Dataset | None = None
+    commit: str | None = None
+
+    @classmethod
+    def of(
+        cls, source: Dataset, repo: str | None, push: bool, options: PushOptions, known: Iterable[Benchmark]
+    ) -> "Target":
+        """The Hub is asked only for a `push`. A benchmark's official repo takes no other dataset."""
+        if repo is None and source.benchmark.is_known:
+            repo = source.benchmark.repo_id
+        if repo is None:
+            if push:
+                raise InputError(
+                    f"{source.name} is no known benchmark, so it has no default repo. Pass --repo OWNER/NAME."
+                )
+            return cls(None)
+        for other in known:
+            if repo.lower() == other.repo_id.lower() and other.name != source.benchmark.name:
+                example = other.configs[0].path(next(iter(other.configs[0].stems)))
+                raise InputError(
+                    f"{source.name} is not {other.name}, which has files such as {example}, so it is refused for "
+                    f"{other.repo_id}. Check --source, or give another repo with --repo."
+                )
+        target = cls(repo, repo_url(repo), origin_refusal(source, repo, options.allow_new_data))
+        if push:
+            if target.refusal:
+                raise InputError(target.refusal)
+            target.user = require_access(repo, write=not options.create_pr)
+            target.main = current_main(repo, source.benchmark)
+            target.commit = source.commit if source.name.lower() == repo.lower() else None
+            if target.main:
+                target.commit = target.commit or target.main.commit
+        return target
+
 
 class Plan:
     """A staged dataset, compared with the main branch of the repo that it is for. Making a plan writes nothing."""
 
     def __init__(self, dataset: Dataset, repo_id: str, tag: str, options: PushOptions) -> None:
-        self.dataset, self.repo_id, self.tag, self.options = dataset, repo_id, tag, options
+        self.dataset = dataset
+        self.repo_id = repo_id
+        self.tag = tag
+        self.options = options
         self.files = {path: dataset.file(path) for path in dataset.tree.paths()}
         self.hashes = {path: file.sha256 for path, file in self.files.items()}
+        """As they were when the plan was made."""
         main = current_main(repo_id, dataset.benchmark)
         self.target = main.tree.snapshot if main else None
         """None if the repo is still to be created."""
@@ -242,7 +208,8 @@ class Plan:
 
     def unwanted(self, remote: Snapshot) -> dict[str, str]:
         """The repo's files that cannot stay beside this release, each with the reason. All others are kept."""
-        benchmark, reasons = self.dataset.benchmark, {}
+        benchmark = self.dataset.benchmark
+        reasons = {}
         at_root = [stem for spec in benchmark.configs if not spec.folder for stem in spec.stems.values()]
         for path in sorted(remote.files.keys() - self.files.keys()):
             is_in_scope = not benchmark.is_known or path.startswith(_MIRRORED) or layout.table_name(path) in at_root
@@ -267,7 +234,8 @@ class Plan:
 
     def _refusals(self, main: Dataset | None, refs: GitRefs) -> Iterator[str | None]:
         repo_id, target, options = self.repo_id, self.target, self.options
-        version, tags = self.tag.removeprefix("v"), [ref.name.removeprefix("v") for ref in refs.tags]
+        version = self.tag.removeprefix("v")
+        tags = [ref.name.removeprefix("v") for ref in refs.tags]
         released = filter(versions.PATTERN.fullmatch, [(main and versions.stated_in(main)) or "", *tags])
         highest = max([version, *released], key=versions.precedence)
         if versions.is_lower(version, highest) and (self.commits or not self.is_tagged):

@@ -19,14 +19,15 @@ from huggingface_hub import (
 )
 
 from behaviorkit.base import output
-from behaviorkit.base.errors import HubError, InputError, warn
+from behaviorkit.base.errors import HubError, InputError, first_cause, warn
 from behaviorkit.base.results import PushResult
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.dataset.declarations import CROISSANT
 from behaviorkit.dataset.hub import Snapshot, snapshot, status
 from behaviorkit.files import opening
 from behaviorkit.release import readback
-from behaviorkit.release.plan import Mismatch, Plan, explained, is_unanswered, last_words, tag_taken
+from behaviorkit.release.hub_failures import Mismatch, explained, is_unanswered
+from behaviorkit.release.plan import Plan, tag_taken
 
 _BATCH_BYTES = 500_000_000
 _BATCH_FILES = 50
@@ -320,5 +321,5 @@ def _reading(failure: str) -> Iterator[None]:
         if is_unanswered(error) or output.is_disk_full(error) or status(error) == 429:
             raise
         raise Mismatch(
-            f"{failure} from the Hub ({last_words(error)}). Run the same command again; if this recurs, roll back."
+            f"{failure} from the Hub ({first_cause(error)}). Run the same command again; if this recurs, roll back."
         ) from None

@@ -22,7 +22,7 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, first_cause
 from behaviorkit.base.work import Progress
 from behaviorkit.dataset.by_datasets import loaded
-from behaviorkit.dataset.dataset import Config
+from behaviorkit.dataset.config import Config
 from behaviorkit.files import opening
 from behaviorkit.files.documents import as_list, objects_in
 from behaviorkit.files.parquetfile import unpacked_size
@@ -36,7 +36,7 @@ _RECORD_SETS_AT_ONCE = 8
 
 
 def is_large(config: Config) -> bool:
-    footers = [file.table.scan.footer for file in config.read_files if file.rows]
+    footers = [file.table.scan.footer for file in config.filled_files]
     return sum(config.rows.values()) > WHOLE_ROWS or sum(map(unpacked_size, footers)) > WHOLE_BYTES
 
 
@@ -121,7 +121,7 @@ class CroissantReader:
                 )
             except Exception as error:
                 raise InputError(f"mlcroissant refuses it: {first_cause(error)}") from None
-        self.warnings = [one for text in logged for one in re.split(r" - +\[Metadata[^]]*\] ", text)[" - " in text :]]
+        self.warnings = [warning for message in logged for warning in _listed_in(message)]
         self._metadata = self.dataset.metadata
         self.record_sets: dict[str, Any] = {one.uuid: one for one in self._metadata.record_sets}
 
@@ -129,16 +129,14 @@ class CroissantReader:
         """The ids of all that a RecordSet is read from: files, sets of files, and other RecordSets' fields."""
         nodes = {one.uuid: one for one in (*self._metadata.file_objects, *self._metadata.file_sets)}
         nodes |= {field.uuid: field for one in self.record_sets.values() for field in _fields(one.fields)}
-        seen, waiting = set(), [field.uuid for field in _fields(self.record_sets[record_set].fields)]
+        seen = set()
+        waiting = [field.uuid for field in _fields(self.record_sets[record_set].fields)]
         while waiting:
-            if (name := waiting.pop()) in nodes and name not in seen:
+            name = waiting.pop()
+            if name in nodes and name not in seen:
                 seen.add(name)
-                links = [
-                    one
-                    for key in ("source", "references", "contained_in")
-                    for one in as_list(getattr(nodes[name], key, None))
-                ]
-                waiting += [getattr(link, "uuid", link) for link in links]
+                for key in ("source", "references", "contained_in"):
+                    waiting += [getattr(link, "uuid", link) for link in as_list(getattr(nodes[name], key, None))]
         return seen
 
     def urls(self, record_set: str) -> dict[str, str]:
@@ -189,6 +187,11 @@ class CroissantReader:
                 # mlcroissant keeps every table that it has read, and has no public way to let them go.
                 for operation in self.dataset.operations.operations:
                     vars(operation).pop("_output", None)
+
+
+def _listed_in(message: str) -> list[str]:
+    """mlcroissant logs its warnings as a list under one heading. Any other message stands by itself."""
+    return re.split(r" - +\[Metadata[^]]*\] ", message)[1:] or [message]
 
 
 def loose_file_sets(document: Mapping[str, Any]) -> list[str]:

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from behaviorkit.base.log_values import is_json
 from behaviorkit.base.secrets import shown
 from behaviorkit.checks import GENERIC
+from behaviorkit.checks.card import readable_card
 from behaviorkit.checks.findings import Finding, config_check, dataset_check, file_check, row_check
-from behaviorkit.checks.metadata import readable_card
 from behaviorkit.checks.repeats import Places, as_filed, hashes
 from behaviorkit.checks.rows import Rows
 from behaviorkit.dataset.card import CARD

@@ -11,7 +11,7 @@ import pytest
 from behaviorkit.checks import runner
 from behaviorkit.checks.findings import Finding, dataset_check
 from behaviorkit.polymarket.building import build
-from tests.faults import ALL, DIRECT, POINTER, STANCES, TRADES, TWIN, Copy
+from tests.faults import ALL, DIRECT, FAULTS, POINTER, STANCES, TRADES, TWIN, Copy
 from tests.published import make_published
 
 ROOT = Path(__file__).parents[2]
@@ -74,7 +74,7 @@ def test_one_pass_reports_every_finding_in_text_and_in_json(tree, cli):
     tree.change(STANCES, lambda table: table.drop_columns("total_hold_amt"))
     found, ran = report(cli, tree.root), cli("check", tree.root)
     codes = {"lfs-pointer", "parquet-broken", "folder-excluded", "value-not-allowed", "column-declared"}
-    assert codes <= {one["code"] for one in found["findings"]} <= set(ALL)
+    assert codes <= {one["code"] for one in found["findings"]} <= {*ALL, *FAULTS}
     assert ran.code == 1
     for one in found["findings"]:
         assert f"{one['severity']} [{one['code']}] {one['file']}: {one['message']}" in ran.out
@@ -139,7 +139,7 @@ def test_the_docs_list_every_code_with_its_severity():
     rows = [(code.strip("`"), severity) for codes, severity in lines for code in codes.split(", ")]
     assert sorted(rows) == sorted(
         [
-            (runner.FAILED, "error"),
+            *((code, "error") for code in (runner.FAILED, *FAULTS)),
             ("waiver-unused", "warning"),
             ("waiver-reason", "warning"),
             *((code, one.severity.replace("own rule", "error")) for code, one in ALL.items()),

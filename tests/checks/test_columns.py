@@ -4,7 +4,6 @@ import random
 import pyarrow as pa
 import pytest
 
-from behaviorkit.checks import runner
 from tests.faults import DIRECT, STANCES, TRADES, TWIN
 
 TRADE_DIRECT = "benchmark/Trade/direct/test.parquet"
@@ -116,7 +115,7 @@ def test_a_row_in_two_splits(tree):
 @pytest.mark.parametrize("seed", range(3))
 def test_counts_and_places_do_not_depend_on_how_rows_are_batched(tree, monkeypatch, seed):
     chance = random.Random(seed)
-    monkeypatch.setattr(runner, "_BATCH_ROWS", chance.randrange(300, 900))
+    monkeypatch.setattr("behaviorkit.checks.rows._BATCH_ROWS", chance.randrange(300, 900))
     first = tree.rows(TRADES)[0]["trade_id"]
     broken = sorted(chance.sample(range(1, len(tree.table(TRADES))), 1 + 20 * seed))
     tree.edit_rows(TRADES, lambda rows: [rows[index].update(side="x", trade_id=first) for index in broken])

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from behaviorkit.checks import files
+from behaviorkit.checks import tables
 from tests.faults import DIRECT, POINTER, STANCES, TOKEN, TRADES, TWIN
 
 
@@ -161,13 +161,13 @@ def test_faults_in_shards(tree):
 
 
 def test_the_viewers_limit_is_on_stored_bytes_without_a_page_index(tree, monkeypatch):
-    monkeypatch.setattr(files, "ROW_GROUP_ADVISED", 1000)
-    monkeypatch.setattr(files, "ROW_GROUP_LIMIT", 2000)
+    monkeypatch.setattr(tables, "ROW_GROUP_ADVISED", 1000)
+    monkeypatch.setattr(tables, "ROW_GROUP_LIMIT", 2000)
     tree.names("row-group-size", TRADES, "row group 1", severity="warning")
     tree.change(TRADES, lambda table: table, write_page_index=False)
     tree.names("row-group-size", TRADES, "row group 1")
-    monkeypatch.setattr(files, "ROW_GROUP_LIMIT", (tree / TRADES).stat().st_size)
-    assert pq.read_metadata(tree / TRADES).row_group(0).total_byte_size > files.ROW_GROUP_LIMIT
+    monkeypatch.setattr(tables, "ROW_GROUP_LIMIT", (tree / TRADES).stat().st_size)
+    assert pq.read_metadata(tree / TRADES).row_group(0).total_byte_size > tables.ROW_GROUP_LIMIT
     tree.names("row-group-size", TRADES, "row group 1", severity="warning")
 
 

@@ -110,7 +110,7 @@ def test_files_beside_a_benchmarks_tables_that_are_no_rows(tmp_path):
     files = {"test.jsonl.gz": b"", "test.jsonl": b"", "test.json": '{"rows": 7}', "notes.csv": 'a,b\n"1'}
     found = open_dataset(put(tmp_path, {f"{folder}/{name}": content for name, content in files.items()}))
     assert list(found.places) == [f"{folder}/test.jsonl.gz"]
-    assert sorted(found.not_tables) == [f"{folder}/{name}" for name in ("notes.csv", "test.json", "test.jsonl")]
+    assert sorted(found.placer.not_tables) == [f"{folder}/{name}" for name in ("notes.csv", "test.json", "test.jsonl")]
 
 
 def test_what_a_benchmark_ships(tmp_path):

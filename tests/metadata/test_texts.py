@@ -70,7 +70,9 @@ def test_a_card_keeps_its_prose_however_it_was_saved(undescribed, encoding, newl
 )
 def test_links_to_what_is_gone_become_text(before, after):
     reduced = links.unlink(before, "docs/page.md", lambda path: path == "gone.py")
-    assert reduced == (after or before) and "gone.py" not in links.targets(reduced, "docs/page.md")
+    assert reduced == (after or before) and "gone.py" not in [
+        links.resolve(url, "docs/page.md") for url in links.urls(reduced)
+    ]
 
 
 @pytest.mark.parametrize("name", ["08", "09", "1e3", "0o7", "n"])

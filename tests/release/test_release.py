@@ -15,7 +15,8 @@ from behaviorkit.catalog import open_dataset
 from behaviorkit.dataset.tree import Tree
 from behaviorkit.files import writing
 from behaviorkit.release import readback
-from behaviorkit.release.stage import GateError, stage
+from behaviorkit.release.gate import GateError
+from behaviorkit.release.stage import stage
 from tests.trees import describe, hashes, read
 
 TEST = "benchmark/Belief/direct/test.parquet"
