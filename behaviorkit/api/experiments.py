@@ -2,8 +2,7 @@
 
 import hashlib
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -20,15 +19,15 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import BehaviorBenchError, InputError, MissingExtraError, NotShownError, unknown_name, warn
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.chat import EndpointError, log
-from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.dataset.tree import Source
 from behaviorkit.files import InputFile
+from behaviorkit.polymarket.schema import BENCHMARK
+from behaviorkit.run import loop
 from behaviorkit.run.controls import Control
 from behaviorkit.run.examples import Predictor
-from behaviorkit.run.loop import Run
 from behaviorkit.run.method import BASELINE, Method, model_name, without_unused
 from behaviorkit.run.questions import IDLE_SEED, Questions
-from behaviorkit.run.results import EvaluateResult, Gap
+from behaviorkit.run.results import EvaluateResult, Gap, RunResult
 from behaviorkit.score.matching import Graded, Grading
 
 REPORTS = ("table.md", "table.tex", "table.csv", "figure.pdf", "report.html")
@@ -47,12 +46,11 @@ class _Cell:
     def name(self) -> str:
         return self.method.name or model_name(self.method)
 
-    def file(self, is_marked: bool = False) -> str:
-        """The name of its run file. A mark tells apart two methods whose names come out the same."""
+    def stem(self, is_marked: bool = False) -> str:
+        """The name of its run file, without `.jsonl`. A mark tells apart two methods whose names come out the same."""
         mark = hashlib.sha256(self.name.encode(errors="replace")).hexdigest()[:6] if is_marked else None
         parts = [self.name, mark, self.config, self.control, None if self.repeat is None else f"repeat-{self.repeat}"]
-        safe = [re.sub(r"[^\w.+-]+", "-", part).strip(".-")[:80] or "method" for part in parts if part]
-        return ".".join([*safe, "jsonl"])
+        return ".".join(re.sub(r"[^\w.+-]+", "-", part).strip(".-")[:80] or "method" for part in parts if part)
 
 
 def evaluate(
@@ -83,117 +81,122 @@ def evaluate(
         raise InputError("Give a list of one or more methods, and 1 or more repeats.")
     if isinstance(configs, str) or isinstance(controls, str):
         raise InputError('Give configs and controls as lists, such as configs=["belief-direct"].')
-    default = catalog.for_config("belief-direct")
-    configs = list(dict.fromkeys(configs or [config.name for config in default.configs if config.interface]))
+    configs = list(dict.fromkeys(configs or [config.name for config in BENCHMARK.configs if config.interface]))
     benchmark = catalog.for_config(configs[0])
-    if others := [config for config in configs if catalog.for_config(config) != benchmark]:
-        raise InputError(f"{configs[0]} and {others[0]} are of two benchmarks. Evaluate one at a time.")
+    for config in configs:
+        if catalog.for_config(config) != benchmark:
+            raise InputError(f"{configs[0]} and {config} are of two benchmarks. Evaluate one at a time.")
     given = [without_unused(method if isinstance(method, Method) else Method(method)) for method in methods]
-    cells = list(_cells(given, configs, [str(Control.parse(text)) for text in dict.fromkeys(controls)], repeats))
+    controls = [str(Control.parse(text)) for text in dict.fromkeys(controls)]
+    cells = list(_cells(given, {config: benchmark.config(config).interface for config in configs}, controls, repeats))
     _require_names(cells, against)
     dataset = catalog.open_dataset(data or benchmark.repo_id, benchmark=benchmark)
+    grader = Grader(dataset, Grading())
+    graded: list[tuple[_Cell, Graded]] = []
 
-    experiment = _Experiment(Path(out), dataset, split, limit, seed, fresh, resume, progress)
-    if seed and not any(map(experiment.uses_seed, cells)):
+    def questions_of(cell: _Cell) -> Questions:
+        return questions_for(cell.method, cell.config, dataset, split, limit, seed, cell.control, cell.repeat)
+
+    def uses_seed(cell: _Cell) -> bool:
+        with suppress(InputError):
+            return questions_of(cell).uses_seed
+        return False
+
+    def run(cell: _Cell, path: Path, progress: Progress) -> RunResult:
+        require_spare(path, "--out", [cell.method.template, dataset])
+        made = loop.run(cell.method, questions_of(cell), path, fresh, resume, dry_run, progress)
+        if not dry_run:
+            if list(made["statuses"]) == ["failed"]:
+                raise InputError(f"Every row failed ({'; '.join(made['errors'])}).")
+            [answers] = grader.all([InputFile(path)], None, None)
+            graded.append((cell, answers))
+        return made
+
+    if seed and not any(map(uses_seed, cells)):
         raise InputError(IDLE_SEED)
+    folder = Path(out)
     if dry_run:
-        experiment.run_all(cells, dry_run=True)
-        return experiment.result
-    with output.writing(Path(out)):
-        Path(out).mkdir(parents=True, exist_ok=True)
+        return _run_all(cells, run, folder, progress)
+    with output.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
     try:
-        with output.replacing(Path(out), None) as replacement:
-            experiment.run_all(cells, dry_run=False)
-            experiment.write_reports(replacement.new, against)
+        with output.replacing(folder, None) as replacement:
+            result = _run_all(cells, run, folder, progress)
+            _add_reports(result, graded, against, replacement.new, progress)
             replacement.commit(stale=REPORTS)
     finally:
         with suppress(OSError):
-            Path(out).rmdir()  # if nothing was written
-    return experiment.result
+            folder.rmdir()  # if nothing was written
+    return result
 
 
-@dataclass
-class _Experiment:
-    folder: Path
-    dataset: Dataset
-    split: str | None
-    limit: int | None
-    seed: int
-    fresh: bool
-    resume: bool
-    progress: Progress
+def _run_all(
+    cells: Sequence[_Cell], run: Callable[[_Cell, Path, Progress], RunResult], folder: Path, progress: Progress
+) -> EvaluateResult:
+    """Make every run. One that fails leaves a gap, and the others go on."""
+    runs: list[RunResult] = []
+    gaps: list[Gap] = []
+    failed = 0
+    taken: set[str] = set()
+    unreachable: set[str] = set()
+    for number, cell in enumerate(cells, 1):
+        name = cell.name
+        title = f"Run {number} of {len(cells)}: {cell.stem()}"
+        if name in unreachable:  # its server is tried once more for each run, but is not waited for
+            cell = replace(cell, method=replace(cell.method, retries=0))
+        try:
+            made = run(cell, _path_of(cell, folder, taken), partial(_as_stage, progress, title))
+        except BehaviorBenchError as error:
+            gap = Gap(method=name, config=cell.config, control=cell.control, reason=str(error))
+            if gap not in gaps:
+                gaps.append(gap)
+            if not isinstance(error, NotShownError):
+                failed += 1
+            if isinstance(error, EndpointError):
+                unreachable.add(name)
+        else:
+            runs.append(made)
+            unreachable.discard(name)
+            if made.get("errors"):
+                failed += 1
+    return EvaluateResult(out=str(folder), table=[], markdown="", files=[], runs=runs, gaps=gaps, failed=failed)
 
-    def __post_init__(self) -> None:
-        self.result = EvaluateResult(out=str(self.folder), table=[], markdown="", files=[], runs=[], gaps=[], failed=0)
-        self._grader = Grader(self.dataset, Grading())
-        self._graded: list[tuple[_Cell, Graded]] = []
-        self._files: set[str] = set()
 
-    def _questions(self, cell: _Cell) -> Questions:
-        where = cell.config, self.dataset, self.split
-        return questions_for(cell.method, *where, self.limit, self.seed, cell.control, cell.repeat)
+def _path_of(cell: _Cell, folder: Path, taken: set[str]) -> Path:
+    """A file that no other method has, in this experiment or in an earlier one. Its name is added to those `taken`."""
+    path = folder / f"{cell.stem()}.jsonl"
+    marked = folder / f"{cell.stem(is_marked=True)}.jsonl"
+    header = log.read_header(path)
+    is_anothers = header and header.get("name", header.get("model")) != cell.name
+    if is_anothers or path.name.lower() in taken or marked.exists():
+        path = marked
+    taken.add(path.name.lower())
+    return path
 
-    def uses_seed(self, cell: _Cell) -> bool:
-        with suppress(InputError):
-            return self._questions(cell).uses_seed
-        return False
 
-    def run_all(self, cells: Sequence[_Cell], dry_run: bool) -> None:
-        unreachable = set()
-        for number, cell in enumerate(cells, 1):
-            title = f"Run {number} of {len(cells)}: {cell.file().removesuffix('.jsonl')}"
-            # A server that has stopped answering is tried once more for each run, but is not waited for.
-            method = replace(cell.method, retries=0) if cell.name in unreachable else cell.method
-            try:
-                self._run(replace(cell, method=method), partial(_as_stage, self.progress, title), dry_run)
-                unreachable.discard(cell.name)
-            except BehaviorBenchError as error:
-                gap = Gap(method=cell.name, config=cell.config, control=cell.control, reason=str(error))
-                if gap not in self.result["gaps"]:
-                    self.result["gaps"].append(gap)
-                self.result["failed"] += 0 if isinstance(error, NotShownError) else 1
-                if isinstance(error, EndpointError):
-                    unreachable.add(cell.name)
+def _add_reports(
+    result: EvaluateResult, graded: list[tuple[_Cell, Graded]], against: str | None, folder: Path, progress: Progress
+) -> None:
+    from behaviorkit.score import reports
 
-    def _run(self, cell: _Cell, progress: Progress, dry_run: bool) -> None:
-        path = self._path_of(cell)
-        require_spare(path, "--out", [cell.method.template, self.dataset])
-        made = Run(cell.method, self._questions(cell), path, progress).go(self.fresh, self.resume, dry_run)
-        if made.get("statuses", {}).get("failed") == made["rows"]:
-            raise InputError(f"Every row failed ({'; '.join(made['errors'])}).")
-        if not dry_run:
-            self._graded += [(cell, graded) for graded in self._grader.all([InputFile(path)], None, None)]
-        self.result["failed"] += 1 if made.get("errors") else 0
-        self.result["runs"].append(made)
-
-    def _path_of(self, cell: _Cell) -> Path:
-        """A file that no other method has, in this experiment or in an earlier one."""
-        plain, marked = self.folder / cell.file(), self.folder / cell.file(is_marked=True)
-        header = log.read_header(plain) or {"name": cell.name}
-        is_taken = plain.name.lower() in self._files or header.get("name", header.get("model")) != cell.name
-        path = marked if is_taken or marked.exists() else plain
-        self._files.add(path.name.lower())
-        return path
-
-    def write_reports(self, folder: Path, against: str | None) -> None:
-        from behaviorkit.score import reports
-
-        # A cell that lacks a repeat stays empty, since a mean of the repeats that happened to work would mislead.
-        empty = {(gap["method"], gap["config"], gap["control"]) for gap in self.result["gaps"]}
-        runs = [graded for cell, graded in self._graded if (cell.name, cell.config, cell.control) not in empty]
-        # A caption has no place for a traceback.
-        gaps = [gap | {"reason": gap["reason"].partition("\n")[0]} for gap in self.result["gaps"]]
-        if not runs:
-            raise InputError(" ".join(["Nothing could be run.", *dict.fromkeys(gap["reason"] for gap in gaps[:3])]))
-        report = reports.Report(runs, self.progress, "paper", against, gaps)
-        for done, name in enumerate(REPORTS):
-            self.progress("writing reports", done, len(REPORTS))
-            try:
-                report.write(folder / name)
-                self.result["files"].append(name)
-            except MissingExtraError as error:
-                warn(f"{name} was not written. {error}")
-        self.result["table"], self.result["markdown"] = report.records(), report.markdown()
+    # A caption has no place for a traceback.
+    gaps = [gap | {"reason": gap["reason"].partition("\n")[0]} for gap in result["gaps"]]
+    # A cell that lacks a repeat stays empty, since a mean of the repeats that happened to work would mislead.
+    empty = {(gap["method"], gap["config"], gap["control"]) for gap in gaps}
+    runs = [answers for cell, answers in graded if (cell.name, cell.config, cell.control) not in empty]
+    if not runs:
+        reasons = dict.fromkeys(gap["reason"] for gap in gaps[:3])
+        raise InputError(f"Nothing could be run. {' '.join(reasons)}")
+    report = reports.Report(runs, progress, "paper", against, gaps)
+    for done, name in enumerate(REPORTS):
+        progress("writing reports", done, len(REPORTS))
+        try:
+            report.write(folder / name)
+            result["files"].append(name)
+        except MissingExtraError as error:
+            warn(f"{name} was not written. {error}")
+    result["table"] = report.records()
+    result["markdown"] = report.markdown()
 
 
 def _as_stage(progress: Progress, title: str, stage: str, done: int, total: int | None) -> None:
@@ -201,12 +204,13 @@ def _as_stage(progress: Progress, title: str, stage: str, done: int, total: int 
     progress(title, done, total)
 
 
-def _cells(methods: list[Method], configs: list[str], controls: list[str], repeats: int) -> Iterator[_Cell]:
+def _cells(
+    methods: list[Method], interfaces: dict[str, str | None], controls: Sequence[str], repeats: int
+) -> Iterator[_Cell]:
     """The runs to make: for each config the methods' own, and then those of the baselines that it can serve."""
-    interfaces = {config: catalog.for_config(config).config(config).interface for config in configs}
     if controls and "direct" not in interfaces.values():
         raise InputError("Controls are run on the direct interface, which is not among the configs. Add it.")
-    listed = {method.model for method in methods if method.kind == "baseline" and not (method.name or method.prepare)}
+    listed = [method.model for method in methods if not (method.name or method.prepare)]
     for config, interface in interfaces.items():
         views = [None, *controls] if interface == "direct" else [None]
         for method, control, repeat in product(methods, views, range(repeats) if repeats > 1 else [None]):
@@ -219,9 +223,12 @@ def _cells(methods: list[Method], configs: list[str], controls: list[str], repea
 
 def _require_names(cells: Sequence[_Cell], against: str | None) -> None:
     """Refuse, before anything is paid for, two methods of one name and an `against` that names none."""
-    for (name, *_), count in Counter((cell.name, cell.config, cell.control, cell.repeat) for cell in cells).items():
-        if count > 1:
-            raise InputError(f"Two methods are called {name}. Give each method its own name.")
+    seen = set()
+    for cell in cells:
+        run = cell.name, cell.config, cell.control, cell.repeat
+        if run in seen:
+            raise InputError(f"Two methods are called {cell.name}. Give each method its own name.")
+        seen.add(run)
     names = dict.fromkeys(cell.name for cell in cells)
     if against is not None and against not in names:
         raise unknown_name("method", against, names, "--against")

@@ -41,9 +41,9 @@ def load(
     Only the files of the split asked for are read. The config `respan` comes from its own repo by default.
     """
     owner = catalog.owner(config)
-    dataset = catalog.open_dataset(
-        owner.repo_id if owner and source == BENCHMARK.repo_id else source, revision, None, owner
-    )
+    if owner and source == BENCHMARK.repo_id:
+        source = owner.repo_id
+    dataset = catalog.open_dataset(source, revision, benchmark=owner)
     if owner and owner.config(config).is_derivable and not dataset.declared(config):
         return _derived(config, dataset, split, streaming)
     dataset.streaming = streaming
@@ -57,12 +57,14 @@ def _derived(config: str, dataset: Dataset, split: str | None, streaming: bool) 
 
     def rows_of(name: str) -> datasets.Dataset | datasets.IterableDataset:
         questions = Questions(*open_data(config, dataset, name))
-        table, columns = questions.data.found.spec.table, defaultdict(list)
-        for example, answer in zip(questions.examples(), questions.answers(), strict=True):
-            *system, user = (message["content"] for message in example.messages)
+        table = questions.data.found.spec.table
+        columns = defaultdict(list)
+        for example, answer in zip(questions.examples(questions.ids), questions.answers(), strict=True):
+            *system, user = [message["content"] for message in example.messages]
             row = {"id": example.id, "market": example.market_id, "question": example.question, "prompt": user}
-            row |= zip(["system_prompt"], system, strict=False)
-            row |= zip(["label", "number"], answer.values(), strict=True)
+            if system:
+                [row["system_prompt"]] = system
+            row["label"], row["number"] = answer.values()
             for role, value in row.items():
                 columns[table.name_of(role)].append(value)
         rows = datasets.Dataset.from_dict(columns, split=datasets.NamedSplit(name))

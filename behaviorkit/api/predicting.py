@@ -9,13 +9,13 @@ from behaviorkit.api.opening import open_data, task_for
 from behaviorkit.api.outputs import require_spare
 from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.base.work import Progress, silent
+from behaviorkit.chat.messages import without_none
 from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.dataset.tree import Source
-from behaviorkit.run import exporting
+from behaviorkit.run import exporting, loop
 from behaviorkit.run.controls import Control
 from behaviorkit.run.examples import BatchPredictor, Example, Predictor, Prepare
 from behaviorkit.run.functions import Function
-from behaviorkit.run.loop import Run
 from behaviorkit.run.method import Method, endpoint_of, without_unused
 from behaviorkit.run.questions import Labelled, Questions
 from behaviorkit.run.results import ExportResult, RunResult, ShowResult
@@ -40,7 +40,7 @@ def examples(
     split = None if split == "test" else split
     questions = questions_for(Method("", prepare=prepare), config, data, split, limit, seed, control)
     questions.refuse_idle_seed()
-    return iter(Labelled(questions)) if labels else questions.examples()
+    return iter(Labelled(questions)) if labels else questions.examples(questions.ids)
 
 
 def show(
@@ -54,12 +54,11 @@ def show(
 ) -> ShowResult:
     """One row's prompt and right answer: the row with this id, or else the split's first."""
     questions = questions_for(Method("", prepare=prepare), config, data, split, None, 0, control)
-    id = questions.ids[0] if id is None else id
-    if id not in questions.ids:
-        raise InputError(f"{questions.data.where} has no row {id}. If it is in another split, pass --split all.")
-    [prompt] = questions.prompts([id])
-    answer = next(answer for row, answer in zip(questions.ids, questions.answers(), strict=True) if row == id)
-    return ShowResult(config=config, id=id, messages=[dict(message) for message in prompt.messages], answer=answer)
+    for row, answer in zip(questions.ids, questions.answers(), strict=True):
+        if id in (None, row):
+            [prompt] = questions.prompts([row])
+            return ShowResult(config=config, id=row, messages=list(map(dict, prompt.messages)), answer=answer)
+    raise InputError(f"{questions.data.where} has no row {id}. If it is in another split, pass --split all.")
 
 
 def run(
@@ -90,14 +89,16 @@ def run(
     """
     if out is None:
         raise InputError("A run needs `out`, the file to write its answers to.")
-    if unknown := settings.keys() - (names := [field.name for field in fields(Method)]):
-        raise unknown_name("setting", min(unknown), names)
-    given = {name: value for name, value in settings.items() if value is not None}
+    names = [field.name for field in fields(Method)]
+    for name in settings:
+        if name not in names:
+            raise unknown_name("setting", name, names)
+    given = without_none(settings)
     method = without_unused(replace(model, **given) if isinstance(model, Method) else Method(model, **given))
     questions = questions_for(method, config, data, split, limit, seed, control, repeat)
     questions.refuse_idle_seed()
     require_spare(out, "--out", [method.template, questions.data.dataset])
-    return Run(method, questions, Path(out), progress).go(fresh, resume, dry_run)
+    return loop.run(method, questions, Path(out), fresh, resume, dry_run, progress)
 
 
 def export(

@@ -1,30 +1,21 @@
 """Many questions at once, each reply on disk as it arrives."""
 
-import threading
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from itertools import chain
 from pathlib import Path
-from queue import Empty, SimpleQueue
 
-from behaviorkit.base.errors import OutputError, warn
+from anyio.from_thread import start_blocking_portal
+
+from behaviorkit.base.errors import OutputError
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.chat import log
-from behaviorkit.chat.client import Attempt, Client, EndpointError
+from behaviorkit.chat.client import Client
 from behaviorkit.chat.endpoint import Endpoint
 from behaviorkit.chat.messages import Prompt, Reply
 
-MAX_FAILURES_IN_A_ROW = 8
 _GRACE_SECONDS = 5
 """How long a stopping run waits for replies that are already paid for."""
-_REJECTED = (400, 413, 422)
-_MOST_CHARACTERS_A_TOKEN = 8
-"""About twice what English takes. A server that counts fewer tokens than this allows has not read the whole prompt."""
-_CUT_PROMPT = (
-    "the server counted far fewer tokens than the prompt has, so it may be cutting prompts. "
-    "Raise its context length; for Ollama, set OLLAMA_CONTEXT_LENGTH."
-)
 
 
 def ask(
@@ -54,96 +45,39 @@ def ask(
             elif known.prompt != prompt.digest:
                 raise OutputError(f"{path} holds a reply to another prompt for {prompt.id}. Write to another file.")
 
-    with log.locked(path), log.appending(path, endpoint.identity, "id") as (replies, add):
-        send_all(endpoint, unanswered(), replies, add)
+    with log.locked(path):
+        replies, end = log.read(path, endpoint.identity, "id")
+        with log.appending(path, endpoint.identity, "id", replies, end) as save:
+            send_all(endpoint, unanswered(), save, has_worked=bool(replies))
     progress(stage, len(ids), total)
     return {id: replies[id] for id in ids}
 
 
-def send_all(
-    endpoint: Endpoint, prompts: Iterable[Prompt], saved: Mapping[str, Reply], save: Callable[[str, Reply], None]
-) -> None:
-    """Send every prompt, and save each reply as it arrives. `prompts` is read as fast as replies come."""
-    flight = _Flight(endpoint, saved, save)
-    try:
-        for prompt in prompts:
-            flight.send(prompt)
-            flight.wait(until=endpoint.concurrency - 1)
-        flight.wait(until=0)
-    finally:
-        flight.close()
+def send_all(endpoint: Endpoint, prompts: Iterator[Prompt], save: log.Save, has_worked: bool) -> None:
+    """Send every prompt, and save each reply as it arrives. `prompts` is read as fast as replies come.
 
+    `has_worked` says that the server answered some of these questions in an earlier run.
+    """
+    first = next(prompts, None)
+    if first is None:  # then no server is needed
+        return
+    client = Client(endpoint, has_worked)
+    under_way: dict[Future[Reply], str] = {}
 
-class _Flight:
-    """The requests under way. Their threads are daemons, so that Ctrl-C never waits out a backoff."""
+    def save_arrivals(must_wait: bool) -> None:
+        for request in wait(under_way, None if must_wait else 0, FIRST_COMPLETED).done:
+            save(under_way.pop(request), request.result())
 
-    def __init__(self, endpoint: Endpoint, replies: Mapping[str, Reply], add: Callable[[str, Reply], None]) -> None:
-        self.size = 0
-        self._endpoint = endpoint
-        self._client: Client | None = None
-        self._replies = replies
-        self._add = add
-        self._arrived: SimpleQueue[tuple[Prompt, Attempt | Exception]] = SimpleQueue()
-        self._failures = 0
-        self._has_warned = False
-        self._has_worked = any(reply.status != "failed" for reply in replies.values())
-
-    def send(self, prompt: Prompt) -> None:
-        client = self._client = self._client or Client(self._endpoint)
-
-        def work() -> None:
-            try:
-                self._arrived.put((prompt, client.send(prompt)))
-            except Exception as error:
-                self._arrived.put((prompt, error))
-
-        threading.Thread(target=work, daemon=True).start()
-        self.size += 1
-
-    def wait(self, until: int) -> None:
-        while self.size > until or not self._arrived.empty():
-            prompt, attempt = self._arrived.get()
-            self.size -= 1
-            if isinstance(attempt, Exception):
-                raise attempt
-            if self._is_denied(attempt) and self._client:
-                raise self._client.denied(attempt.reply)
-            failed_before = prompt.id in self._replies
-            self._save(prompt, attempt.reply)
-            self._stop_if_hopeless(attempt, failed_before)
-
-    def _is_denied(self, attempt: Attempt) -> bool:
-        """Whether a 403 is about the key. It is not if it is moderation, or if the key has already worked."""
-        return attempt.status_code == 403 and attempt.reply.status == "failed" and not self._has_worked
-
-    def _save(self, prompt: Prompt, reply: Reply) -> None:
-        if reply.prompt_tokens and prompt.characters > max(1000, _MOST_CHARACTERS_A_TOKEN * reply.prompt_tokens):
-            if not self._has_warned:
-                warn(f"{self._endpoint.model}: {_CUT_PROMPT}")
-            self._has_warned = True
-            reply = replace(reply, note="; ".join(filter(None, [reply.note, _CUT_PROMPT])))
-        self._add(prompt.id, reply)
-
-    def _stop_if_hopeless(self, attempt: Attempt, failed_before: bool) -> None:
-        reply = attempt.reply
-        if reply.status != "failed":
-            self._failures, self._has_worked = 0, True
-            return
-        # A stretch of prompts that the server rejects, as too long say, must not block those after it for ever.
-        if not (attempt.status_code in _REJECTED and (self._has_worked or failed_before)):
-            self._failures += 1
-        if self._failures >= MAX_FAILURES_IN_A_ROW and self._client:
-            raise EndpointError(
-                f"{self._client.address}: {self._failures} requests in a row failed ({reply.detail}). "
-                "The replies so far are saved. Check the server and the settings, then run the same command again."
-            )
-
-    def close(self) -> None:
-        deadline = time.monotonic() + _GRACE_SECONDS
-        with suppress(Empty):
-            for _ in range(self.size):
-                prompt, attempt = self._arrived.get(timeout=max(deadline - time.monotonic(), 0))
-                if isinstance(attempt, Attempt) and not self._is_denied(attempt):
-                    self._save(prompt, attempt.reply)
-        if self._client:
-            self._client.close()
+    # The requests get an event loop in another thread. A notebook's thread has one already, and `prompts` may be slow.
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(client.connection):
+        try:
+            for prompt in chain([first], prompts):
+                under_way[portal.start_task_soon(client.send, prompt)] = prompt.id
+                save_arrivals(must_wait=len(under_way) == endpoint.concurrency)
+            while under_way:
+                save_arrivals(must_wait=True)
+        finally:
+            wait(under_way, _GRACE_SECONDS)
+            for request, id in under_way.items():
+                if not request.cancel() and not request.exception():
+                    save(id, request.result())

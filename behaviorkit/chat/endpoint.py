@@ -10,14 +10,14 @@ from typing import Any
 
 from behaviorkit.base.errors import InputError, warn
 from behaviorkit.base.secrets import without_credentials
-from behaviorkit.chat.messages import Prompt
+from behaviorkit.chat.messages import Prompt, without_none
 
 DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 OPENAI_URL = "https://api.openai.com/v1"
-_OWN_KEYS = ("model", "messages", "stream")
 NEWER_LIMIT_KEY = "max_completion_tokens"
 """OpenAI's reasoning models refuse `max_tokens` and ask for this name, which many other servers would ignore."""
-NO_SEED, NO_BOUNDS = "no seed", "no bounds"
+NO_SEED = "no seed"
+NO_BOUNDS = "no bounds"
 CONCESSIONS = {NEWER_LIMIT_KEY: NEWER_LIMIT_KEY, NO_SEED: r"\bseed\b", NO_BOUNDS: r"\bminimum\b|schema.*\bmaximum\b"}
 """The changes to a request that some servers need, each with a pattern for the error that asks for it."""
 
@@ -45,23 +45,23 @@ class Endpoint:
     def __post_init__(self) -> None:
         if self.concurrency < 1 or self.retries < 0 or not self.timeout > 0:
             raise InputError("concurrency must be 1 or more, retries 0 or more, and timeout above 0.")
+        extra = self.extra_body or {}
         try:
-            json.dumps({**(self.extra_body or {})}, allow_nan=False)
+            json.dumps({**extra}, allow_nan=False)
         except (TypeError, ValueError):
             raise InputError('--extra-body is not a JSON object. Write it like {"top_p": 0.9}.') from None
-        if taken := [key for key in _OWN_KEYS if key in (self.extra_body or ())]:
-            raise InputError(f'--extra-body cannot set "{taken[0]}", which the run sets itself. Take it out.')
-        body = self.extra_body or {}
-        if self.seed is not None and "seed" in body:
+        for key in ("model", "messages", "stream"):
+            if key in extra:
+                raise InputError(f'--extra-body cannot set "{key}", which the run sets itself. Take it out.')
+        if self.seed is not None and "seed" in extra:
             raise InputError('--extra-body sets "seed", so every repeat would be the same. Take it out.')
-        if body.get("n") not in (None, 1):
+        if extra.get("n") not in (None, 1):
             warn('--extra-body asks for "n" replies to each prompt. All are paid for, and only the first is used.')
-        if body.get("logprobs") or body.get("top_logprobs"):
+        if extra.get("logprobs") or extra.get("top_logprobs"):
             warn('--extra-body asks for "logprobs". They are paid for and not used: only the text of a reply is read.')
         for number, (name, value) in enumerate((self.headers or {}).items(), 1):
-            if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII) or not re.fullmatch(
-                r"([!-~]( *[!-~])*)?", value
-            ):
+            is_name = re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)
+            if not (is_name and re.fullmatch(r"([!-~]( *[!-~])*)?", value)):
                 raise InputError(f'Header {number} cannot be sent. Write it as "Name: value", in ASCII on one line.')
 
     @property
@@ -77,25 +77,27 @@ class Endpoint:
     @property
     def identity(self) -> dict[str, Any]:
         """The settings of a request that change its reply."""
-        return (
-            {"model": self.model, "max_tokens": self.max_tokens, "temperature": self.temperature}
-            | ({"extra_body": without_credentials(self.extra_body)} if self.extra_body else {})
-            | ({"headers": sorted(name.lower() for name in self.headers)} if self.headers else {})
-        )
+        identity: dict[str, Any] = {"model": self.model, "max_tokens": self.max_tokens, "temperature": self.temperature}
+        if self.extra_body:
+            identity["extra_body"] = without_credentials(self.extra_body)
+        if self.headers:
+            identity["headers"] = sorted(name.lower() for name in self.headers)
+        return identity
 
     def body(self, prompt: Prompt, concessions: Collection[str] = ()) -> dict[str, Any]:
         """The body of the request for one prompt."""
-        schema = _without_bounds(prompt.schema) if NO_BOUNDS in concessions else prompt.schema
-        answer = {"name": "answer", "schema": schema, "strict": True}
-        body = {
+        body: dict[str, Any] = {
             "model": self.model or None,
             "messages": prompt.messages,
             NEWER_LIMIT_KEY if NEWER_LIMIT_KEY in concessions else "max_tokens": self.max_tokens,
             "temperature": self.temperature,
             "seed": None if NO_SEED in concessions else self.seed,
-            "response_format": schema and {"type": "json_schema", "json_schema": answer},
         }
-        return {key: value for key, value in body.items() if value is not None} | dict(self.extra_body or {})
+        if prompt.schema:
+            schema = _without_bounds(prompt.schema) if NO_BOUNDS in concessions else prompt.schema
+            answer = {"name": "answer", "schema": schema, "strict": True}
+            body["response_format"] = {"type": "json_schema", "json_schema": answer}
+        return {**without_none(body), **(self.extra_body or {})}
 
 
 def _without_bounds(schema: Any) -> Any:

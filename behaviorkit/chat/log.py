@@ -14,27 +14,20 @@ from behaviorkit import __version__
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.base.secrets import without_credentials
-from behaviorkit.chat.messages import Reply
+from behaviorkit.chat.messages import Reply, without_none
 
 HEADER = "behaviorbench"
 """The one key of the header's line."""
 FORMAT_VERSION = 1
 _MAX_HEADER = 8 << 20
-_FIELDS = tuple(field.name for field in fields(Reply))
+_FIELDS = [field.name for field in fields(Reply)]
 _DECODER = json.JSONDecoder()
-_NO_SETTINGS = ("format_version", "version")
+
+Save = Callable[[str, Reply], None]
+"""Takes a row's id and its reply."""
 
 
-def header_line(settings: Mapping[str, Any]) -> bytes:
-    return _line({HEADER: {"format_version": FORMAT_VERSION, "version": __version__, **settings}})
-
-
-def reply_line(id_field: str, id: str, reply: Reply) -> bytes:
-    values = {name: value for name in _FIELDS if (value := getattr(reply, name)) is not None}
-    return _line({id_field: id, "response": None, **values})
-
-
-def _line(value: Mapping[str, Any]) -> bytes:
+def json_line(value: Mapping[str, Any]) -> bytes:
     return json.dumps(value).encode() + b"\n"
 
 
@@ -49,10 +42,10 @@ def check_header(header: Any, path: Path) -> dict[str, Any]:
     return header
 
 
-def read_header(path: Path) -> dict[str, Any] | None:
-    """None if nothing is there yet. A file that is not a reply log is refused, so that it is never written over."""
+def read_header(path: Path) -> dict[str, Any]:
+    """Empty if nothing is there yet. A file that is not a reply log is refused, so that it is never written over."""
     if not path.exists() or not path.stat().st_size:
-        return None
+        return {}
     with path.open("rb") as file:
         try:
             header = json.loads(file.readline(_MAX_HEADER))[HEADER]
@@ -91,38 +84,31 @@ def read(
 ) -> tuple[dict[str, Reply], int]:
     """The replies to resume from, and the number of bytes that hold them.
 
-    The log is refused if it was written with other settings, apart from its source and those that `may_change`.
+    The log is refused if it was written with other settings, apart from those that `may_change`.
     """
     header = read_header(path)
-    if header is None or not has_replies(path):
-        return {}, 0
-    if "extra_body" in header:  # an earlier release recorded the keys in it; resuming takes them out of the file
-        header["extra_body"] = without_credentials(header["extra_body"])
-    changes = _changes(header, settings) - {"source", *may_change}
-    for key in sorted(changes, key=lambda key: (key in ("data", "prompt"), key)):  # a hash says least of the cause
-        was, now = (json.dumps(side.get(key)) for side in (header, settings))
-        change = f"{key} {was}, and this run has {now}" if len(was + now) < 200 else f"another {key}"
-        raise OutputError(f"{path} holds replies for {change}. Resume with the same settings, or {mend}.")
     replies: dict[str, Reply] = {}
     end = 0
-    for _, row, offset in lines(path):
-        end = offset
+    if not (header and has_replies(path)):
+        return replies, end
+    if "extra_body" in header:  # an earlier release recorded the keys in it; resuming takes them out of the file
+        header["extra_body"] = without_credentials(header["extra_body"])
+    changes = _changes(header, settings).difference(may_change)
+    if changes:
+        key = min(changes - {"data", "prompt"} or changes)  # a hash says least of the cause
+        was = json.dumps(header.get(key))
+        now = json.dumps(settings.get(key))
+        change = f"{key} {was}, and this run has {now}" if len(was + now) < 200 else f"another {key}"
+        raise OutputError(f"{path} holds replies for {change}. Resume with the same settings, or {mend}.")
+    for _, row, end in lines(path):  # noqa: B007
         if HEADER not in row:
-            replies[str(row.get(id_field))] = Reply(**{name: row.get(name) for name in _FIELDS})  # type: ignore[arg-type]
+            replies[str(row.get(id_field))] = Reply(*map(row.get, _FIELDS))  # type: ignore[arg-type]
     return replies, end
 
 
 def _changes(header: Mapping[str, Any], settings: Mapping[str, Any]) -> set[str]:
     now = json.loads(json.dumps(settings))
-    return {key for key in {**now, **header} if key not in _NO_SETTINGS and header.get(key) != now.get(key)}
-
-
-def _replace_header(path: Path, settings: Mapping[str, Any]) -> int:
-    """Give the log a new first line, whole or not at all. Returns by how many bytes the log has grown."""
-    with output.whole_file(path) as scratch, path.open("rb") as old, scratch.open("wb") as new:
-        growth = new.write(header_line(settings)) - len(old.readline())
-        shutil.copyfileobj(old, new)
-    return growth
+    return {key for key in {*now, *header} if header.get(key) != now.get(key)} - {"format_version", "version"}
 
 
 @contextmanager
@@ -143,25 +129,31 @@ def locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def appending(
-    path: Path, settings: Mapping[str, Any], id_field: str, may_change: Collection[str] = ()
-) -> Iterator[tuple[Mapping[str, Reply], Callable[[str, Reply], None]]]:
-    """Yield the replies so far, and the function that adds one to them and to the file. The caller holds the lock."""
-    replies, end = read(path, settings, id_field, may_change)
-    if replies and _changes(read_header(path) or {}, settings):
-        end += _replace_header(path, settings)
+    path: Path, settings: Mapping[str, Any], id_field: str, replies: dict[str, Reply], end: int
+) -> Iterator[Save]:
+    """Yield the function that adds a reply to `replies` and to the file.
+
+    `replies` and `end` are what `read` gave, and the caller holds the lock.
+    """
+    header = json_line({HEADER: {"format_version": FORMAT_VERSION, "version": __version__, **settings}})
+    if replies and _changes(read_header(path), settings):
+        with output.whole_file(path) as scratch, path.open("rb") as old, scratch.open("wb") as new:
+            end += new.write(header) - len(old.readline())
+            shutil.copyfileobj(old, new)
     try:
         with path.open("a+b") as file:
             file.truncate(end)
             file.seek(max(end - 1, 0))
             if file.read(1) != b"\n":
-                file.write(b"\n" if end else header_line(settings))
+                file.write(b"\n" if end else header)
 
-            def add(id: str, reply: Reply) -> None:
-                file.write(reply_line(id_field, id, reply))
+            def save(id: str, reply: Reply) -> None:
+                given = without_none({name: getattr(reply, name) for name in _FIELDS})
+                file.write(json_line({id_field: id, "response": None, **given}))
                 file.flush()
                 replies[id] = reply
 
-            yield replies, add
+            yield save
     finally:
         if not replies:
             path.unlink(missing_ok=True)

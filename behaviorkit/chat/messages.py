@@ -5,18 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from behaviorkit.base.log_values import as_object
+
 Message = Mapping[str, str]
 Status = Literal["ok", "cut_off", "refused", "empty", "failed"]
 """A `failed` request gave no reply, and is sent again on resuming."""
 
-_ENDINGS: dict[str, Status] = {
-    **dict.fromkeys(("length", "max_tokens", "max_output_tokens", "model_length"), "cut_off"),
-    **dict.fromkeys(("model_context_window_exceeded", "reasoning_deadline_exceeded", "max_messages"), "cut_off"),
-    **dict.fromkeys(("content_filter", "content-filter", "refusal"), "refused"),
-    **dict.fromkeys(("safety", "recitation", "blocklist", "prohibited_content", "spii"), "refused"),  # Gemini
-    **dict.fromkeys(("error", "abort", "aborted", "insufficient_system_resource"), "failed"),
-    **dict.fromkeys(("stop", "end_turn", "stop_sequence", "eos", "eos_token", "completed"), "ok"),
-    **dict.fromkeys(("tool_calls", "tool-calls", "tool_use", "function_call"), "ok"),
+_ENDINGS: dict[Status, tuple[str, ...]] = {
+    "ok": (
+        *("stop", "end_turn", "stop_sequence", "eos", "eos_token", "completed"),
+        *("tool_calls", "tool-calls", "tool_use", "function_call"),
+    ),
+    "cut_off": (
+        *("length", "max_tokens", "max_output_tokens", "model_length"),
+        *("model_context_window_exceeded", "reasoning_deadline_exceeded", "max_messages"),
+    ),
+    "refused": (
+        *("content_filter", "content-filter", "refusal"),
+        *("safety", "recitation", "blocklist", "prohibited_content", "spii"),  # Gemini
+    ),
+    "failed": ("error", "abort", "aborted", "insufficient_system_resource"),
 }
 _FILTER_CODES = ("content_filter", "content_policy_violation", "invalid_prompt", "moderation_blocked")
 _FILTER_WORDS = ("moderation", "flagged", "content filter", "content policy", "content management policy")
@@ -33,7 +41,7 @@ class Prompt:
 
     @property
     def digest(self) -> str:
-        text = "\0".join(part for message in self.messages for part in (message["role"], message["content"]))
+        text = "\0".join(f"{message['role']}\0{message['content']}" for message in self.messages)
         return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:16]
 
     @property
@@ -68,11 +76,13 @@ class ProviderError:
 
     @classmethod
     def of(cls, body: Any) -> "ProviderError":
-        body = body[0] if isinstance(body, list) and body else body
-        error = body.get("error") or body if isinstance(body, dict) else body
-        fields = error if isinstance(error, dict) else {}
-        message, codes = str(fields.get("message", error)), (fields.get("code"), fields.get("type"))
-        metadata = fields["metadata"] if isinstance(fields.get("metadata"), dict) else {}
+        error = body[0] if isinstance(body, list) and body else body
+        if isinstance(error, dict):
+            error = error.get("error") or error
+        fields = as_object(error)
+        message = str(fields.get("message", error))
+        codes = fields.get("code"), fields.get("type")
+        metadata = as_object(fields.get("metadata"))
         if metadata.get("raw"):  # OpenRouter keeps the cause there
             message += f": {metadata['raw']}"
         is_outage = any(isinstance(code, int) and (code == 429 or code >= 500) for code in codes)
@@ -84,13 +94,21 @@ class ProviderError:
         is_quota = "insufficient_quota" in codes or 402 in codes or "credit balance is too low" in message
         return cls(message, is_filter, is_quota)
 
-    def reply(self, status_code: int | None = None) -> Reply:
-        is_refusal = self.is_filter and (status_code or 200) in (200, 400, 403, 422, 451)
-        prefix = "" if status_code in (None, 200) else f"HTTP {status_code}: "
+    def reply(self, status_code: int = 200) -> Reply:
+        is_refusal = self.is_filter and status_code in (200, 400, 403, 422, 451)
+        prefix = "" if status_code == 200 else f"HTTP {status_code}: "
         return Reply(None, "refused" if is_refusal else "failed", prefix + self.message)
 
 
 def status_of(finish_reason: Any, is_empty: bool = False) -> Status:
     """An empty reply that ended for no known reason is an outage. Gemini adds a detail after a colon."""
-    status = _ENDINGS.get(str(finish_reason).lower().partition(":")[0], "failed" if is_empty else "ok")
-    return "empty" if is_empty and status == "ok" else status
+    ending = str(finish_reason).lower().partition(":")[0]
+    for status, endings in _ENDINGS.items():
+        if ending in endings:
+            return "empty" if is_empty and status == "ok" else status
+    return "failed" if is_empty else "ok"
+
+
+def without_none(values: Mapping[str, Any]) -> dict[str, Any]:
+    """In a request, a header or a reply's line, what was not given is left out."""
+    return {name: value for name, value in values.items() if value is not None}

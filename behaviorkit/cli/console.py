@@ -25,14 +25,18 @@ def say(text: str = "") -> None:
     print(_printable(text))
 
 
+def _aside(text: str) -> None:
+    print(_printable(text), file=sys.stderr, flush=True)
+
+
 def warn(text: str) -> None:
     if text not in warned:
-        print(f"warning: {_printable(text)}", file=sys.stderr)
+        _aside(f"warning: {text}")
     warned.add(text)
 
 
 def fail(text: str) -> None:
-    print(f"error: {_printable(text)}", file=sys.stderr)
+    _aside(f"error: {text}")
 
 
 def say_json(value: Any) -> None:
@@ -41,10 +45,14 @@ def say_json(value: Any) -> None:
 
 def say_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Aligned columns, never cut to the terminal's width: the first to the left, the others to the right."""
-    cells = [[f"{cell:,}" if type(cell) is int else str(cell) for cell in row] for row in (header, *rows)]
+    cells = [list(map(_cell, row)) for row in (header, *rows)]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for first, *rest in cells:
         say("  ".join([first.ljust(widths[0]), *map(str.rjust, rest, widths[1:])]).rstrip())
+
+
+def _cell(value: object) -> str:
+    return f"{value:,}" if type(value) is int else str(value)
 
 
 @contextmanager
@@ -54,11 +62,11 @@ def progress(announce: bool = True) -> Iterator[Progress]:
         shown: dict[str, float] = {}
 
         def line(stage: str, done: int, total: int | None) -> None:
-            now, count = time.monotonic(), f": {done:,}" + (f" of {total:,}" if total else "")
+            now = time.monotonic()
             if stage not in shown and announce:
-                print(_printable(stage), file=sys.stderr, flush=True)
+                _aside(stage)
             if now - shown.setdefault(stage, now) >= _LINE_SECONDS:
-                print(_printable(stage) + count, file=sys.stderr, flush=True)
+                _aside(f"{stage}: {done:,}" + (f" of {total:,}" if total else ""))
                 shown[stage] = now
 
         yield line

@@ -10,12 +10,12 @@ from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Option
 
-from behaviorkit.base.wording import first_few
+from behaviorkit.base.wording import first_few, grouped
 from behaviorkit.base.work import Progress
 from behaviorkit.cli import console
 from behaviorkit.cli.options import AsJson, Config, Data, Encoding, Split
@@ -24,7 +24,6 @@ from behaviorkit.run.results import EvaluateResult, RunResult
 from behaviorkit.score import notation
 
 _FUNCTION = "FILE.py:NAME"
-_HOW_TO_REUSE = "A function's saved answers are reused only with --resume."
 _CONTROLS = "own, none, last:K, other-markets, other-events or swapped"
 
 Format = StrEnum("Format", ["sft", "batch"])
@@ -153,15 +152,17 @@ def run(
     """Run one method on one config, and save its answers. It is a chat model, your own function or a baseline."""
     if [model, predictor, fit].count(None) != 2:
         raise typer.BadParameter("give one of --model, --predictor and --fit")
-    body, headers = _json_object(extra_body), _headers(header or [])
+    body = _json_object(extra_body)
+    headers = _headers(header or [])
 
     from behaviorkit.api import predicting
-    from behaviorkit.run.method import Method
 
     with _saying_how_to_resume(), _running_users_code(as_json) as progress:
         function, own_fit, own_prepare = functions.find({"--predictor": predictor, "--fit": fit, "--prepare": prepare})
-        method = Method(
+        result = predicting.run(
+            config,
             function or model,
+            out,
             name=name,
             prepare=own_prepare,
             fit=own_fit,
@@ -180,11 +181,6 @@ def run(
             api_key_env=api_key_env,
             extra_body=body,
             headers=headers,
-        )
-        result = predicting.run(
-            config,
-            method,
-            out,
             data=data,
             split=split,
             limit=limit,
@@ -248,17 +244,19 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Run your methods and the baselines on every config, and write the paper's table."""
-    models, has_function = model or [], bool(predictor or fit)
+    models = model or []
+    has_function = predictor or fit
     if (predictor and fit) or not (models or has_function):
         raise typer.BadParameter("give --model, or one of --predictor and --fit, or both")
     if name and not has_function and len(models) > 1:
         raise typer.BadParameter("it names one method, and several models are given", param_hint="--name")
-    body, headers = _json_object(extra_body), _headers(header or [])
+    body = _json_object(extra_body)
+    headers = _headers(header or [])
 
     from behaviorkit.api import experiments
     from behaviorkit.run.method import BASELINE, Method, without_unused
 
-    if prepare and not has_function and all(one.startswith(BASELINE) for one in models):
+    if prepare and not has_function and all(model_name.startswith(BASELINE) for model_name in models):
         raise typer.BadParameter("evaluate does not apply it to baselines. Use `run` for that.", param_hint="--prepare")
     with _saying_how_to_resume(), _running_users_code(as_json) as progress:
         function, own_fit, own_prepare = functions.find({"--predictor": predictor, "--fit": fit, "--prepare": prepare})
@@ -280,8 +278,9 @@ def evaluate(
             headers=headers,
         )
         methods = [replace(shared, model=function, fit=own_fit)] if has_function else []
-        for one in models:
-            methods.append(replace(shared, model=one, prepare=None if one.startswith(BASELINE) else own_prepare))
+        for model_name in models:
+            its_prepare = None if model_name.startswith(BASELINE) else own_prepare
+            methods.append(replace(shared, model=model_name, prepare=its_prepare))
         methods[0] = replace(methods[0], name=name)
         if {"function", "chat model"} <= {method.kind for method in methods}:  # every option then applies to some
             methods = [without_unused(method, quietly=True) for method in methods]
@@ -317,24 +316,29 @@ def evaluate(
 
 
 def _print_plan(result: EvaluateResult) -> None:
-    totals: dict[str, list[int]] = {}
-    for made in result["runs"]:
-        runs, rows, tokens = totals.get(made["name"], (0, 0, 0))
-        totals[made["name"]] = [runs + 1, rows + made["to_ask"], tokens + made["prompt_tokens"]]
-    console.say_table(
-        ["method", "runs", "rows to ask", "prompt tokens"], ([name, *one] for name, one in totals.items())
-    )
+    rows = []
+    for name, runs in grouped((made["name"], made) for made in result["runs"]).items():
+        rows.append([name, len(runs), _total(runs, "to_ask"), _total(runs, "prompt_tokens")])
+    console.say_table(["method", "runs", "rows to ask", "prompt tokens"], rows)
     console.say("Tokens are estimated at 4 characters each. Nothing was sent or written.")
 
 
 def _print_experiment(result: EvaluateResult) -> None:
     runs = result["runs"]
     console.say(result["markdown"])
-    reused, asked = sum(made["reused"] for made in runs), sum(made["asked"] for made in runs)
-    console.say(f"{len(runs):,} runs: {reused:,} answers reused, {asked:,} asked.")
-    if kept := [made["kept"] for made in runs if "kept" in made]:
-        console.say(f"The earlier answers are in {first_few(kept, 1)}. {_HOW_TO_REUSE}")
+    console.say(f"{len(runs):,} runs: {_total(runs, 'reused'):,} answers reused, {_total(runs, 'asked'):,} asked.")
+    _print_kept(runs)
     console.say(f"Wrote {', '.join(result['files'])} in {result['out']}.")
+
+
+def _total(runs: list[RunResult], key: Literal["to_ask", "prompt_tokens", "reused", "asked"]) -> int:
+    return sum(made[key] for made in runs)
+
+
+def _print_kept(runs: list[RunResult]) -> None:
+    if kept := [made["kept"] for made in runs if "kept" in made]:
+        how = "A function's saved answers are reused only with --resume."
+        console.say(f"The earlier answers are in {first_few(kept, 1)}. {how}")
 
 
 def _json_object(text: str | None) -> dict[str, Any] | None:
@@ -349,10 +353,14 @@ def _json_object(text: str | None) -> dict[str, Any] | None:
 
 def _headers(lines: list[str]) -> dict[str, str] | None:
     """Headers from `Name: value` or `Name=value`. An error never quotes one, since it may hold a key."""
-    pairs = [re.split("[:=]", line, maxsplit=1) for line in lines]
-    if any(len(pair) < 2 for pair in pairs):
-        raise typer.BadParameter("write it as 'Name: value'", param_hint="--header")
-    return {name.strip(): value.strip() for name, value in pairs} or None
+    headers = {}
+    for line in lines:
+        try:
+            name, value = re.split("[:=]", line, maxsplit=1)
+        except ValueError:
+            raise typer.BadParameter("write it as 'Name: value'", param_hint="--header") from None
+        headers[name.strip()] = value.strip()
+    return headers or None
 
 
 def _print_estimate(result: RunResult) -> None:
@@ -367,8 +375,7 @@ def _print_run(result: RunResult) -> None:
         f"{result['out']}: {result['rows']:,} rows ({notation.counts(result['statuses'])}); "
         f"{result['reused']:,} reused, {result['asked']:,} asked."
     )
-    if "kept" in result:
-        console.say(f"The earlier answers are in {result['kept']}. {_HOW_TO_REUSE}")
+    _print_kept([result])
     if result["prompt_tokens"]:
         console.say(f"Tokens: {result['prompt_tokens']:,} in prompts, {result['completion_tokens']:,} in replies.")
 
@@ -441,8 +448,8 @@ def export(
         )
         if format == Format.batch:
             options = {"--data": data, "--split": split, "--limit": limit, "--seed": limit and seed}
-            words = [word for option, value in options.items() if value for word in (option, str(value))]
-            console.say(f"With the batch's output in one file: behaviorbench score {config} OUTPUT {shlex.join(words)}")
+            given = " ".join(f"{option} {shlex.quote(str(value))}" for option, value in options.items() if value)
+            console.say(f"With the batch's output in one file: behaviorbench score {config} OUTPUT {given}")
     for note in result["notes"]:
         console.warn(note)
 

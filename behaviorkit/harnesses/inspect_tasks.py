@@ -13,7 +13,7 @@ from inspect_ai.solver import TaskState, generate
 
 from behaviorkit import __version__, catalog
 from behaviorkit.api.opening import task_for
-from behaviorkit.chat.messages import status_of
+from behaviorkit.chat.messages import status_of, without_none
 from behaviorkit.harnesses import shared
 from behaviorkit.score.matching import decide
 
@@ -33,17 +33,11 @@ def figures(config: str) -> Metric:
     """Each metric, with the ends of its clustered 95% interval as NAME_low and NAME_high."""
 
     def compute(scores: list[SampleScore]) -> dict[str, Any]:
-        kept = [one.score.metadata or {} for one in scores]
-        estimates = shared.figures(
-            task_for(config),
-            [shared.HarnessReply(one["truth"], one["response"], one.get("status", "ok")) for one in kept],
-        )
-        return {
-            name if part == "value" else f"{name}_{part}": value
-            for name, estimate in estimates.items()
-            for part, value in estimate.items()
-            if value is not None
-        }
+        replies = [shared.HarnessReply(**sample.score.metadata or {}) for sample in scores]
+        values: dict[str, float | None] = {}
+        for name, estimate in shared.figures(task_for(config), replies).items():
+            values |= {name: estimate["value"], f"{name}_low": estimate["low"], f"{name}_high": estimate["high"]}
+        return without_none(values)
 
     return compute
 
@@ -55,15 +49,12 @@ def answer(config: str) -> Scorer:
     declared = task_for(config)
 
     async def score(state: TaskState, target: Target) -> Score:
-        response, truth = state.output.completion, state.metadata["truth"]
-        status = status_of(state.output.stop_reason if state.output.choices else "error")
-        given, _ = decide(declared.form, shared.answer_in(declared, shared.HarnessReply(truth, response, status)))
-        return Score(
-            value=int(given.label == target.text),
-            answer=given.label,
-            explanation=given.failure,
-            metadata={"truth": truth, "response": response, "status": status},
-        )
+        output = state.output
+        status = status_of(output.stop_reason) if output.choices else "failed"
+        reply = shared.HarnessReply(state.metadata["truth"], output.completion, status)
+        given, _ = decide(declared.form, shared.answer_in(declared, reply))
+        is_right = given.label == target.text
+        return Score(value=int(is_right), answer=given.label, explanation=given.failure, metadata=reply._asdict())
 
     return score
 
@@ -79,15 +70,10 @@ def _register(config: str) -> None:
         max_chars: int | None = None,
     ) -> Task:
         label = task_for(config).form.label.name
-        samples = [
-            Sample(
-                input=[_MESSAGES[message["role"]](content=message["content"]) for message in prompt.messages],
-                target=truth[label],
-                id=prompt.id,
-                metadata={"truth": json.dumps(truth)},
-            )
-            for prompt, truth in shared.rows(config, data, split, limit, seed, max_chars)
-        ]
+        samples = []
+        for prompt, truth in shared.rows(config, data, split, limit, seed, max_chars):
+            messages = [_MESSAGES[message["role"]](content=message["content"]) for message in prompt.messages]
+            samples.append(Sample(messages, target=truth[label], id=prompt.id, metadata={"truth": json.dumps(truth)}))
         return Task(
             MemoryDataset(samples, config),
             solver=generate(),

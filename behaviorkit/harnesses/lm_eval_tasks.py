@@ -17,20 +17,17 @@ _MAX_TOKENS = 1024
 
 class BehaviorTask(ConfigurableTask):
     def __init__(self, config: dict[str, Any]) -> None:
-        name, options = config["dataset_name"], config.get("metadata") or {}
+        name = config["dataset_name"]
+        options = config.get("metadata") or {}
         self._task = task_for(name)
-        data, split, limit = map(options.get, ("data", "split", "limit"))
-        rows = list(shared.rows(name, data, split, limit, options.get("seed", 0), options.get("max_chars")))
-        docs = [
-            {
-                "id": prompt.id,
-                "system": "".join(message["content"] for message in prompt.messages[:-1]),
-                "prompt": prompt.messages[-1]["content"],
-                "truth": json.dumps(truth),
-            }
-            for prompt, truth in rows
-        ]
-        metrics = shared.metrics(self._task, shared.truth_of(self._task, [truth for _, truth in rows]))
+        data, split, limit, seed, max_chars = map(options.get, ("data", "split", "limit", "seed", "max_chars"))
+        docs = []
+        truths = []
+        for prompt, truth in shared.rows(name, data, split, limit, seed or 0, max_chars):
+            *system, user = [message["content"] for message in prompt.messages]
+            docs.append({"id": prompt.id, "system": "".join(system), "prompt": user, "truth": json.dumps(truth)})
+            truths.append(truth)
+        metrics = shared.metrics(self._task, shared.truth_of(self._task, truths))
         better = {metric.name: metric.higher_is_better for metric in metrics}
         super().__init__(
             config={

@@ -24,7 +24,7 @@ _ANSWERED = Mean("answered", lambda truth, answers: ~answers["failure"].astype(b
 class HarnessReply(NamedTuple):
     truth: str
     """The row's right answer, as JSON."""
-    text: str | None
+    response: str | None
     status: str = "ok"
 
 
@@ -34,15 +34,14 @@ def rows(
     """The prompts that `run` would send, each with its truth."""
     questions = Questions(*open_data(config, data, split), limit, seed, max_chars=max_chars)
     questions.refuse_idle_seed()
-    places = {id: place for place, id in enumerate(questions.truth["id"])}
-    for prompt in questions.prompts():
-        yield prompt, {name: values[places[prompt.id]] for name, values in questions.truth.items()}
+    for row, prompt in enumerate(questions.prompts()):
+        yield prompt, {name: values[row] for name, values in questions.truth.items()}
 
 
 def metrics(task: Task, truth: Columns) -> list[Metric]:
     """The task's metrics for these rows, and the answered share. The prompts ask for no probabilities."""
     declared = task.metrics(sorted(set(truth["split"])))
-    return [*(one for one in declared if one.applies_to(truth) and not one.needs_probabilities), _ANSWERED]
+    return [metric for metric in declared if metric.applies_to(truth) and not metric.needs_probabilities] + [_ANSWERED]
 
 
 def truth_of(task: Task, rows: Sequence[Mapping[str, Any]]) -> Columns:
@@ -53,7 +52,7 @@ def truth_of(task: Task, rows: Sequence[Mapping[str, Any]]) -> Columns:
 def answer_in(task: Task, reply: HarnessReply) -> Answer:
     if reply.status == "failed":
         return Answer(failure="failed")
-    return replies.read(task.form, reply.text or "", json.loads(reply.truth).get("offered"), reply.status != "ok")
+    return replies.read(task.form, reply.response or "", json.loads(reply.truth).get("offered"), reply.status != "ok")
 
 
 def figures(task: Task, given: Sequence[HarnessReply]) -> dict[str, Estimate]:

@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,16 +19,23 @@ from behaviorkit.run.task import Task
 
 def read_truth(task: Task, data: Data) -> Columns:
     """`id`, `cluster`, `split`, each field's right answer, and `offered` where rows have their own labels."""
-    rows, form = data.samples, task.form
-    rows.require_sound("A run or a score", "id", "label", *("number" for _ in form.numbers))
-    ids, labels = rows.texts("id"), rows.texts("label")
+    return data.remembered("truth", lambda: _truth(task, data))
+
+
+def _truth(task: Task, data: Data) -> Columns:
+    rows = data.samples
+    form = task.form
+    numbers = {number.name: "number" for number in form.numbers}
+    rows.require_sound("A run or a score", "id", "label", *numbers.values())
+    ids = rows.texts("id")
     if len(ids.values) < len(rows):
         mend = "Take one split at a time." if data.split == ALL else "Run `behaviorbench check` on it."
         raise InputError(f"{data.where}: {rows.role('id')} repeats. {mend}")
     truth = {"id": ids.at(), "cluster": task.clusters(data), "split": objects(rows.splits)[rows.split_numbers()]}
-    truth[form.label.name] = objects(list(map(fold, labels.values)))[labels.codes]
-    for number in form.numbers:
-        truth[number.name] = rows.numbers("number")
+    labels = rows.texts("label")
+    truth[form.label.name] = objects([fold(label) for label in labels.values])[labels.codes]
+    for name, role in numbers.items():
+        truth[name] = rows.numbers(role)
     if form.label.open and rows.has("outcomes"):
         outcomes = rows.texts("outcomes")
         truth["offered"] = objects([listed and tuple(map(fold, listed)) for listed in outcomes.values])[outcomes.codes]
@@ -47,20 +55,22 @@ def fingerprint(form: Form, truth: Columns) -> str:
 
 def constants(form: Form, truth: Columns, outcomes: Sequence[Hashable]) -> Iterator[Columns]:
     """Answers that ignore all but each row's `outcomes`. For every metric of a label or a number, one is the best."""
-    rows, label = len(truth["id"]), form.label
+    label = form.label
+    true = truth[label.name]
+    rows = len(true)
     if label.open:
         # Accuracy counts every row alike, and balanced accuracy every usual label.
-        totals = Counter(truth[label.name])
-        worths = dict.fromkeys(totals, 1.0), {name: (name in label.values) / totals[name] for name in totals}
-        labels = [_best_labels(truth[label.name], outcomes, worth) for worth in worths]
+        totals = Counter(true)
+        by_row = dict.fromkeys(totals, 1.0)
+        by_label = {name: (name in label.values) / total for name, total in totals.items()}
+        choices = [_best_labels(true, outcomes, worth) for worth in (by_row, by_label)]
     else:
-        labels = [np.full(rows, name, object) for name in label.values]
+        choices = [np.full(rows, name, object) for name in label.values]
     # No metric looks at both a label and a number, so not every pair of them is needed.
-    centres = [
-        {one.name: np.full(rows, centre(truth[one.name])) for one in form.numbers} for centre in (np.median, _densest)
-    ]
-    for given, numbers in zip(labels, cycle(centres)):
-        yield {label.name: given} | numbers
+    centres: list[Callable[[np.ndarray], Any]] = [np.median, _densest]
+    for labels, centre in zip(choices, cycle(centres)):
+        numbers = {number.name: np.full(rows, centre(truth[number.name])) for number in form.numbers}
+        yield {label.name: labels} | numbers
 
 
 def _best_labels(labels: np.ndarray, outcomes: Sequence[Hashable], worth: Mapping[str, float]) -> np.ndarray:
@@ -74,6 +84,7 @@ def _best_labels(labels: np.ndarray, outcomes: Sequence[Hashable], worth: Mappin
 
 def _densest(values: np.ndarray) -> float:
     """The middle of the shortest range that holds over half the values. It has the least median error."""
-    ordered, half = np.sort(values), len(values) // 2
+    ordered = np.sort(values)
+    half = len(values) // 2
     start = np.argmin(ordered[half:] - ordered[: len(ordered) - half])
     return float(ordered[start] + ordered[start + half]) / 2

@@ -5,16 +5,12 @@ from dataclasses import dataclass
 
 from behaviorkit.base.errors import unknown_name
 
-OWN, NONE, LAST, SWAPPED = "own", "none", "last", "swapped"
-OTHER_MARKETS, OTHER_EVENTS = "other-markets", "other-events"
-MEANINGS = {
-    OWN: "the wallet's own history, in this project's wording",
-    NONE: "no history",
-    LAST: "only the latest rows",
-    OTHER_MARKETS: "only rows of other markets",
-    OTHER_EVENTS: "only rows of other events",
-    SWAPPED: "another wallet's history",
-}
+NONE = "none"
+LAST = "last"
+OTHER_MARKETS = "other-markets"
+OTHER_EVENTS = "other-events"
+SWAPPED = "swapped"
+_NAMES = ("own", NONE, "last:K", OTHER_MARKETS, OTHER_EVENTS, SWAPPED)
 
 
 @dataclass(frozen=True)
@@ -27,8 +23,8 @@ class Control:
     def parse(cls, text: str) -> "Control":
         if count := re.fullmatch(r"last:([0-9]{1,9})", text):
             return cls(LAST, int(count[1]))
-        if text not in MEANINGS or text == LAST:
-            raise unknown_name("control", text, ("last:K" if kind == LAST else kind for kind in MEANINGS))
+        if text not in _NAMES or text == "last:K":
+            raise unknown_name("control", text, _NAMES)
         return cls(text)
 
     def __str__(self) -> str:

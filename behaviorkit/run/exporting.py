@@ -13,12 +13,14 @@ from behaviorkit.base.secrets import credentials_in
 from behaviorkit.base.work import Progress
 from behaviorkit.chat import Endpoint, Prompt
 from behaviorkit.chat.endpoint import NEWER_LIMIT_KEY
+from behaviorkit.chat.log import json_line
 from behaviorkit.run import runfile
 from behaviorkit.run.loop import CHARACTERS_A_TOKEN
 from behaviorkit.run.questions import Questions
 from behaviorkit.run.results import ExportResult
 
-SFT, BATCH = FORMATS = ("sft", "batch")
+SFT = "sft"
+BATCH = "batch"
 BATCH_LINES = 50_000
 BATCH_BYTES = 200_000_000
 """The most that OpenAI takes in one batch."""
@@ -29,33 +31,38 @@ _OPENAI_REASONING_MODEL = re.compile(r"(ft:)?(o\d|gpt-[5-9])")
 
 def export(questions: Questions, format: str, endpoint: Endpoint, out: Path, progress: Progress) -> ExportResult:
     """Write JSON Lines to `out`. A batch that is too large goes on in NAME-2.jsonl, NAME-3.jsonl and so on."""
-    if format not in FORMATS:
-        raise unknown_name("format", format, FORMATS)
+    if format not in (SFT, BATCH):
+        raise unknown_name("format", format, (SFT, BATCH))
     if out.suffix.lower() not in (".jsonl", ".json", ".ndjson"):
         raise OutputError(f"{out}: an export is written as plain JSON Lines. Give a name that ends in .jsonl.")
     if credentials_in(endpoint.extra_body):
         raise InputError(f"--extra-body holds a key or a token, which would be written to {out}. Take it out.")
-    paths: list[Path] = []
+    paths: list[str] = []
     lines = size = longest = 0
+    rows = len(questions.ids)
     answers = questions.answers()
     with ExitStack() as stack:
         for done, prompt in enumerate(questions.prompts()):
-            progress("writing prompts", done, len(questions.ids))
+            progress("writing prompts", done, rows)
             row = _training_row(prompt, next(answers)) if format == SFT else _request(endpoint, prompt)
-            line = json.dumps(row).encode() + b"\n"
-            if not paths or (format == BATCH and (lines == BATCH_LINES or size + len(line) > BATCH_BYTES)):
-                paths.append(out.with_stem(f"{out.stem}-{len(paths) + 1}") if paths else out)
-                runfile.refuse_to_replace(paths[-1])
-                file = stack.enter_context(stack.enter_context(output.whole_file(paths[-1])).open("wb"))
+            line = json_line(row)
+            is_full = format == BATCH and (lines == BATCH_LINES or size + len(line) > BATCH_BYTES)
+            if is_full or not paths:
+                path = out.with_stem(f"{out.stem}-{len(paths) + 1}") if paths else out
+                runfile.refuse_to_replace(path)
+                paths.append(str(path))
+                scratch = stack.enter_context(output.whole_file(path))
+                file = stack.enter_context(scratch.open("wb"))
                 lines = size = 0
-            file.write(line)
-            lines, size, longest = lines + 1, size + len(line), max(longest, prompt.characters // CHARACTERS_A_TOKEN)
+            size += file.write(line)
+            lines += 1
+            longest = max(longest, prompt.characters // CHARACTERS_A_TOKEN)
     return ExportResult(
-        files=list(map(str, paths)),
+        files=paths,
         config=questions.data.config,
         split=questions.data.split,
         format=format,
-        rows=len(questions.ids),
+        rows=rows,
         longest_tokens=longest,
         notes=list(_notes(questions, format, endpoint, longest)),
     )

@@ -6,9 +6,11 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from behaviorkit.base.wording import grouped
 from behaviorkit.files.spellings import MISSING, parse_number
 
 FAILURES = {
@@ -74,13 +76,17 @@ class Label:
 
     def read(self, given: Any, offered: Offered) -> str | None:
         """The label as offered, or None if it is not on offer. A remark may follow it, unless it offers another."""
-        text, allowed = fold(given), self.allowed(offered)
+        text = fold(given)
+        allowed = self.allowed(offered)
         known = self.values if allowed is None else allowed
-        if label := text if text in known else self.match(text, known):
+        label = text if text in known else self.match(text, known)
+        if label:
             return label
         for remark in _REMARK.finditer(text[:200]):
-            if label := self.match(text[: remark.start()], known):
-                return None if _hedges(text[remark.start() :], [one for one in known if one != label]) else label
+            start = remark.start()
+            if label := self.match(text[:start], known):
+                others = [other for other in known if other != label]
+                return None if _hedges(text[start:], others) else label
         return text if allowed is None and not _EITHER.search(text) else None
 
     @staticmethod
@@ -123,10 +129,13 @@ def _number(given: Any, point: str, may_be_percent: bool) -> float:
         return given
     text = _SPACE.sub("", fold(given)).strip("*`\"'")
     match = _NUMBER.fullmatch(text) if len(text) < 100 else None
-    if not match or (match[2] == "%" and not may_be_percent):
+    if not match:
         return math.nan
-    value = parse_number(match[1], point)
-    return value / 100 if match[2] == "%" else value * 1000 if match[2] == "k" else value
+    digits, suffix = match.groups()
+    value = parse_number(digits, point)
+    if suffix == "%":
+        return value / 100 if may_be_percent else math.nan
+    return value * 1000 if suffix == "k" else value
 
 
 @dataclass(frozen=True)
@@ -167,18 +176,20 @@ class Form:
     def json_schema(self, offered: Offered) -> dict[str, Any]:
         """The schema of one row's answer, in the strict form that structured output needs."""
         allowed = self.label.allowed(offered)
-        properties: dict[str, Any] = {self.label.name: {"type": "string"} | ({"enum": [*allowed]} if allowed else {})}
+        label: dict[str, Any] = {"type": "string"}
+        if allowed:
+            label["enum"] = [*allowed]
+        properties = {self.label.name: label}
         for number in self.all_numbers:
-            properties[number.name] = {"type": "number", "minimum": 0} | ({"maximum": 1} if number.maximum == 1 else {})
+            bounds = {"minimum": 0, "maximum": 1} if number.maximum == 1 else {"minimum": 0}
+            properties[number.name] = {"type": "number", **bounds}
         return {"type": "object", "properties": properties, "required": self.names, "additionalProperties": False}
 
     def settle(self, pairs: Collection[tuple[str, Any]], offered: Offered, point: str = ".") -> Answer:
         """One answer from keys and values. A field that is given twice counts only if both say the same."""
         if point == "." and (plain := self._plain(pairs, offered)):
             return plain
-        given: dict[str, list[Any]] = {}
-        for key, value in pairs:
-            given.setdefault(key, []).append(value)
+        given = grouped(pairs)
         numbers = {}
         for number in self.all_numbers:
             values = {number.read(value, point) for value in _values(given, number, None)}
@@ -189,8 +200,9 @@ class Form:
             return Answer(failure="conflicting")
         shares = None
         if PROBABILITIES in given and not self.threshold:
-            read = [self._probabilities(value, offered, point) for value in given[PROBABILITIES]]
-            shares = read[0] if all(one == read[0] for one in read) else {}
+            shares, *again = [self._probabilities(value, offered, point) for value in given[PROBABILITIES]]
+            if any(other != shares for other in again):
+                shares = {}
         if not labels:
             return Answer(None, numbers, "missing", shares)
         label = labels.pop()
@@ -199,38 +211,43 @@ class Form:
     def _plain(self, pairs: Collection[tuple[str, Any]], offered: Offered) -> Answer | None:
         """The usual answer, which needs no rule: each field once, a label as offered, and numbers that are in range."""
         given = dict(pairs)
-        label, numbers = given.get(self.label.name), {}
+        label = given.get(self.label.name)
         if len(given) < len(pairs) or type(label) is not str or label not in (offered or self.label.values):
             return None
+        numbers = {}
         for number in self.all_numbers:
             value = given.get(number.name)
             if not (isinstance(value, float) or type(value) is int) or not 0 <= value <= number.maximum:
                 return None
             numbers[number.name] = float(value)
-        has_shares = PROBABILITIES in given and not self.threshold
-        return Answer(
-            label, numbers, None, self._probabilities(given[PROBABILITIES], offered, ".") if has_shares else None
-        )
+        if PROBABILITIES in given and not self.threshold:
+            return Answer(label, numbers, None, self._probabilities(given[PROBABILITIES], offered, "."))
+        return Answer(label, numbers)
 
     def _probabilities(self, given: Any, offered: Offered, point: str) -> dict[str, float] | None:
         """Those of the row's labels, normalised. Others are passed over, since a table has columns for all rows."""
         if not isinstance(given, Mapping):
             return {} if is_given(given) else None
-        allowed, shares = self.label.allowed(offered), {}
+        allowed = self.label.allowed(offered)
+        shares = {}
         for key, value in given.items():
-            label: str | None = key if allowed and key in allowed else fold(key)
-            if allowed is not None and label not in allowed:
-                label = self.label.match(fold(key), allowed) or self.label.match(fold(key).replace("_", " "), allowed)
-            if label is not None and (allowed is not None or value not in (None, "")):
+            label: str | None
+            if allowed is None:
+                label = None if value in (None, "") else fold(key)
+            elif key in allowed:
+                label = key
+            else:
+                label = Label.match(fold(key), allowed) or Label.match(fold(key).replace("_", " "), allowed)
+            if label is not None:
                 shares[label] = value if type(value) is float else _number(value, point, may_be_percent=True)
-        # The sum is NaN if any of them is.
-        if not 0 < (total := sum(shares.values())) < 1e300 or min(shares.values()) < -_ROUNDING:
-            return None if all(value is None or value == "" for value in given.values()) else {}
+        total = sum(shares.values())  # NaN if any of them is
+        if not 0 < total < 1e300 or min(shares.values()) < -_ROUNDING:
+            return None if all(value in (None, "") for value in given.values()) else {}
         return {label: max(share, 0) / total for label, share in shares.items()}
 
 
 def _values(given: Mapping[str, list[Any]], wanted: Label | Number, offered: Offered) -> Iterable[Any]:
-    values = given.get(wanted.name) or [value for alias in wanted.aliases for value in given.get(alias, ())]
+    values = given.get(wanted.name) or chain(*(given.get(alias, ()) for alias in wanted.aliases))
     return [value for value in values if is_given(value, offered)]
 
 

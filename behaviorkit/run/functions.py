@@ -8,7 +8,8 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import partial, reduce
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -59,6 +60,14 @@ def own_traceback(error: BaseException) -> str:
     return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
 
 
+def last_line_in(file: str, error: BaseException) -> str:
+    """Where an error came from in a file of the user's, as in "line 3". Empty if it did not pass through that file."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename == file:
+            return f"line {frame.lineno}"
+    return ""
+
+
 def _source(code: Any) -> str:
     with suppress(OSError, TypeError):
         return inspect.getsource(code)
@@ -69,34 +78,37 @@ def find(references: Mapping[str, str | None]) -> list[Function | None]:
     """The function that each option names as `FILE.py:NAME` or `module:NAME`. A file that several name runs once."""
     modules: dict[Path, ModuleType] = {}
 
-    def named(option: str, reference: str) -> Function:
+    def named(option: str, reference: str | None) -> Function | None:
+        if reference is None:
+            return None
         where, _, name = reference.rpartition(":")
         if not where or not name:
             raise InputError(f'{option} is "{reference}". Write it as FILE.py:NAME or module:NAME.')
-        if where.endswith(".py") and not Path(where).is_file():
+        path = Path(where)
+        if where.endswith(".py") and not path.is_file():
             raise InputError(f"{where}: no such file. Check the path that {option} gives.")
-        if (path := Path(where).resolve()) not in modules:
-            modules[path] = _import(where)
+        module = modules[path.resolve()] = modules.get(path.resolve()) or _import(where)
         try:
-            function: Any = reduce(getattr, name.split("."), modules[path])
+            function = attrgetter(name)(module)
         except AttributeError:
-            functions = [key for key, value in vars(modules[path]).items() if inspect.isfunction(value)]
+            functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
             raise unknown_name("function", name, functions, where) from None
         if not callable(function):
             raise InputError(f"{reference} is a {type(function).__name__}. Give {option} the name of a function.")
-        return Function(function, f"{Path(where).name}:{name}")
+        return Function(function, f"{path.name}:{name}")
 
-    return [None if reference is None else named(option, reference) for option, reference in references.items()]
+    return [named(option, reference) for option, reference in references.items()]
 
 
 def _import(where: str) -> ModuleType:
     """Import a file or a module. As for a script, what lies beside it can be imported too."""
     path = Path(where)
-    folder = str(path.resolve().parent if where.endswith(".py") else Path.cwd())
+    is_file = where.endswith(".py")
+    folder = str(path.resolve().parent if is_file else Path.cwd())
     if folder not in sys.path:
         sys.path.insert(0, folder)
     try:
-        if not where.endswith(".py"):
+        if not is_file:
             return importlib.import_module(where)
         specification = importlib.util.spec_from_file_location(f"predictor_{path.stem}", path)
         assert specification
@@ -104,8 +116,8 @@ def _import(where: str) -> ModuleType:
         exec(compile(path.read_bytes(), where, "exec"), vars(module))
         return module
     except (Exception, SystemExit) as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == where]
-        place = f"{where}, line {lines[-1]}" if lines else where
+        line = last_line_in(where, error)
+        place = f"{where}, {line}" if line else where
         raise InputError(
             f"{place}: cannot be imported ({type(error).__name__}: {error}). Fix it, and run again."
         ) from None

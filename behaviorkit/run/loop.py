@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import count
 from pathlib import Path
@@ -12,142 +12,130 @@ from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.base.work import Progress
 from behaviorkit.chat import Reply, log
-from behaviorkit.run import answerers, runfile
+from behaviorkit.run import runfile
+from behaviorkit.run.answerers import answerer
 from behaviorkit.run.method import BASELINE, Method
 from behaviorkit.run.questions import Questions
 from behaviorkit.run.results import RunResult
 
 CHARACTERS_A_TOKEN = 4
 _ROWS_FOR_AN_ESTIMATE = 10
-_NO_SETTINGS = {"name", "code", "prepare_code", "prompt", "address"}
-"""Keys of the header that may change when a run resumes. The address and each row's prompt are compared apart."""
 _MEND = "pass --fresh or write to another file"
 
 
-class Run:
-    """A method, its questions, and the file of its answers."""
+def run(
+    method: Method, questions: Questions, out: Path, fresh: bool, resume: bool, dry_run: bool, progress: Progress
+) -> RunResult:
+    """Ask for the answers that cannot be reused. With `dry_run`, only say how many those are."""
+    if out.suffix.lower() in (".gz", ".csv", ".tsv", ".parquet", ".xlsx"):
+        raise OutputError(f"{out}: a run is written as plain JSON Lines. Give a name that ends in .jsonl.")
+    if fresh and resume:
+        raise InputError("--fresh reuses no saved answer, and --resume reuses them. Give one of the two.")
+    kind = method.kind
+    id_column = questions.task.id_column
+    identity, ask = answerer(method, questions)
+    model = identity["model"]
+    prompts = _Prompts(questions, progress)
+    header = {**questions.settings, "source": runfile.source_of(questions.data, out), **identity}
+    if method.name:
+        header["name"] = method.name
+    header["prompt"] = "none (a baseline)" if kind == "baseline" else prompts.describe()
 
-    def __init__(self, method: Method, questions: Questions, out: Path, progress: Progress) -> None:
-        if out.suffix.lower() in (".gz", ".csv", ".tsv", ".parquet", ".xlsx"):
-            raise OutputError(f"{out}: a run is written as plain JSON Lines. Give a name that ends in .jsonl.")
-        self._method, self._questions, self._out, self._progress = method, questions, out, progress
-        self._answerer = answerers.answerer(method, questions)
-        self._model = self._answerer.identity["model"]
-        self._sizes: dict[str, int] = {}
+    with nullcontext() if dry_run else log.locked(out):
+        earlier = log.read_header(out)
+        # Nothing can tell whether a function was retrained, so only the user can vouch for its saved answers.
+        is_asked_anew = kind == "baseline" or (kind == "function" and not resume)
+        is_replaced = fresh or (is_asked_anew and _kind_of(earlier) == kind)
+        replies: dict[str, Reply] = {}
+        end = 0
+        if earlier and not is_replaced and log.has_replies(out):
+            replies, end = log.read(out, header, id_column, runfile.may_change(out, earlier, header), _MEND)
+            if "address" in earlier and earlier["address"] != header.get("address") and not resume:
+                raise OutputError(
+                    f"{out} holds the replies of a server at another address. "
+                    f"If this is the same model, pass --resume. If not, {_MEND}."
+                )
+        saved = {id: reply for id, reply in replies.items() if reply.status != "failed"}
+        prompts.require_same(saved, out)
+        left = [id for id in questions.ids if id not in saved]
+        result = RunResult(
+            out=str(out),
+            config=header["config"],
+            split=header["split"],
+            model=model,
+            name=method.name or model,
+            rows=len(questions.ids),
+            reused=len(saved),
+            asked=0 if dry_run else len(left),
+            prompt_tokens=0,
+            completion_tokens=0,
+            notes=dict(prompts.notes),
+        )
+        if dry_run:
+            result["to_ask"] = 0 if kind == "baseline" else len(left)
+            if kind == "chat model":
+                result["prompt_tokens"] = prompts.characters(left) // CHARACTERS_A_TOKEN
+                result["completion_tokens"] = method.max_tokens and len(left) * method.max_tokens
+            return result
+
+        kept = _set_aside(out, earlier) if earlier and not replies else None
+        done = count(1)
+
+        def save(id: str, reply: Reply) -> None:
+            append(id, reply)
+            progress(f"running {model}", next(done), len(left))
+
+        try:
+            with log.appending(out, header, id_column, replies, end) as append:
+                if left:
+                    ask(left, save)
+        finally:
+            if kept and not out.exists():  # the new run stopped before its first answer
+                kept.rename(out)
+    if kept:
+        result["kept"] = str(kept)
+    return _with_totals(result, replies.values())
+
+
+class _Prompts:
+    """What a run must know of its prompts. Those of `prepare` may be dear, so only the ones that matter are made."""
+
+    def __init__(self, questions: Questions, progress: Progress) -> None:
+        self._questions = questions
+        self._progress = progress
         self._digests: dict[str, str] = {}
-        self._notes = Counter[str]()
-        self._may_change: set[str] = set()
-        self._header = {
-            **questions.settings,
-            "source": runfile.source_of(questions.data, out),
-            **self._answerer.identity,
-            **({"name": method.name} if method.name else {}),
-            "prompt": self._read_prompts(),
-        }
+        self._sizes: dict[str, int] = {}
+        self.notes: Counter[str] = Counter()
 
-    def _read_prompts(self) -> str:
-        """What the header says of the prompts. Those of `prepare` may be dear, so they are not made twice."""
+    def describe(self) -> str:
+        """What the header says of them."""
         questions = self._questions
-        if self._method.kind == "baseline":
-            return "none (a baseline)"
         if questions.prepare:
             return f"{questions.prompt_name}, prepared by {questions.prepare.name}"
-        for prompt in questions.prompts():
-            self._digests[prompt.id], self._sizes[prompt.id] = prompt.digest, prompt.characters
+        for done, prompt in enumerate(questions.prompts(), 1):
+            self._digests[prompt.id] = prompt.digest
+            self._sizes[prompt.id] = prompt.characters
             if prompt.note:
-                self._notes[prompt.note] += 1
-            self._progress("reading prompts", len(self._sizes), len(questions.ids))
+                self.notes[prompt.note] += 1
+            self._progress("reading prompts", done, len(questions.ids))
         digest = hashlib.sha256("".join(self._digests.values()).encode()).hexdigest()[:16]
         return f"{questions.prompt_name} ({digest})"
 
-    def go(self, fresh: bool, resume: bool, dry_run: bool) -> RunResult:
-        """Ask for the answers that cannot be reused. With `dry_run`, only say how many those are."""
-        if fresh and resume:
-            raise InputError("--fresh reuses no saved answer, and --resume reuses them. Give one of the two.")
-        with nullcontext() if dry_run else log.locked(self._out):
-            earlier, kind = log.read_header(self._out) or {}, self._method.kind
-            # Nothing can tell whether a function was retrained, so only the user can vouch for its saved answers.
-            is_asked_anew = kind == "baseline" or (kind == "function" and not resume)
-            is_replaced = fresh or (is_asked_anew and _kind_of(earlier) == kind)
-            saved = {} if is_replaced else self._saved(earlier, resume)
-            left = [id for id in self._questions.ids if id not in saved]
-            result = RunResult(
-                out=str(self._out),
-                config=self._questions.data.config,
-                split=self._questions.data.split,
-                model=self._model,
-                name=self._method.name or self._model,
-                rows=len(self._questions.ids),
-                reused=len(saved),
-                asked=0 if dry_run else len(left),
-                prompt_tokens=0,
-                completion_tokens=0,
-                notes=dict(self._notes),
-            )
-            if dry_run:
-                return self._with_estimate(result, left)
-            kept = self._set_aside(earlier) if earlier and not saved else None
-            try:
-                replies = self._ask(left)
-            finally:
-                if kept and not self._out.exists():  # the new run stopped before its first answer
-                    kept.rename(self._out)
-            if kept:
-                result["kept"] = str(kept)
-            return _with_totals(result, replies)
-
-    def _saved(self, earlier: Mapping[str, Any], resume: bool) -> dict[str, Reply]:
-        """The file's answers, failed requests aside. Raises OutputError if they are to other questions."""
-        questions, address = self._questions, self._header.get("address")
-        self._may_change = runfile.may_change(self._out, self._header) | _NO_SETTINGS
-        replies, _ = log.read(self._out, self._header, questions.task.id_column, self._may_change, _MEND)
-        saved = {id: replies[id] for id in questions.ids if id in replies and replies[id].status != "failed"}
-        if saved and earlier.get("address", address) != address and not resume:
-            raise OutputError(
-                f"{self._out} holds the replies of a server at another address. "
-                f"If this is the same model, pass --resume. If not, {_MEND}."
-            )
-        for done, prompt in enumerate(questions.prompts(saved) if questions.prepare else ()):
-            self._progress("comparing prompts", done, len(saved))
-            self._digests[prompt.id] = prompt.digest
+    def require_same(self, saved: Mapping[str, Reply], out: Path) -> None:
+        if self._questions.prepare:
+            for done, prompt in enumerate(self._questions.prompts(saved)):
+                self._progress("comparing prompts", done, len(saved))
+                self._digests[prompt.id] = prompt.digest
         for id, reply in saved.items():
             if reply.prompt != self._digests.get(id):
-                raise OutputError(f"{self._out} holds a reply to another prompt for {id}. To go on, {_MEND}.")
-        return saved
+                raise OutputError(f"{out} holds a reply to another prompt for {id}. To go on, {_MEND}.")
 
-    def _set_aside(self, earlier: Mapping[str, Any]) -> Path | None:
-        """Make room for a new run. Answers that cost something are kept, under a name that `*.jsonl` does not match."""
-        with output.writing(self._out):
-            if _kind_of(earlier) == "baseline" or not log.has_replies(self._out):
-                self._out.unlink()
-                return None
-            names = (self._out.with_name(f"{self._out.name}.old-{number}") for number in count(1))
-            return self._out.rename(next(name for name in names if not name.exists()))
-
-    def _ask(self, left: list[str]) -> Mapping[str, Reply]:
-        done = count(1)
-        with log.appending(self._out, self._header, self._questions.task.id_column, self._may_change) as (replies, add):
-
-            def save(id: str, reply: Reply) -> None:
-                add(id, reply)
-                self._progress(f"running {self._model}", next(done), len(left))
-
-            if left:
-                self._answerer.answer(left, replies, save)
-        return replies
-
-    def _with_estimate(self, result: RunResult, left: list[str]) -> RunResult:
-        result["to_ask"] = 0 if self._method.kind == "baseline" else len(left)
-        if self._method.kind == "chat model":
-            if self._questions.prepare:
-                spread = left[:: max(len(left) // _ROWS_FOR_AN_ESTIMATE, 1)][:_ROWS_FOR_AN_ESTIMATE]
-                few = [prompt.characters for prompt in self._questions.prompts(spread)]
-                characters = len(left) * sum(few) // max(len(few), 1)
-            else:
-                characters = sum(self._sizes[id] for id in left)
-            result["prompt_tokens"] = characters // CHARACTERS_A_TOKEN
-            result["completion_tokens"] = self._method.max_tokens and len(left) * self._method.max_tokens
-        return result
+    def characters(self, ids: Sequence[str]) -> int:
+        """In these rows' prompts. With `prepare`, it is an estimate from a few of them."""
+        if not (self._questions.prepare and ids):
+            return sum(self._sizes[id] for id in ids)
+        few = ids[:: len(ids) // _ROWS_FOR_AN_ESTIMATE or 1][:_ROWS_FOR_AN_ESTIMATE]
+        return len(ids) * sum(prompt.characters for prompt in self._questions.prompts(few)) // len(few)
 
 
 def _kind_of(header: Mapping[str, Any]) -> str:
@@ -157,10 +145,20 @@ def _kind_of(header: Mapping[str, Any]) -> str:
     return "function" if "code" in header else "chat model"
 
 
-def _with_totals(result: RunResult, replies: Mapping[str, Reply]) -> RunResult:
-    errors = Counter(str(reply.detail) for reply in replies.values() if reply.status == "failed")
-    result["statuses"] = dict(Counter(reply.status for reply in replies.values()))
+def _set_aside(out: Path, header: Mapping[str, Any]) -> Path | None:
+    """Make room for a new run. Answers that cost something are kept, under a name that `*.jsonl` does not match."""
+    with output.writing(out):
+        if _kind_of(header) == "baseline" or not log.has_replies(out):
+            out.unlink()
+            return None
+        names = (Path(f"{out}.old-{number}") for number in count(1))
+        return out.rename(next(name for name in names if not name.exists()))
+
+
+def _with_totals(result: RunResult, replies: Collection[Reply]) -> RunResult:
+    errors = Counter(str(reply.detail) for reply in replies if reply.status == "failed")
+    result["statuses"] = dict(Counter(reply.status for reply in replies))
     result["errors"] = dict(errors.most_common(3))
-    result["prompt_tokens"] = sum(reply.prompt_tokens or 0 for reply in replies.values())
-    result["completion_tokens"] = sum(reply.completion_tokens or 0 for reply in replies.values())
+    result["prompt_tokens"] = sum(reply.prompt_tokens or 0 for reply in replies)
+    result["completion_tokens"] = sum(reply.completion_tokens or 0 for reply in replies)
     return result

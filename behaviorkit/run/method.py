@@ -7,11 +7,12 @@ from typing import Any
 
 from behaviorkit.base.errors import InputError, warn
 from behaviorkit.chat import Endpoint
+from behaviorkit.chat.messages import without_none
 from behaviorkit.run.examples import BatchPredictor, Fit, Predictor, Prepare
 from behaviorkit.run.functions import Function
 
 BASELINE = "baseline:"
-_OF_ENDPOINT = [one.name for one in fields(Endpoint) if one.name not in ("model", "seed")]
+_OF_ENDPOINT = [setting.name for setting in fields(Endpoint) if setting.name not in ("model", "seed")]
 _FOR_CHAT = ["structured", *(name for name in _OF_ENDPOINT if name != "concurrency")]
 _NOT_FOR = {
     "chat model": ["batch_size"],
@@ -61,17 +62,20 @@ class Method:
     headers: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
 
     def __post_init__(self) -> None:
-        if (self.model is None) == (self.fit is None):
+        model = self.model
+        if (model is None) == (self.fit is None):
             raise InputError("Give a method either a model (a function, or a model's name) or fit, and not both.")
-        if not (self.model is None or isinstance(self.model, str) or callable(self.model)):
-            kind = type(self.model).__name__
-            raise InputError(f"The model is a {kind}. Give a model's name, or a function of an example.")
+        if not (isinstance(model, str | None) or callable(model)):
+            raise InputError(
+                f"The model is a {type(model).__name__}. Give a model's name, or a function of an example."
+            )
         if not isinstance(self.name, str | None):
             raise InputError(f"The name is {self.name!r}. Give it as text.")
-        if isinstance(self.model, str) and ".py:" in self.model:
-            raise InputError(f"{self.model} looks like a function, and not a model's name. Give it with --predictor.")
+        if isinstance(model, str) and ".py:" in model:
+            raise InputError(f"{model} looks like a function, and not a model's name. Give it with --predictor.")
         for setting in ("batch_size", "concurrency"):
-            if (value := getattr(self, setting)) is not None and value < 1:
+            value = getattr(self, setting)
+            if value is not None and value < 1:
                 raise InputError(f"{setting} is {value}. Give 1 or more, or leave it out.")
 
     @property
@@ -92,15 +96,15 @@ def model_name(method: Method) -> str:
 
 
 def endpoint_of(method: Method, seed: int | None) -> Endpoint:
-    given = {name: value for name in _OF_ENDPOINT if (value := getattr(method, name)) is not None}
+    given = without_none({name: getattr(method, name) for name in _OF_ENDPOINT})
     return Endpoint(model_name(method), seed=seed, **given)
 
 
 def without_unused(method: Method, quietly: bool = False) -> Method:
     """The method without the settings that cannot apply to it. A warning names them."""
-    defaults = {one.name: one.default for one in fields(Method)}
-    unused = [name for name in _NOT_FOR[method.kind] if getattr(method, name) is not defaults[name]]
+    defaults = {name: getattr(Method, name) for name in _NOT_FOR[method.kind]}
+    unused = [name for name, default in defaults.items() if getattr(method, name) is not default]
     if unused and not quietly:
         options = ", ".join("--header" if name == "headers" else f"--{name.replace('_', '-')}" for name in unused)
         warn(f"{model_name(method)} is a {method.kind}, so it does not use {options}.")
-    return replace(method, **{name: defaults[name] for name in unused})  # type: ignore[arg-type]
+    return replace(method, **defaults)

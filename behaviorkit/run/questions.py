@@ -1,19 +1,19 @@
 """The rows that a method is asked about, as examples or as prompts. Runs, exports and harnesses all take them here."""
 
 from collections.abc import Collection, Iterator, Sequence
-from copy import deepcopy
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import repeat
-from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
 from behaviorkit.base.errors import InputError, NotShownError
-from behaviorkit.chat import Prompt
+from behaviorkit.chat.messages import Prompt, without_none
 from behaviorkit.run.answer_key import fingerprint, read_truth
 from behaviorkit.run.controls import SWAPPED, Control
-from behaviorkit.run.examples import Example, Known, Lacking, Record
+from behaviorkit.run.examples import Example
 from behaviorkit.run.functions import Function
+from behaviorkit.run.preparing import prepared
 from behaviorkit.run.split import Columns, Data, sample, take
 from behaviorkit.run.task import Task, View
 from behaviorkit.run.templating import Template
@@ -24,13 +24,6 @@ IDLE_SEED = (
     "For another seed of the method, pass --repeat N (to evaluate, --repeats)."
 )
 Messages = list[dict[str, str]]
-
-_ALL_PARTS = attrgetter(*(field.name for field in fields(Example)))
-_WORDED_PARTS = attrgetter(
-    *("history", "retrieved", "profile", "question", "event", "outcomes", "outcome", "last_price", "holding"),
-    *("trace", "behavior"),
-)
-"""The parts of an example that a prompt shows."""
 
 
 def as_messages(system: str | None, text: str) -> Messages:
@@ -56,7 +49,8 @@ class Questions:
     repeat: int | None = None
 
     def __post_init__(self) -> None:
-        config, interfaces = self.data.config, self.task.controlled_interfaces
+        config = self.data.config
+        interfaces = self.task.controlled_interfaces
         if self.limit is not None and self.limit < 1:
             raise InputError(f"The limit is {self.limit}. Give 1 or more, or leave it out.")
         if self.max_chars is not None and self.task.max_chars is None:
@@ -65,22 +59,22 @@ class Questions:
             mend = f"Use the {' or '.join(interfaces)} interface" if interfaces else "Leave --control out"
             raise NotShownError(f"A control replaces the history, which {config} does not list. {mend}.")
 
-    @cached_property
+    @property
     def _whole_truth(self) -> Columns:
         return read_truth(self.task, self.data)
 
     @cached_property
+    def _rows(self) -> np.ndarray:
+        return sample(self._whole_truth["id"], self.limit, self.seed)
+
+    @cached_property
     def truth(self) -> Columns:
-        return take(self._whole_truth, sample(self._whole_truth["id"], self.limit, self.seed))
+        return take(self._whole_truth, self._rows)
 
     @cached_property
     def ids(self) -> list[str]:
         """In the data's order."""
         return self.truth["id"].tolist()
-
-    @property
-    def split_rows(self) -> int:
-        return len(self._whole_truth["id"])
 
     @cached_property
     def view(self) -> View:
@@ -96,15 +90,17 @@ class Questions:
     def prompt_name(self) -> str:
         if self.template:
             return f"template {self.template.path.name}"
-        return self.task.wording or ("this project's wording" if self._is_rendered else "input_text")
+        if not self._is_rendered:
+            return "input_text"
+        return self.task.wording or "this project's wording"
 
     @property
     def is_sample(self) -> bool:
-        return len(self.ids) < self.split_rows
+        return len(self._rows) < len(self.data.samples)
 
     @property
     def uses_seed(self) -> bool:
-        return self.is_sample or (self.control is not None and self.control.kind == SWAPPED and self.repeat is None)
+        return self.is_sample or (self.control == Control(SWAPPED) and self.repeat is None)
 
     def refuse_idle_seed(self) -> None:
         if self.seed and not self.uses_seed:
@@ -113,6 +109,7 @@ class Questions:
     @property
     def settings(self) -> dict[str, Any]:
         """What a run file records of these questions. A choice that was not made is left out."""
+        data = self.data
         choices = {
             "control": self.control and str(self.control),
             "repeat": self.repeat,
@@ -122,50 +119,50 @@ class Questions:
             "template": self.template and self.template.text,
             "system": self.system,
             "structured": self.structured or None,
-            SYSTEM_COLUMN: (self.system is None and self.data.samples.has(SYSTEM_COLUMN)) or None,
+            SYSTEM_COLUMN: (self.system is None and data.samples.has(SYSTEM_COLUMN)) or None,
         }
         return {
-            "config": self.data.config,
-            "split": self.data.split,
+            "config": data.config,
+            "split": data.split,
             "limit": self.limit if self.is_sample else None,
             "seed": self.seed if self.uses_seed else 0,
-            "data": fingerprint(self.task.form, self._whole_truth),
-            **{name: value for name, value in choices.items() if value is not None},
+            "data": data.remembered("fingerprint", lambda: fingerprint(self.task.form, self._whole_truth)),
+            **without_none(choices),
         }
 
-    def in_order(self, ids: Collection[str] | None) -> list[str]:
-        """Some of the rows' ids in the data's order, or all of them."""
-        return self.ids if ids is None else list(filter(set(ids).__contains__, self.ids))
+    def in_order(self, ids: Collection[str]) -> list[str]:
+        """Some of the rows' ids, in the data's order."""
+        wanted = set(ids)
+        return [id for id in self.ids if id in wanted]
 
-    def examples(self, ids: Collection[str] | None = None) -> Iterator[Example]:
-        """The examples as the method gets them, in the data's order and without their answers."""
-        return self.examples_in(self.in_order(ids))
-
-    def examples_in(self, ordered: Sequence[str]) -> Iterator[Example]:
-        """Likewise, in the order of these ids."""
-        stored = self._stored(ordered)
-        for example, known in self.view.rows(ordered) if ordered else ():
+    def examples(self, ids: Sequence[str]) -> Iterator[Example]:
+        """These rows as the method gets them, without their answers."""
+        if not ids:
+            return
+        stored = self._stored(ids)
+        for example, known in self.view.rows(ids):
             if self._is_rendered:
                 self.view.render(example)
             else:
                 example.messages = next(stored)
             if self.prepare:
-                example = self._prepared(self.prepare, example, known)
+                example = prepared(self.prepare, example, known, self.view)
             if self.template:
-                user = {"role": "user", "content": self.template.render(example)}
-                example.messages = [*example.messages[:-1], user]
+                example.messages = [*example.messages[:-1], *as_messages(None, self.template.render(example))]
             example.messages = self._with_system(example.messages)
             yield example
 
     def prompts(self, ids: Collection[str] | None = None) -> Iterator[Prompt]:
-        """What a chat model is sent. Where the data's own prompts serve, no other column or split is read."""
+        """What a chat model is sent, in the data's order. Where the data's own prompts serve, nothing else is read."""
         form = self.task.form
+        ordered = self.ids if ids is None else self.in_order(ids)
         if self._is_rendered or self.prepare or self.template or (self.structured and form.label.open):
-            for example in self.examples(ids):
-                schema = form.json_schema(self.task.offered(example)) if self.structured else None
+            for example in self.examples(ordered):
+                offered = example.outcomes if form.label.open else None
+                schema = form.json_schema(offered) if self.structured else None
                 yield Prompt(example.id, example.messages, example.note, schema)
         else:
-            ordered, schema = self.in_order(ids), form.json_schema(form.label.values) if self.structured else None
+            schema = form.json_schema(None) if self.structured else None
             for id, messages in zip(ordered, self._stored(ordered), strict=False):
                 yield Prompt(id, self._with_system(messages), schema=schema)
 
@@ -183,62 +180,12 @@ class Questions:
         others = [message for message in messages if message["role"] != "system"]
         return [{"role": "system", "content": self.system}, *others] if self.system else others
 
-    def _prepared(self, prepare: Function, example: Example, known: Known) -> Example:
-        """What `prepare` makes of an example. It gets a copy, so that a change in place is seen as a change too."""
-        given = _own_copy(example)
-        given.messages, given.trace = [dict(message) for message in example.messages], deepcopy(example.trace)
-        returned = prepare.or_stop(given, known, where=f" on row {example.id}")
-        self.view.require_unread()
-        if not isinstance(returned, Example) or returned.id != example.id:
-            raise InputError(
-                f"{prepare.name} did not return the example of row {example.id}. "
-                "End it with `return example`, or with `return dataclasses.replace(example, ...)`."
-            )
-        prepared = _own_copy(returned)
-        history, retrieved = _records(prepared.history), _records(prepared.retrieved)
-        records = [*history, *retrieved]
-        if not (all(map(isinstance, records, repeat(Record))) and all(map(_is_message, prepared.messages))):
-            raise InputError(
-                f"{prepare.name}, row {example.id}: history and retrieved must hold behaviorbench.Record objects, "
-                "and messages must be a list of dicts with a role and a content."
-            )
-        if example.time is not None:
-            # A wallet's own earlier stance may have begun in the target's block. Another wallet's row must be earlier.
-            later = [row.time for row in history if row.time is not None and row.time > example.time]
-            later += [row.time for row in retrieved if row.time is not None and row.time >= example.time]
-            if later:
-                raise InputError(
-                    f"{prepare.name} gave row {example.id}, whose time is {example.time}, a record of time {later[0]}. "
-                    "That could give the answer away: take records only from this row's own `known`."
-                )
-        if prepared.messages == example.messages and _WORDED_PARTS(prepared) != _WORDED_PARTS(example):
-            self.view.render(prepared, is_own_retrieval=prepared.retrieved != example.retrieved)
-        return prepared
-
     def answers(self) -> Iterator[dict[str, Any]]:
         """Each row's right answer, in the data's order and in the form that a predictor returns."""
-        form, rows = self.task.form, sample(self._whole_truth["id"], self.limit, self.seed)
+        form = self.task.form
         roles = {form.label.name: "label"} | {number.name: "number" for number in form.numbers}
-        columns = [self.data.samples.values(role, rows) for role in roles.values()]
+        columns = [self.data.samples.values(role, self._rows) for role in roles.values()]
         return (dict(zip(roles, values, strict=True)) for values in zip(*columns, strict=True))
-
-
-def _own_copy(example: Example) -> Example:
-    """An example that shares no list with this one, and whose records are in plain lists."""
-    copied = Example(*_ALL_PARTS(example))
-    for name in ("history", "retrieved", "outcomes"):
-        part = getattr(example, name)
-        if not isinstance(part, Lacking | None):
-            setattr(copied, name, list(part))
-    return copied
-
-
-def _records(part: list[Record] | None) -> list[Record]:
-    return [] if part is None or isinstance(part, Lacking) else part
-
-
-def _is_message(message: Any) -> bool:
-    return isinstance(message, dict) and all(isinstance(message.get(key), str) for key in ("role", "content"))
 
 
 class Labelled:
@@ -251,6 +198,7 @@ class Labelled:
         return len(self._questions.ids)
 
     def __iter__(self) -> Iterator[Example]:
-        for example, answer in zip(self._questions.examples(), self._questions.answers(), strict=True):
+        questions = self._questions
+        for example, answer in zip(questions.examples(questions.ids), questions.answers(), strict=True):
             example.answer = answer
             yield example

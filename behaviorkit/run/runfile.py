@@ -9,6 +9,7 @@ from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.chat import log
 from behaviorkit.dataset import versions
 from behaviorkit.files import InputFile, read_records
+from behaviorkit.run.controls import SWAPPED
 from behaviorkit.run.questions import SYSTEM_COLUMN
 from behaviorkit.run.split import Data
 
@@ -40,35 +41,43 @@ class DataSource(TypedDict):
 
 
 def source_of(data: Data, run_file: Path) -> DataSource:
-    name = data.dataset.name if data.revision else _relative(data.dataset.tree.root, run_file.resolve().parent)
-    return DataSource(name=name, revision=data.revision, version=versions.stated_in(data.dataset))
+    dataset = data.dataset
+    name = dataset.name if dataset.commit else _relative(dataset.tree.root, run_file.resolve().parent)
+    return DataSource(name=name, revision=dataset.commit, version=versions.stated_in(dataset))
 
 
 def made_on(source: Mapping[str, Any], run_file: Path) -> tuple[str, str]:
     """The revision that a run was made on, in words, and how to reach it."""
-    name, revision, version = source.get("name"), source.get("revision"), source.get("version")
+    name = _name_from_here(source, run_file)
+    revision = source.get("revision")
+    version = source.get("version")
     at_version = f" (version {version})" if version else ""
     if revision:
         return f"{name} at revision {revision}{at_version}", f"pass --data {name}@{revision}"
-    folder = _relative(run_file.resolve().parent / str(name), Path.cwd())
     pushed = f", or REPO@{versions.tag(str(version))} if that version was pushed" if version else ""
-    return f"the folder {folder}{at_version}", f"give --data a copy of the folder as it was then{pushed}"
+    return f"the folder {name}{at_version}", f"give --data a copy of the folder as it was then{pushed}"
 
 
 def is_other_revision(source: Mapping[str, Any], data: Data) -> bool:
-    if source.get("revision") and data.revision:
-        return bool(source["revision"] != data.revision)
-    return bool(source.get("version")) and versions.stated_in(data.dataset) not in (None, source["version"])
+    revision = source.get("revision")
+    version = source.get("version")
+    if revision and data.revision:
+        return revision != data.revision
+    return bool(version) and versions.stated_in(data.dataset) not in (None, version)
 
 
 def locate(source: Mapping[str, Any], run_file: Path) -> DataSource:
     """Where a run's data is, as seen from the working directory."""
-    name, revision = str(source.get("name")), source.get("revision")
-    if revision is None:
-        name = _relative(run_file.resolve().parent / name, Path.cwd())
-        if not Path(name).is_dir():
-            raise InputError(f"{run_file}: the run's data is not in {name}. Pass --data with its new place.")
+    name = _name_from_here(source, run_file)
+    revision = source.get("revision")
+    if revision is None and not Path(name).is_dir():
+        raise InputError(f"{run_file}: the run's data is not in {name}. Pass --data with its new place.")
     return DataSource(name=name, revision=revision)
+
+
+def _name_from_here(source: Mapping[str, Any], run_file: Path) -> str:
+    name = str(source.get("name"))
+    return name if source.get("revision") else _relative(run_file.resolve().parent / name, Path.cwd())
 
 
 def _relative(path: Path, start: Path) -> str:
@@ -104,34 +113,34 @@ def lacks_system_prompt(header: Mapping[str, Any]) -> bool:
     return "max_tokens" in header and SYSTEM_COLUMN not in header and "system" not in header
 
 
-def may_change(path: Path, settings: Mapping[str, Any]) -> set[str]:
-    """The keys in which a run may differ from the one that the file holds: a larger sample holds a smaller one."""
-    header = log.read_header(path)
-    if header is None or not log.has_replies(path):
-        return set()
-    is_same_split = all(header.get(key) == settings[key] for key in ("config", "split"))
-    if is_same_split and header.get("data") != settings["data"] and isinstance(header.get("source"), dict):
-        revision, way = made_on(header["source"], path)
-        raise OutputError(
-            f"{path} holds replies for other data: it was made on {revision}. To resume it there, {way}. "
-            "For this data, pass --fresh or write to another file."
-        )
-    if is_same_split and settings.get(SYSTEM_COLUMN) and lacks_system_prompt(header):
-        raise OutputError(
-            f"{path} was made without the rows' {SYSTEM_COLUMN}, which is now sent, so its replies are to other "
-            "prompts. It can still be scored. Pass --fresh, or write to another file."
-        )
-    before, now = header.get("limit"), settings["limit"]
-    if not isinstance(before, int) or before == now:
-        return set()
-    if now is None:
-        return {"limit"} | (set() if settings.get("control") == "swapped" else {"seed"})
-    if now < before:
+def may_change(path: Path, earlier: Mapping[str, Any], header: Mapping[str, Any]) -> list[str]:
+    """The keys in which a run's header may differ from the `earlier` one: a larger sample holds a smaller one."""
+    if all(earlier.get(key) == header[key] for key in ("config", "split")):
+        source = earlier.get("source")
+        if earlier.get("data") != header["data"] and isinstance(source, dict):
+            revision, way = made_on(source, path)
+            raise OutputError(
+                f"{path} holds replies for other data: it was made on {revision}. To resume it there, {way}. "
+                "For this data, pass --fresh or write to another file."
+            )
+        if SYSTEM_COLUMN in header and lacks_system_prompt(earlier):
+            raise OutputError(
+                f"{path} was made without the rows' {SYSTEM_COLUMN}, which is now sent, so its replies are to other "
+                "prompts. It can still be scored. Pass --fresh, or write to another file."
+            )
+    keys = ["source", "name", "code", "prepare_code", "prompt", "address"]  # the last two are compared apart
+    before = earlier.get("limit")
+    now = header["limit"]
+    if not isinstance(before, int):
+        return keys
+    if now and now < before:
         raise OutputError(
             f"{path} holds a sample of {before:,} rows. Keep or raise --limit, or write to another file. "
             f"`score --limit {now}` scores a part of it."
         )
-    return {"limit"}
+    if now is None and header.get("control") != SWAPPED:
+        keys.append("seed")
+    return [*keys, "limit"]
 
 
 def refuse_to_replace(path: Path) -> None:

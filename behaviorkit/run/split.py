@@ -2,8 +2,10 @@
 
 import hashlib
 import heapq
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -12,6 +14,8 @@ from behaviorkit.base.results import Origin
 from behaviorkit.dataset.dataset import Config, Dataset
 from behaviorkit.dataset.declarations import Benchmark, ConfigSpec
 from behaviorkit.dataset.samples import Samples, samples
+
+T = TypeVar("T")
 
 ALL = "all"
 """Every split together."""
@@ -28,8 +32,9 @@ class Data:
     """The config that these rows stand for, if the tree lacks it and its prompts are rendered from their columns."""
 
     def __post_init__(self) -> None:
-        if self.split not in (*self.found.splits, ALL):
-            raise unknown_name("split", self.split, [*self.found.splits, ALL], f"{self.dataset.name}, {self.config}")
+        names = [*self.found.splits, ALL]
+        if self.split not in names:
+            raise unknown_name("split", self.split, names, f"{self.dataset.name}, {self.config}")
 
     @property
     def dataset(self) -> Dataset:
@@ -61,14 +66,21 @@ class Data:
 
     @cached_property
     def origin(self) -> Origin:
-        return self.dataset.origin_of(file for split in self.splits for file in self.found.splits[split].files)
+        files = []
+        for split in self.splits:
+            files += self.found.splits[split].files
+        return self.dataset.origin_of(files)
 
     @cached_property
     def samples(self) -> Samples:
-        rows = self.dataset.remembered((self.found, self.split), lambda: samples(self.found, self.splits))
+        rows = self.remembered("samples", lambda: samples(self.found, self.splits))
         if not len(rows):
             raise InputError(f"{self.where} has no rows. Choose another split.")
         return rows
+
+    def remembered(self, name: str, work: Callable[[], T]) -> T:
+        """What `work` gives, worked out once for these rows however often they are opened."""
+        return self.dataset.remembered((name, self.found, self.split), work)
 
     def with_split(self, split: str) -> "Data":
         return replace(self, split=split)

@@ -96,19 +96,16 @@ class Task(ABC):
     def view(self, data: Data, control: Control | None, seed: int, max_chars: int | None) -> View:
         """The data as methods see it. Nothing is read until rows are asked for."""
 
-    def offered(self, example: Example) -> Sequence[str] | None:
-        """The labels that an example may be answered with, or None if they are not known."""
-        return example.outcomes if self.form.label.open else self.form.label.values
-
     def resampled_by(self, data: Data) -> str:
         return self.cluster_role
 
     def clusters(self, data: Data) -> np.ndarray:
         """For each row, the name that it shares with the rows that are resampled with it."""
-        if not data.samples.has(self.cluster_role):
-            return np.full(len(data.samples), "all", object)  # any rows may belong together
-        names = data.samples.texts(self.cluster_role).at()
-        return np.where(names.astype(bool), names, data.samples.texts("id").at())
+        rows = data.samples
+        if not rows.has(self.cluster_role):
+            return np.full(len(rows), "all", object)  # any rows may belong together
+        names = rows.texts(self.cluster_role).at()
+        return np.where(names.astype(bool), names, rows.texts("id").at())
 
     def slices(self, data: Data) -> Columns:
         """For each way to slice, every row's group as text, in the data's order."""

@@ -1,6 +1,5 @@
 """A user's own prompt: a Jinja template over an example, rendered in a sandbox."""
 
-import traceback
 from dataclasses import fields
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from behaviorkit.base.errors import FileError, NotShownError
 from behaviorkit.files import InputFile, read_text
 from behaviorkit.run.examples import Example
+from behaviorkit.run.functions import last_line_in
 
 MAX_TEMPLATE = 100_000
 """Characters. A run file's first line holds the whole template."""
@@ -19,10 +19,11 @@ _MEND = f"A template can use: {', '.join(_NAMES)}. A part that the interface doe
 
 class Template:
     def __init__(self, text: str, path: Path | str) -> None:
-        self.text, self.path = text, Path(path)
+        self.text = text
+        self.path = Path(path)
         sandbox = ImmutableSandboxedEnvironment(undefined=jinja2.StrictUndefined)
         try:
-            self._template = sandbox.from_string(self.text)
+            self._template = sandbox.from_string(text)
         except jinja2.TemplateSyntaxError as error:
             raise FileError(path, str(error.message).rstrip("."), "Fix the template.", f"line {error.lineno}") from None
 
@@ -36,9 +37,9 @@ class Template:
         except NotShownError:
             raise
         except Exception as error:
-            lines = [one.lineno for one in traceback.extract_tb(error.__traceback__) if one.filename == "<template>"]
+            line = last_line_in("<template>", error)
             reason = f"{str(error).rstrip('.')}, for row {example.id}"
-            raise FileError(self.path, reason, _MEND, f"line {lines[-1]}" if lines else "") from None
+            raise FileError(self.path, reason, _MEND, line) from None
         if not text.strip():
             raise FileError(self.path, f"gives an empty prompt for row {example.id}", _MEND)
         return text
