@@ -3,6 +3,6 @@
 from behaviorkit.chat.asking import ask
 from behaviorkit.chat.client import EndpointError
 from behaviorkit.chat.endpoint import Endpoint
-from behaviorkit.chat.messages import Message, Prompt, Reply
+from behaviorkit.chat.messages import Prompt, Reply
 
-__all__ = ["Endpoint", "EndpointError", "Message", "Prompt", "Reply", "ask"]
+__all__ = ["Endpoint", "EndpointError", "Prompt", "Reply", "ask"]

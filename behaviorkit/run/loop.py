@@ -46,15 +46,7 @@ def run(
         # Nothing can tell whether a function was retrained, so only the user can vouch for its saved answers.
         is_asked_anew = kind == "baseline" or (kind == "function" and not resume)
         is_replaced = fresh or (is_asked_anew and _kind_of(earlier) == kind)
-        replies: dict[str, Reply] = {}
-        end = 0
-        if earlier and not is_replaced and log.has_replies(out):
-            replies, end = log.read(out, header, id_column, runfile.may_change(out, earlier, header), _MEND)
-            if "address" in earlier and earlier["address"] != header.get("address") and not resume:
-                raise OutputError(
-                    f"{out} holds the replies of a server at another address. "
-                    f"If this is the same model, pass --resume. If not, {_MEND}."
-                )
+        replies, end = ({}, 0) if is_replaced else _resumed(out, earlier, header, id_column, resume)
         saved = {id: reply for id, reply in replies.items() if reply.status != "failed"}
         prompts.require_same(saved, out)
         left = [id for id in questions.ids if id not in saved]
@@ -95,6 +87,21 @@ def run(
     if kept:
         result["kept"] = str(kept)
     return _with_totals(result, replies.values())
+
+
+def _resumed(
+    out: Path, earlier: Mapping[str, Any], header: Mapping[str, Any], id_column: str, resume: bool
+) -> tuple[dict[str, Reply], int]:
+    """The file's replies, as `log.read` gives them. Raises OutputError if they are those of another run."""
+    if not (earlier and log.has_replies(out)):
+        return {}, 0
+    logged = log.read(out, header, id_column, runfile.may_change(out, earlier, header), _MEND)
+    if "address" in earlier and earlier["address"] != header.get("address") and not resume:
+        raise OutputError(
+            f"{out} holds the replies of a server at another address. "
+            f"If this is the same model, pass --resume. If not, {_MEND}."
+        )
+    return logged
 
 
 class _Prompts:

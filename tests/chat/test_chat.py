@@ -1,3 +1,4 @@
+import asyncio
 import json
 import threading
 
@@ -5,7 +6,7 @@ import pytest
 
 from behaviorkit.base.errors import InputError, OutputError
 from behaviorkit.chat import Endpoint, EndpointError, Prompt, ask, log
-from tests.chat_server import Fail, Say, chat_server
+from tests.chat_server import Fail, Say, Trickle, chat_server
 
 
 def prompts(*texts):
@@ -47,6 +48,26 @@ def test_429_500_and_a_time_out_are_retried_and_retry_after_is_honoured(path):
         replies = ask(Endpoint("m", server.url, timeout=1), prompts("a"), path)
     assert replies["a"].response == "done"
     assert server.requests[1].time - server.requests[0].time >= 1
+
+
+def test_a_trickling_reply_is_timed_out_and_tried_again_inside_a_running_event_loop(path):
+    async def cell_of_a_notebook(url):
+        return ask(Endpoint("m", url, timeout=1, retries=1), prompts("a"), path)
+
+    with chat_server(lambda request: [Trickle(), "done"][request.attempt]) as server:
+        assert asyncio.run(cell_of_a_notebook(server.url))["a"].response == "done"
+
+
+def test_an_interrupted_run_saves_the_replies_that_are_under_way(path):
+    def interrupted():
+        yield from numbered(3)
+        raise KeyboardInterrupt
+
+    with chat_server(lambda request: Say("fine", delay=0.3)) as server:
+        with pytest.raises(KeyboardInterrupt):
+            ask(Endpoint("m", server.url), interrupted(), path)
+        ask(Endpoint("m", server.url), numbered(3), path)
+    assert len(server.requests) == 3
 
 
 def test_requests_overlap_up_to_the_concurrency(path):

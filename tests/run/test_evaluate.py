@@ -9,6 +9,7 @@ import pytest
 
 import behaviorbench as api
 from behaviorkit import catalog
+from behaviorkit.run import answer_key
 from tests.chat_server import Fail, chat_server
 
 MINE = """
@@ -71,6 +72,15 @@ def test_a_cell_that_cannot_be_run_leaves_a_gap_and_the_data_is_opened_once(rewo
         "\\", ""
     )
     assert "block_number" in gaps["trade-direct", None] and "Ours" not in {row["method"] for row in result["table"]}
+
+
+@pytest.mark.usefixtures("without_charts")
+def test_a_configs_answer_key_is_read_once_for_all_its_runs(simulated_tree, tmp_path, monkeypatch):
+    read, truth = [], answer_key._truth
+    monkeypatch.setattr(answer_key, "_truth", lambda task, data: read.append(data.split) or truth(task, data))
+    monkeypatch.setattr("behaviorkit.api.experiments.find_spec", lambda name: None)
+    result = api.evaluate([lambda example: "yes"], tmp_path, simulated_tree, ["belief-direct"], ["none"], 2, limit=5)
+    assert (len(result["runs"]), read) == (7, ["test"])
 
 
 def test_a_cell_that_lacks_a_repeat_is_empty_and_its_traceback_stays_out_of_the_table(
