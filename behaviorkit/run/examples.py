@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol, Self, overload
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, Self, overload
 
 from behaviorkit.base.errors import NotShownError
 
@@ -13,34 +13,24 @@ if TYPE_CHECKING:
 _RECORDS_AT_ONCE = 512
 
 
-class _RecordFields(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Record:
+    """An earlier row: one of the wallet's own, or another wallet's. A part that the data lacks is None."""
+
     question: str | None
     event: str | None
     label: str
+    """The choice or the direction, in lower case."""
     number: float
+    """The confidence, or the amount in USDC."""
     outcome: str | None = None
+    """For a trade, the outcome that was traded, in lower case."""
     price: float | None = None
-
-
-class Record(_RecordFields):
-    """An earlier row: one of the wallet's own, or another wallet's.
-
-    It is a named tuple of `question`, `event`, `label` (the choice or the direction), `number` (the confidence, or the
-    amount in USDC) and, for a trade, `outcome` and `price`. Labels and outcomes are in lower case. The attributes
-    below are not among the tuple's fields, and each is None where the data lacks it.
-    """
-
+    """For a trade, the USDC per share."""
     wallet: str | None = None
     market_id: str | None = None
     time: float | None = None
     """On the data's clock: when the wallet's own row began, or when another wallet's row became known."""
-
-    def _replace(self, **fields: Any) -> Self:
-        changed = super()._replace(**fields)
-        vars(changed).update(vars(self))
-        return changed
-
-    __replace__ = _replace
 
 
 class RecordTable(Protocol):
@@ -58,7 +48,7 @@ class Records(Sequence[Record]):
         self._table, self._rows = table, rows
 
     def to_arrow(self) -> "pa.Table":
-        """The same rows as a table, with a column for each field and attribute of a record."""
+        """The same rows as a table, with a column for each field of a record."""
         return self._table.arrow(self._rows)
 
     def __len__(self) -> int:

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections import defaultdict
+from dataclasses import astuple
 
 import pyarrow.parquet as pq
 import pytest
@@ -76,7 +77,9 @@ def test_each_control_against_a_plain_count(simulated_tree, task):
     controls = ("none", "last:2", "last:100", "other-events", "swapped")
     examples = {name: by_id(simulated_tree, f"{task}-direct", limit=40, control=name) for name in controls}
     for row in [row for row in rows if row["sample_id"] in examples["none"]]:
-        histories = {name: [one[:4] for one in some[row["sample_id"]].history] for name, some in examples.items()}
+        histories = {
+            name: [astuple(one)[:4] for one in some[row["sample_id"]].history] for name, some in examples.items()
+        }
         own = wallets[row["wallet"]][: wallets[row["wallet"]].index(row)]
         own = [one for one in own if task == "belief" or one[clock] < row[clock]]
         elsewhere = [one for one in own if one["event_slug"] != row["event_slug"]]

@@ -70,7 +70,7 @@ def known_to(tree, config, **options):
 
     def look(example, known):
         parts = [known.past, *([known.support] if config.endswith("retrieval") else [])]
-        seen[example.id] = [[(*row, row.wallet, row.market_id, row.time) for row in part] for part in parts]
+        seen[example.id] = [[dataclasses.astuple(row) for row in part] for part in parts]
         assert seen[example.id] == [[tuple(row.values()) for row in part.to_arrow().to_pylist()] for part in parts]
         return example
 
@@ -183,13 +183,23 @@ def test_a_changed_part_is_rendered_and_own_messages_are_kept(simulated_tree, re
         text("trade-direct", in_place, reworded_tree)
 
 
+def test_a_record_of_ones_own_is_frozen_and_is_shown(simulated_tree):
+    record = api.Record("Will it rain?", "rain", "no", 0.5)
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        record.time = 1
+
+    def with_mine(example, known):
+        return dataclasses.replace(example, history=[record])
+
+    [message] = next(api.examples("belief-direct", data=simulated_tree, prepare=with_mine)).messages
+    assert "1. Question: Will it rain? | Event: rain | Choice: no | Confidence: 0.50\n" in message["content"]
+
+
 def test_a_retrieved_row_that_is_not_earlier_is_refused(simulated_tree):
     def leak(example, known):
-        record = known.support[-1]._replace(number=1)
-        assert record.time < example.time and pickle.loads(pickle.dumps(record)).wallet == record.wallet
-        assert len(record) == 6 and record.wallet
-        record.time = example.time
-        return dataclasses.replace(example, retrieved=[record])
+        record = dataclasses.replace(known.support[-1], number=1)
+        assert record.time < example.time and record.wallet and pickle.loads(pickle.dumps(record)) == record
+        return dataclasses.replace(example, retrieved=[dataclasses.replace(record, time=example.time)])
 
     with pytest.raises(api.BehaviorBenchError, match="could give the answer away"):
         next(api.examples("trade-retrieval", data=simulated_tree, prepare=leak))

@@ -27,8 +27,6 @@ class TaskKind:
     """The role of the outcome that a row is about."""
     target_roles: tuple[str, ...]
     """What an example shows of its target, besides the market."""
-    record_roles: tuple[str, ...]
-    """What a record shows of an earlier row, after its label and number."""
     slices: Mapping[str, tuple[str, Mapping[int, str]]]
     """For each slice of the task's own, its role and the start of each of its bands."""
     control_notes: tuple[str, ...] = ()
@@ -66,7 +64,6 @@ BELIEF = TaskKind(
     clock=("clock", "end"),
     held="label",
     target_roles=(),
-    record_roles=(),
     slices={"stake": (schema.STAKE.name, {0: "0-1 USDC", 1: "1-10 USDC", 10: "10-100 USDC", 100: "100+ USDC"})},
 )
 
@@ -89,7 +86,6 @@ TRADE = TaskKind(
     clock=("clock",),
     held="outcome",
     target_roles=("outcome", "last_price", "holding"),
-    record_roles=("outcome", "price"),
     slices={flag.name: (flag.name, FLAGS) for flag in (schema.RESTING, schema.UNBACKED)},
     control_notes=("Under a control, a Trade example keeps its holding, which comes from the wallet's own past.",),
 )

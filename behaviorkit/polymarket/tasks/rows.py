@@ -21,28 +21,25 @@ class WalletRows(Samples):
     def __init__(self, kind: TaskKind, parts: Sequence[Part], lenders: Sequence[Config], time_role: str) -> None:
         super().__init__(parts, lenders)
         self.kind = kind
-        self._of_fields = {name: name for name in ("question", "event", "label", "number", *kind.record_roles)}
-        self._of_attributes = {"wallet": "wallet", "market_id": "market", "time": time_role}
+        self._roles = {name: name for name in ("question", "event", "label", "number", "outcome", "price", "wallet")}
+        """The role of each field of a `Record`, in order."""
+        self._roles |= {"market_id": "market", "time": time_role}
 
     def records(self, rows: np.ndarray | range) -> list[Record]:
         places = _as_array(rows)
-        records = list(map(Record, *(self.values(name, places) for name in self._of_fields)))
-        attributes = (self.values(name, places) for name in self._of_attributes.values())
-        for record, wallet, market_id, time in zip(records, *attributes, strict=True):
-            record.wallet, record.market_id, record.time = wallet, market_id, time
-        return records
+        columns = [self.values(role, places) for role in self._roles.values()]
+        return list(map(Record, *columns))
 
     def arrow(self, rows: np.ndarray | range) -> pa.Table:
-        places, columns = _as_array(rows), {}
-        roles = self._of_fields | self._of_attributes
-        for field in (*Record._fields, *self._of_attributes):
-            name = roles.get(field, field)
-            if field not in roles or not self.has(name):
-                columns[field] = pa.nulls(len(places), pa.string() if name in _TEXTS else pa.float64())
-            elif name in _TEXTS:
-                columns[field] = pa.array(self.texts(name).at(places), pa.string())
+        places = _as_array(rows)
+        columns = {}
+        for field, role in self._roles.items():
+            if role in _TEXTS:
+                columns[field] = pa.array(self.values(role, places), pa.string())
+            elif self.has(role):
+                columns[field] = pa.array(self.numbers(role)[places], from_pandas=True)
             else:
-                columns[field] = pa.array(self.numbers(name)[places], from_pandas=True)
+                columns[field] = pa.nulls(len(places), pa.float64())
         return pa.table(columns)
 
 
@@ -60,7 +57,7 @@ class Support(WalletRows):
         has_gap = self.is_faulty(time_role) | np.isnan(self.numbers("number"))
         self.reorder(np.flatnonzero(~has_gap & self.texts("label").at().astype(bool)))
         self.require_sound(purpose, "label", "number")
-        ties = () if self.is_ours else ("log_index", "wallet", "market", *self._of_fields)
+        ties = () if self.is_ours else ("log_index", "wallet", "market", *self._roles.values())
         self.sort([time_role, *ties])
         self.times = self.numbers(time_role)
 

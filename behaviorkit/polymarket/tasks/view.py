@@ -130,10 +130,17 @@ class WalletView(View):
         for row in cell or ():
             if not (isinstance(row, dict) and isinstance(row.get(label), str) and row.get(number) is not None):
                 raise NotShownError(f"{self.data.where}: not every retrieved row has its {label} and {number}.")
-            question = row.get("question") or self._questions.get(row.get("market_id"))
-            outcome = row.get("outcome") and row["outcome"].lower()
-            record = Record(question, row.get("event_slug"), row[label].lower(), row[number], outcome, row.get("price"))
-            record.wallet, record.market_id, record.time = row.get("wallet"), row.get("market_id"), row.get("block")
+            record = Record(
+                question=row.get("question") or self._questions.get(row.get("market_id")),
+                event=row.get("event_slug"),
+                label=row[label].lower(),
+                number=row[number],
+                outcome=row.get("outcome") and row["outcome"].lower(),
+                price=row.get("price"),
+                wallet=row.get("wallet"),
+                market_id=row.get("market_id"),
+                time=row.get("block"),
+            )
             records.append(record)
         return records
 
