@@ -119,7 +119,9 @@ def test_a_control_is_refused_where_it_cannot_be_made(simulated_tree, reworded_t
 @pytest.mark.filterwarnings("error")
 def test_a_tree_in_other_words_gives_the_same_histories(simulated_tree, reworded_tree):
     ours, theirs = (by_id(tree, "belief-direct") for tree in (simulated_tree, reworded_tree))
-    assert {id: one.history for id, one in ours.items()} == {id: one.history for id, one in theirs.items()}
+    assert ours.keys() == theirs.keys()
+    for id, example in theirs.items():  # their markets have other ids
+        assert [astuple(row)[:7] for row in example.history] == [astuple(row)[:7] for row in ours[id].history]
     assert all(one.outcomes is None or set(one.outcomes) == set(ours[id].outcomes) for id, one in theirs.items())
 
 
