@@ -22,6 +22,7 @@ from behaviorkit.polymarket.building.samples import Arrays, Lookup, Samples
 from behaviorkit.polymarket.building.scratch import Frame
 from behaviorkit.polymarket.habits import Habit
 from behaviorkit.polymarket.schema import BENCHMARK, HISTORY_LIMIT, RETRIEVAL_LIMIT
+from behaviorkit.score.reply_parts import without_reasoning
 
 _BATCH_BYTES = 16 << 20
 _LINE_BYTES = 100
@@ -168,7 +169,8 @@ def _requests(prompter: Prompter) -> Iterator[tuple[int, str, str]]:
 
 def _prose(reply: chat.Reply) -> str | None:
     """The reply as one line, flattened like a market's text. None if it is not a whole profile."""
-    words = (reply.response or "").rpartition("</think>")[2].replace("|", "/").split()
+    prose, _ = without_reasoning(reply.response or "")
+    words = prose.replace("|", "/").split()
     return " ".join(words).encode(errors="replace").decode() if words and reply.status == "ok" else None
 
 

@@ -44,6 +44,19 @@ def test_the_model_sees_the_earlier_rows_and_nothing_of_the_target(build_with, t
         assert "writer-1" in (tmp_path / "tree" / path).read_text()
 
 
+def written_profiles(tmp_path):
+    profiles = {row["profile"] for task in ("belief", "trade") for row in rows(tmp_path / "tree", f"{task}-profile")}
+    return {profile for profile in profiles if not profile.startswith("The wallet has")}
+
+
+def test_reasoning_is_no_part_of_a_profile(build_with, tmp_path):
+    replies = ["[THINK]Hm.[/THINK]Steady.", "<|channel>thought Hm.<channel|>Steady.", "Hm.</think>Steady.", "<think>Hm"]
+    with chat_server(lambda request: replies[len(request.text) % len(replies)]) as server:
+        assert build_with(server).code == 0
+    assert {len(request.text) % len(replies) for request in server.requests} == {0, 1, 2, 3}
+    assert written_profiles(tmp_path) == {"Steady."}
+
+
 def test_replies_are_paid_for_once_for_each_model(build_with, tmp_path):
     with chat_server(lambda request: Fail(401) if len(first.requests) > 12 else "A steady buyer.") as first:
         assert build_with(first).code == 1
