@@ -131,10 +131,18 @@ class ProfileWriter:
         It lies outside the output, so that it serves later builds too. A reply is found by its prompt's hash.
         """
         home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "behaviorbench" / "profiles"
-        return (self.cache or home) / f"{_hash(repr(self.endpoint.identity))}.jsonl"
+        return (self.cache or home) / f"{_hash(repr(self.endpoint.identity))}.{self.endpoint.address_hash}.jsonl"
+
+    def _adopt_earlier_log(self) -> None:
+        """Releases up to 0.3.0 left the server out of the name. Such a log goes to the first server that is asked."""
+        earlier = self.log.with_stem(_hash(repr(self.endpoint.identity)))
+        if earlier.exists() and not self.log.exists():
+            with output.writing(self.log):
+                earlier.rename(self.log)
 
     def write(self, samples: Samples, out: Path, stage: str) -> Counter[str]:
         """Save a profile for each of the shard's samples. Count those written and those left computed."""
+        self._adopt_earlier_log()
         prompter = Prompter(samples)
         ids = {row: id for row, id, _ in _requests(prompter)}  # the texts are too large to keep, and are made again
         total = len(set(ids.values()))

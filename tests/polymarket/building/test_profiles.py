@@ -58,16 +58,38 @@ def test_reasoning_is_no_part_of_a_profile(build_with, tmp_path):
 
 
 def test_replies_are_paid_for_once_for_each_model(build_with, tmp_path):
-    with chat_server(lambda request: Fail(401) if len(first.requests) > 12 else "A steady buyer.") as first:
-        assert build_with(first).code == 1
-    assert not (tmp_path / "tree").exists()
-    with chat_server(lambda request: "A steady buyer.") as server:
+    with chat_server(lambda request: Fail(401) if len(server.requests) > 12 else "A steady buyer.") as server:
+        assert build_with(server).code == 1
+        assert not (tmp_path / "tree").exists()
+        server.script, server.requests = lambda request: "A steady buyer.", []
         assert build_with(server).code == 0
         resumed = len(server.requests)
         assert build_with(server).code == 0
         assert len(server.requests) == resumed
         assert build_with(server, "writer-2").code == 0
         assert len(server.requests) - resumed > resumed > 0
+
+
+def test_a_model_of_the_same_name_on_another_server_writes_its_own(build_with, tmp_path):
+    with chat_server(lambda request: "Bold.") as first, chat_server(lambda request: "Shy.") as second:
+        for server, profile in ((first, "Bold."), (second, "Shy."), (first, "Bold.")):
+            assert build_with(server).code == 0
+            assert written_profiles(tmp_path) == {profile}
+    assert len(first.requests) == len(second.requests)
+    for log in (tmp_path / "cache").iterdir():
+        assert "127.0.0.1" not in log.name + log.read_text()
+
+
+def test_the_cache_of_an_earlier_release_serves_the_first_server_that_is_asked(build_with, tmp_path):
+    with chat_server(lambda request: "Bold.") as earlier:
+        assert build_with(earlier).code == 0
+    [log] = (tmp_path / "cache").iterdir()
+    log.rename(log.with_name("ea1893f34400710e9d15e7530174c4d4.jsonl"))  # what 0.3.0 called it
+    with chat_server(lambda request: "Shy.") as first, chat_server(lambda request: "Shy.") as second:
+        for server, profile in ((first, "Bold."), (second, "Shy."), (first, "Bold.")):
+            assert build_with(server).code == 0
+            assert written_profiles(tmp_path) == {profile}
+    assert not first.requests
 
 
 def test_a_cut_off_profile_gives_way_to_the_computed_one_and_is_counted(build_with, tmp_path):
