@@ -33,7 +33,8 @@ def require_spare(out: Source | None, option: str, inputs: Iterable[Source | Dat
 
 
 def _is_read_from(dataset: Dataset, path: Path) -> bool:
-    if dataset.commit or not path.is_file() or not path.is_relative_to(root := dataset.tree.root.resolve()):
+    root = dataset.tree.root.resolve()
+    if dataset.commit or not path.is_file() or not path.is_relative_to(root):
         return False
     inside = path.relative_to(root).as_posix()
     return inside in (CARD, CROISSANT) or inside.startswith("metadata/") or dataset.file(inside).is_table
@@ -43,11 +44,13 @@ def _is_table_of(folder: Path, inside: str) -> bool:
     """Whether a benchmark would take this path for one of its tables, or the folder's manifest lists it."""
     if not tables.format_of(inside):
         return False
-    for config in (config for benchmark in catalog.benchmarks() for config in benchmark.configs):
-        if config.folder and inside.startswith(f"{config.folder}/"):
-            return True
-        if not config.folder and layout.stem(inside) in config.stems.values() and (folder / CARD).exists():
-            return (folder / inside).exists()
+    for benchmark in catalog.benchmarks():
+        for config in benchmark.configs:
+            if config.folder:
+                if inside.startswith(f"{config.folder}/"):
+                    return True
+            elif layout.stem(inside) in config.stems.values() and (folder / CARD).exists():
+                return (folder / inside).exists()
     with suppress(InputError, LookupError, TypeError):
         return inside in read_json(InputFile(folder / MANIFEST))["files"]
     return False

@@ -1,6 +1,6 @@
 """`behaviorbench score`, `compare` and `report`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
 
@@ -8,9 +8,11 @@ from typer import Argument, Option
 
 from behaviorkit.base.wording import counted
 from behaviorkit.cli import console
+from behaviorkit.cli.console import say, say_json, say_table, warn
 from behaviorkit.cli.options import AsJson, Config, Data, Encoding, Split
 from behaviorkit.run.results import CompareResult, ScoreResult
 from behaviorkit.score import notation
+from behaviorkit.score.notation import counts, interval, number, share, with_interval
 
 PlainConfig = Annotated[
     str | None,
@@ -78,54 +80,52 @@ def score(
 
 def _print(result: _Result, as_text: Callable[[_Result], None], as_json: bool) -> None:
     """The notes go wherever the figures do, so that a saved result keeps its cautions."""
-    (console.say_json if as_json else as_text)(result)
-    for note in result["notes"]:
-        if as_json:
-            console.warn(note)
-        else:
-            console.say(f"Note: {note}")
+    if as_json:
+        say_json(result)
+        for note in result["notes"]:
+            warn(note)
+    else:
+        as_text(result)
+        for note in result["notes"]:
+            say(f"Note: {note}")
 
 
 def _print_score(result: ScoreResult) -> None:
-    rows, answered, means = result["rows"], result["answered"], result["per_cluster"]
-    share = notation.share(answered, rows)
-    console.say(f"{result['config']}, {result['split']}: {answered:,} of {rows:,} rows answered ({share}).")
-    gaps = {"Unanswered": result["failures"], "Rows without a usable number": result["missing_numbers"]}
-    for title, counts in gaps.items():
-        if counted := notation.counts(counts):
-            console.say(f"{title}: {counted}.")
-    console.say()
-    console.say_table(
-        ["metric", "value", "95% interval", "best constant", f"mean by {result['bootstrap']['by']}" if means else ""],
-        [
-            [
-                name,
-                notation.number(figure["value"]),
-                notation.interval(figure),
-                notation.number(result["best_constant"][name]),
-                notation.with_interval(means[name]) if name in means else "",
-            ]
-            for name, figure in result["metrics"].items()
-        ],
-    )
+    rows, answered = result["rows"], result["answered"]
+    say(f"{result['config']}, {result['split']}: {answered:,} of {rows:,} rows answered ({share(answered, rows)}).")
+    if failures := counts(result["failures"]):
+        say(f"Unanswered: {failures}.")
+    if missing := counts(result["missing_numbers"]):
+        say(f"Rows without a usable number: {missing}.")
+
+    means = result["per_cluster"]
+    lines: list[list[object]] = []
+    for name, figure in result["metrics"].items():
+        mean = with_interval(means[name]) if name in means else ""
+        lines.append([name, number(figure["value"]), interval(figure), number(result["best_constant"][name]), mean])
+    mean_heading = f"mean by {result['bootstrap']['by']}" if means else ""
+    _print_table(["metric", "value", "95% interval", "best constant", mean_heading], lines)
     if result["calibration"]:
-        console.say(notation.CALIBRATION)
+        say(notation.CALIBRATION)
+
     for name, groups in result["slices"].items():
-        console.say()
-        console.say_table(
-            [name, "rows", *next(iter(groups.values()))["metrics"]],
-            [
-                [group, one["rows"], *map(notation.with_interval, one["metrics"].values())]
-                for group, one in groups.items()
-            ],
-        )
-    console.say()
-    console.say_table(
-        ["true \\ answer", *next(iter(result["confusion"].values()))],
-        [[label, *counts.values()] for label, counts in result["confusion"].items()],
-    )
-    console.say(f"\n{notation.setup(result)}\n{notation.data(result)}")
-    console.say(f"{notation.resampling(result)} behaviorbench {result['version']}.")
+        lines = []
+        for group, figures in groups.items():
+            metrics = figures["metrics"]
+            lines.append([group, figures["rows"], *map(with_interval, metrics.values())])
+        _print_table([name, "rows", *metrics], lines)
+
+    lines = []
+    for label, by_answer in result["confusion"].items():
+        lines.append([label, *by_answer.values()])
+    _print_table(["true \\ answer", *by_answer], lines)
+    say(f"\n{notation.setup(result)}\n{notation.data(result)}")
+    say(f"{notation.resampling(result)} behaviorbench {result['version']}.")
+
+
+def _print_table(header: Sequence[str], lines: Sequence[Sequence[object]]) -> None:
+    say()
+    say_table(header, lines)
 
 
 def compare(
@@ -167,27 +167,17 @@ def compare(
 def _print_comparison(result: CompareResult) -> None:
     for name in ("first", "second"):
         side = result[name]
-        console.say(
-            f"{name}: {side['file']}, {side['config']}, {side['answered']:,} of {result['rows']:,} rows answered."
-        )
-        console.say(f"  {notation.setup(side)}")
-    console.say()
-    console.say_table(
-        ["metric", "first", "second", "difference", "95% interval", "better"],
-        [
-            [
-                name,
-                *map(notation.number, (gap["first"], gap["second"])),
-                notation.number(gap["value"], "+"),
-                notation.interval(gap, "+"),
-                gap["better"] or "cannot tell",
-            ]
-            for name, gap in result["metrics"].items()
-        ],
-    )
-    wins, losses = counted(result["wins"], "row"), counted(result["losses"], "row")
-    console.say(f"\nOnly the first has the right label on {wins}, and only the second on {losses}.")
-    console.say(f"{notation.data(result['first'])}\n{notation.resampling(result)}")
+        say(f"{name}: {side['file']}, {side['config']}, {side['answered']:,} of {result['rows']:,} rows answered.")
+        say(f"  {notation.setup(side)}")
+    lines = []
+    for metric, gap in result["metrics"].items():
+        figures = number(gap["first"]), number(gap["second"]), number(gap["value"], "+"), interval(gap, "+")
+        lines.append([metric, *figures, gap["better"] or "cannot tell"])
+    _print_table(["metric", "first", "second", "difference", "95% interval", "better"], lines)
+    wins = counted(result["wins"], "row")
+    losses = counted(result["losses"], "row")
+    say(f"\nOnly the first has the right label on {wins}, and only the second on {losses}.")
+    say(f"{notation.data(result['first'])}\n{notation.resampling(result)}")
 
 
 def report(
@@ -240,4 +230,4 @@ def report(
             against=against,
             progress=progress,
         )
-    console.say(f"Wrote {out}.")
+    say(f"Wrote {out}.")

@@ -1,86 +1,101 @@
 """Two methods on the same rows: their paired difference, and whether one may be called better."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import cycle
+from typing import Literal
 
 import numpy as np
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.dataset.samples import objects
-from behaviorkit.run.results import ComparedRun, CompareResult, Difference, Estimate
-from behaviorkit.score import summary
-from behaviorkit.score.intervals import Clusters, Draws, sign
-from behaviorkit.score.matching import Graded, about_answers, about_data
-from behaviorkit.score.metrics import Metric, measure
+from behaviorkit.run.results import ComparedRun, CompareResult, Difference
+from behaviorkit.score.intervals import Draws
+from behaviorkit.score.matching import Graded
+from behaviorkit.score.metrics import Metric
+from behaviorkit.score.notes import about_answers, about_data
+from behaviorkit.score.sides import Side, measure_sides, shared_metrics
+from behaviorkit.score.summary import resampled
+
+_BETTER: dict[int, Literal["first", "second"]] = {1: "first", -1: "second"}
 
 
-def pair(first: Graded, second: Graded) -> tuple[Graded, Graded, list[str]]:
-    """Both on the rows that both were graded on, with notes. Only a run file or a limit makes that a sample."""
-    if (first.task, first.fingerprint) != (second.task, second.fingerprint):
-        raise InputError(
-            f"{first.name} is for {first.data.where}, and {second.name} for {second.data.where}: their rows or labels "
-            "differ. Compare two runs on the same task, split and data."
-        )
-    shared = objects(sorted(set(first.truth["id"]) & set(second.truth["id"])))
-    if not len(shared):
-        raise InputError(f"{first.name} and {second.name} share no row. Run both with the same --limit and --seed.")
-    is_sample = len(shared) < max(first.rows, second.rows)
-    notes = [f"Only the {len(shared):,} rows of the sample that was run are compared."] if is_sample else []
-    return first.only(shared), second.only(shared), notes
+def pair(ours: Side, theirs: Side) -> tuple[Side, Side, list[str]]:
+    """Both on the rows that all their runs were graded on, with notes. Only a run file or a limit makes a sample."""
+    first, *others = runs = [*ours, *theirs]
+    shared = set(first.ids)
+    for run in others:
+        if run.fingerprint != first.fingerprint:
+            raise InputError(
+                f"{first.name} is for {first.data.where}, and {run.name} for {run.data.where}: their rows or labels "
+                "differ. Compare two runs on the same task, split and data."
+            )
+        shared &= set(run.ids)
+        if not shared:
+            raise InputError(f"{first.name} and {run.name} share no row. Run both with the same --limit and --seed.")
+    notes = []
+    if any(run.rows > len(shared) for run in runs):
+        notes.append(f"Only the {len(shared):,} rows of the sample that was run are compared.")
+    ids = objects(sorted(shared))
+    return [run.only(ids) for run in ours], [run.only(ids) for run in theirs], notes
 
 
-def compare(first: Graded, second: Graded, notes: Sequence[str]) -> CompareResult:
-    """First minus second, for what `pair` gives."""
-    clusters, in_second = Clusters(first.truth["cluster"]), {metric.name for metric in second.metrics}
-    metrics = [metric for metric in first.metrics if metric.name in in_second]
-    draws = measure(metrics, first.truth, [first.answers, second.answers])
-    notes = [*notes, *(f"{side.name}: {note}" for side in (first, second) for note in about_answers(side))]
+def compare(ours: Side, theirs: Side, about_rows: Sequence[str]) -> CompareResult:
+    """Ours minus theirs, for what `pair` gives. Rows are counted on each side's first repeat."""
+    runs = [*ours, *theirs]
+    notes = [*about_rows]
+    for run in runs:
+        notes += [f"{run.name}: {note}" for note in about_answers(run)]
+    metrics = shared_metrics(runs)
+    our_draws, their_draws = measure_sides(metrics, [ours, theirs])
     differences = {}
     for metric in metrics:
-        ours, theirs = (side[metric.name] for side in draws)
-        gap = (ours - theirs).estimate()
-        difference = Difference(**gap, first=ours.value, second=theirs.value, better=None)
-        if leader := verdict(metric, gap, [first], [second]):
-            difference["better"] = "first" if leader > 0 else "second"
-        elif sign(gap):
-            notes.append(f"Neither is called better in {metric.name}: the lead is owed to rows that were not answered.")
-        differences[metric.name] = difference
-    return {
-        "split": first.data.split,
-        "rows": first.rows,
-        "metrics": differences,
-        "wins": int((first.is_right & ~second.is_right).sum()),
-        "losses": int((second.is_right & ~first.is_right).sum()),
-        "first": _compared(first),
-        "second": _compared(second),
-        **summary.resampled(first, clusters),
-        "notes": [*notes, *dict.fromkeys([*about_data(first), *about_data(second)])],
-    }
+        name = metric.name
+        gap = our_draws[name] - their_draws[name]
+        better = _BETTER.get(verdict(metric, gap, ours, theirs))
+        differences[name] = Difference(
+            **gap.estimate(), first=our_draws[name].value, second=their_draws[name].value, better=better
+        )
+        if gap.sign() and not better:
+            notes.append(f"Neither is called better in {name}: the lead is owed to rows that were not answered.")
+    first, second = ours[0], theirs[0]
+    return CompareResult(
+        split=first.data.split,
+        rows=first.rows,
+        metrics=differences,
+        wins=int((first.is_right > second.is_right).sum()),
+        losses=int((first.is_right < second.is_right).sum()),
+        first=_compared(first),
+        second=_compared(second),
+        **resampled(first),
+        notes=[*notes, *dict.fromkeys([*about_data(first), *about_data(second)])],
+    )
 
 
-def verdict(metric: Metric, gap: Estimate, ours: Sequence[Graded], theirs: Sequence[Graded]) -> int:
+def verdict(metric: Metric, gap: Draws, ours: Side, theirs: Side) -> int:
     """1 if our repeats are surely better, -1 if theirs are, and otherwise 0. `gap` is ours minus theirs.
 
     The leader must still lead when it gets the other's answer wherever giving none served it better.
     """
     direction = 1 if metric.higher_is_better else -1
-    lead = sign(gap) * direction
+    lead = gap.sign() * direction
     if not lead:
         return 0
     leaders, others = (ours, theirs) if lead > 0 else (theirs, ours)
-    truth, filled, has_gained = ours[0].truth, [], False
+    filled = []
+    has_gained = False
     for leader, other in zip(leaders, cycle(others)):
-        gains = metric.gains_by_no_answer(truth, leader.answers, other.answers)
-        has_gained = has_gained or bool(gains.any())
-        shared = leader.answers.keys() & other.answers.keys()
-        filled.append({name: np.where(gains, other.answers[name], leader.answers[name]) for name in shared})
+        led, given = leader.answers, other.answers
+        gains = metric.gains_by_no_answer(leader.truth, led, given)
+        if gains.any():
+            has_gained = True
+        answers = {name: np.where(gains, given[name], led[name]) for name in led if name in given}
+        filled.append(replace(ours[0], answers=answers))
     if not has_gained:
         return lead
-    draws = [run[metric.name] for run in measure([metric], truth, [*filled, *(other.answers for other in others)])]
-    fair_gap = Draws.mean(draws[: len(filled)]) - Draws.mean(draws[len(filled) :])
-    return lead if sign(fair_gap.estimate()) == direction else 0
+    fair, other_draws = measure_sides([metric], [filled, others])
+    return lead if (fair[metric.name] - other_draws[metric.name]).sign() == direction else 0
 
 
-def _compared(graded: Graded) -> ComparedRun:
-    about = summary.provenance(graded)
-    return {"file": graded.name, "config": graded.data.config, "answered": graded.answered, **about}
+def _compared(run: Graded) -> ComparedRun:
+    return ComparedRun(file=run.name, config=run.data.config, answered=run.answered, **run.provenance)

@@ -6,7 +6,7 @@ docs/scoring.md names the sources of the steps from there to an interval.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 from itertools import chain
@@ -34,15 +34,12 @@ class Clusters:
         coded = pa.array(names).dictionary_encode()
         self.count = len(coded.dictionary)
         self.of_row = (pc.rank(coded.dictionary).to_numpy().astype(np.intp) - 1)[coded.indices.to_numpy()]
-
-    @property
-    def effective_count(self) -> float:
+        self.effective_count = len(names) ** 2 / float((np.bincount(self.of_row) ** 2).sum())
         """Kish's: far below `count` when a few clusters hold most rows."""
-        return len(self.of_row) ** 2 / float((np.bincount(self.of_row) ** 2).sum())
 
-    def sums(self, terms: Sequence[np.ndarray]) -> np.ndarray:
+    def sums(self, terms: Iterable[np.ndarray]) -> np.ndarray:
         """A row for each cluster, and a column for each term."""
-        return np.stack([np.bincount(self.of_row, term, self.count) for term in terms], axis=1)
+        return np.column_stack([np.bincount(self.of_row, term) for term in terms])
 
     def weights(self, resamples: int) -> Iterator[np.ndarray]:
         random = np.random.default_rng(SEED)
@@ -106,21 +103,36 @@ class Draws:
     def value(self) -> float:
         return float(self.values[0])
 
+    @property
+    def sd(self) -> float | None:
+        """The standard deviation of one method's repeats, if it has several."""
+        return float(np.std(self.repeats[0], ddof=1)) if self.repeats and not self.is_difference else None
+
+    def sign(self) -> int:
+        """1 if the interval is above 0, -1 if it is below, and otherwise 0."""
+        low, high = self.interval() or (0, 0)
+        return (low > 0) - (high < 0)
+
     def estimate(self) -> Estimate:
-        """The value with its 95% interval. An error that has no bound and shows no spread at all has none."""
-        low, high = (None, None) if len(self.values) == 1 or self.scale is Scale.BIASED else self._interval()
+        low, high = self.interval() or (None, None)
         return Estimate(value=self.value, low=low, high=high)
 
-    def _interval(self) -> tuple[float, float] | tuple[None, None]:
-        value, margin = self.value, self._margin()
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% interval. An error that has no bound and shows no spread at all has none."""
+        if len(self.values) == 1 or self.scale is Scale.BIASED:
+            return None
+        value = self.value
+        margin = self._margin()
         if self.scale is Scale.SHARE and self.is_difference:
             return max(value - margin, -1), min(value + margin, 1)
         if self.scale is Scale.SHARE:
             return self._of_share(margin)
         if margin < 1e-12:
-            return None, None
-        if self.is_difference or value < 1e-12:
-            return value - margin if self.is_difference else 0, value + margin
+            return None
+        if self.is_difference:
+            return value - margin, value + margin
+        if value < 1e-12:
+            return 0, value + margin
         # Errors are skewed, and their variance grows with their mean.
         lift = margin**2 / value / 2
         reach = math.sqrt(margin**2 + lift**2)
@@ -142,21 +154,16 @@ class Draws:
     def _of_share(self, margin: float) -> tuple[float, float]:
         """Wilson's interval, for the number of independent rows that would give this margin."""
         share = self.value
-        spread, freedom = share * (1 - share), (_Z / _t(max(self.clusters, 2) - 1)) ** 2
+        spread = share * (1 - share)
+        freedom = (_Z / _t(max(self.clusters, 2) - 1)) ** 2
         rows = self.clusters * freedom  # with no mistake at all, nothing shows how far a cluster's rows go together
         if spread > 1e-12:
             rows = min(spread * (_Z / max(margin, 1e-12)) ** 2, self.rows * freedom)
         pull = _Z**2 / rows
-        centre, reach = (share + pull / 2) / (1 + pull), math.sqrt(spread * pull + pull**2 / 4) / (1 + pull)
+        centre = (share + pull / 2) / (1 + pull)
+        reach = math.sqrt(spread * pull + pull**2 / 4) / (1 + pull)
         return max(min(centre - reach, share), 0), min(max(centre + reach, share), 1)
 
 
 def _t(degrees_of_freedom: float) -> float:
     return float(stdtrit(degrees_of_freedom, 0.975))
-
-
-def sign(difference: Estimate) -> int:
-    """1 if the interval is above 0, -1 if it is below, and otherwise 0."""
-    if difference["low"] is None or difference["high"] is None:
-        return 0
-    return (difference["low"] > 0) - (difference["high"] < 0)

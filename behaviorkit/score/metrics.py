@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, repeat
+from itertools import product, repeat
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -13,12 +13,6 @@ from behaviorkit.run.form import Label, Offered
 from behaviorkit.run.results import CalibrationBin
 from behaviorkit.run.split import Columns
 from behaviorkit.score.intervals import RESAMPLES, Clusters, Draws, Scale, Statistic, resample
-
-
-def ratio(totals: np.ndarray, rows: np.ndarray) -> Statistic:
-    """A mean over rows, from each cluster's total and its number of rows."""
-    return lambda weights: (weights @ totals) / (weights @ rows)
-
 
 PerRow = Callable[[Columns, Columns], np.ndarray]
 """From the truth and the answers to a number for each row."""
@@ -79,18 +73,16 @@ class OfRows(Metric):
 
 @dataclass(frozen=True)
 class Mean(OfRows):
-    def _sums(self, truth: Columns, answers: Columns, clusters: Clusters) -> np.ndarray:
-        values = self.per_row(truth, answers)
-        return clusters.sums([values, np.ones(len(values))]).T
+    by_cluster: bool = False
+    """The mean of the clusters' means, in which a busy one counts no more than a quiet one."""
 
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
-        return ratio(*self._sums(truth, answers, clusters))
-
-    def per_cluster(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
-        """The mean of the clusters' means: a busy one counts no more than a quiet one."""
-        totals, rows = self._sums(truth, answers, clusters)
-        means = totals / rows
-        return lambda weights: weights @ means / clusters.count
+        values = self.per_row(truth, answers)
+        totals, rows = clusters.sums([values, np.ones(len(values))]).T
+        if self.by_cluster:
+            means = totals / rows
+            return lambda weights: weights @ means / clusters.count
+        return lambda weights: (weights @ totals) / (weights @ rows)
 
 
 def accuracy(name: str, field: str) -> Mean:
@@ -107,16 +99,18 @@ class F1(Metric):
 
     def gains_by_no_answer(self, truth: Columns, ours: Columns, theirs: Columns) -> np.ndarray:
         """A wrong label is a false alarm as well as a miss, and no label is only a miss."""
-        is_wrong = theirs[self.field].astype(bool) & (theirs[self.field] != truth[self.field])
-        return is_wrong & ~ours[self.field].astype(bool)
+        given = theirs[self.field]
+        return given.astype(bool) & (given != truth[self.field]) & ~ours[self.field].astype(bool)
 
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
-        hits, mentions = [], []
-        for within in [truth["split"] == split for split in self.splits] or [np.True_]:
-            for label in self.labels:
-                true, given = (truth[self.field] == label) & within, (answers[self.field] == label) & within
-                hits.append(true & given)
-                mentions.append(true.astype(float) + given)
+        parts = [truth["split"] == split for split in self.splits] or [True]
+        hits = []
+        mentions = []
+        for within, label in product(parts, self.labels):
+            true = (truth[self.field] == label) & within
+            given = (answers[self.field] == label) & within
+            hits.append(true & given)
+            mentions.append(true.astype(float) + given)
         sums = clusters.sums(hits + mentions)
 
         def f1(weights: np.ndarray) -> np.ndarray:
@@ -149,7 +143,6 @@ class BalancedAccuracy(Metric):
         return mean_recall
 
 
-@dataclass(frozen=True)
 class MedianError(OfRows):
     def value(self, truth: Columns, answers: Columns) -> float:
         return float(np.median(self.per_row(truth, answers)))
@@ -157,19 +150,21 @@ class MedianError(OfRows):
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
         # A median has no sums. Counts by cluster in stretches of the sorted errors lead to the one stretch to search.
         errors = self.per_row(truth, answers)
-        order = np.argsort(errors)
-        errors, owners = errors[order], clusters.of_row[order]
-        size = max(math.isqrt(len(errors)), len(errors) * clusters.count >> 22, 1)
-        stretches = range(0, len(errors), size)
-        counts = np.stack([np.bincount(owners[at : at + size], minlength=clusters.count) for at in stretches], axis=1)
-        counts = counts.astype(float)
+        order = errors.argsort()
+        errors = errors[order]
+        owners = clusters.of_row[order]
+        length = len(errors)
+        size = max(math.isqrt(length), length * clusters.count >> 22)
+        stretches = np.split(owners, range(size, length, size))
+        counts = np.stack([np.bincount(stretch, minlength=clusters.count) for stretch in stretches], 1, dtype=float)
 
         def ranked(weights: np.ndarray, reached: np.ndarray, rank: np.ndarray) -> np.ndarray:
-            stretch = (reached <= rank).sum(axis=1, keepdims=True)
-            before = np.where(stretch, np.take_along_axis(reached, stretch - 1, axis=1), 0)
-            rows = np.minimum(stretch * size + np.arange(size), len(errors) - 1)
-            inside = before + np.take_along_axis(weights, owners[rows], axis=1).cumsum(axis=1)
-            return errors[stretch[:, 0] * size + (inside <= rank).sum(axis=1)]
+            is_passed = reached <= rank
+            start = is_passed.sum(axis=1) * size
+            before = (reached * is_passed).max(axis=1, keepdims=True)
+            rows = np.add.outer(start, np.arange(size))
+            inside = before + np.take_along_axis(weights, owners.take(rows, mode="clip"), axis=1).cumsum(axis=1)
+            return errors[start + (inside <= rank).sum(axis=1)]
 
         def median(weights: np.ndarray) -> np.ndarray:
             reached = (weights @ counts).cumsum(axis=1)
@@ -194,19 +189,29 @@ class Terms(NamedTuple):
     """1 if the likeliest label is the true one. Labels that tie share it."""
 
 
-def probability_terms(label: Label, truth: Columns, probabilities: np.ndarray) -> Columns:
+def probability_terms(label: Label, truth: Columns, probabilities: Iterable[Mapping[str, float] | None]) -> Columns:
     """Each row's `Terms`, as columns."""
-    allowed = map(label.allowed, truth.get("offered", repeat(None)))
-    rows = np.fromiter(map(_terms, truth[label.name], allowed, probabilities), (float, len(Terms._fields)))
-    return dict(zip(Terms._fields, rows.T, strict=True))
+    allowed = map(label.allowed, offers(truth))
+    return as_columns(map(row_terms, truth[label.name], allowed, probabilities))
 
 
-def _terms(true: str, allowed: Offered, shares: Mapping[str, float] | None) -> Terms:
+def as_columns(rows: Iterable[Terms]) -> Columns:
+    table = np.fromiter(rows, (float, len(Terms._fields)))
+    return dict(zip(Terms._fields, table.T, strict=True))
+
+
+def offers(truth: Columns) -> Iterable[tuple[str, ...] | None]:
+    """Each row's own labels. If the data lists none, it gives None without end."""
+    return truth.get("offered", repeat(None))
+
+
+def row_terms(true: str, allowed: Offered, shares: Mapping[str, float] | None) -> Terms:
     if not shares:
         uniform = 1 / (len(allowed) if allowed else 2)
         return Terms(uniform, 1 - uniform, uniform, uniform)
     values = list(shares.values())
-    given, top = shares.get(true, 0), max(values)
+    given = shares.get(true, 0)
+    top = max(values)
     # A market whose outcomes are unknown has two: the true label, and all the rest.
     others = (1 - given) ** 2 if allowed is None else math.hypot(*values) ** 2 - given * given
     return Terms(given, (1 - given) ** 2 + max(others, 0), top, (given == top) / values.count(top))
@@ -216,12 +221,10 @@ def has_probabilities(answers: Columns) -> bool:
     return bool((answers["probability_count"] > 0).any())
 
 
-@dataclass(frozen=True)
 class ProbabilityMean(Mean):
     needs_probabilities = True
 
 
-@dataclass(frozen=True)
 class CalibrationError(Metric):
     """The gap between the likeliest label's probability and its accuracy, over bins of equal width.
 
@@ -235,9 +238,10 @@ class CalibrationError(Metric):
         return Scale.BIASED
 
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
-        given, bins = answers["probability_count"] > 0, _bins(answers)
-        gaps = (answers["top_probability"] - answers["top_is_true"]) * given
-        sums, rows = clusters.sums([gaps * (bins == number) for number in range(BINS)]), clusters.sums([given])[:, 0]
+        bins = _bins(answers)
+        gaps = answers["top_probability"] - answers["top_is_true"]
+        sums = clusters.sums(gaps * (bins == number) for number in range(BINS))
+        rows = clusters.sums([bins >= 0])[:, 0]
         return lambda weights: np.abs(weights @ sums).sum(axis=1) / np.maximum(weights @ rows, 1)
 
 
@@ -253,19 +257,20 @@ def probability_metrics(label: str) -> list[Metric]:
 
 def calibration(answers: Columns) -> list[CalibrationBin]:
     """The points of a calibration plot."""
-    bins = np.where(answers["probability_count"] > 0, _bins(answers), -1)
-    return [
-        CalibrationBin(
-            rows=int(inside.sum()),
-            probability=float(answers["top_probability"][inside].mean()),
-            accuracy=float(answers["top_is_true"][inside].mean()),
-        )
-        for inside in (bins == number for number in np.unique(bins[bins >= 0]))
-    ]
+    bins = _bins(answers)
+    points = []
+    for number in np.unique(bins[bins >= 0]):
+        inside = bins == number
+        probability = float(answers["top_probability"][inside].mean())
+        accuracy = float(answers["top_is_true"][inside].mean())
+        points.append(CalibrationBin(rows=int(inside.sum()), probability=probability, accuracy=accuracy))
+    return points
 
 
 def _bins(answers: Columns) -> np.ndarray:
-    return np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], answers["top_probability"])
+    """Each row's bin, or -1 if it has no probabilities."""
+    edges = np.linspace(0, 1, BINS + 1)[1:-1]
+    return np.where(answers["probability_count"] > 0, edges.searchsorted(answers["top_probability"]), -1)
 
 
 def measure(
@@ -273,10 +278,13 @@ def measure(
 ) -> list[dict[str, Draws]]:
     """For each run's answers to these rows, the draws of each metric."""
     clusters = Clusters(truth["cluster"])
-    statistics = [[metric.statistic(truth, answers, clusters) for metric in metrics] for answers in runs]
-    values = iter(resample(list(chain(*statistics)), clusters, resamples))
-    rows, effective = len(clusters.of_row), clusters.effective_count
-    return [
-        {metric.name: Draws(next(values), metric.scale, rows, effective, metric.bad_row) for metric in metrics}
-        for _ in statistics
-    ]
+    statistics = []
+    measured: list[dict[str, Draws]] = []
+    for answers in runs:
+        statistics += [metric.statistic(truth, answers, clusters) for metric in metrics]
+        measured.append({})
+    drawn = resample(statistics, clusters, resamples)
+    for (draws, metric), values in zip(product(measured, metrics), drawn, strict=True):
+        effective = clusters.count if isinstance(metric, Mean) and metric.by_cluster else clusters.effective_count
+        draws[metric.name] = Draws(values, metric.scale, len(clusters.of_row), effective, metric.bad_row)
+    return measured

@@ -6,11 +6,9 @@ two values; a scorer must do neither.
 
 import json
 import re
-from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from behaviorkit.run.form import PROBABILITIES, Pairs
 
@@ -90,8 +88,10 @@ def without_reasoning(reply: str) -> tuple[str, bool]:
         else:
             opened.clear()
         start = mark.end()
-    text = "\n".join(kept if opened else [*kept, reply[start:]])
-    return _SPECIAL_TOKEN.sub("\n", text.replace("<|start|>assistant", "")).strip(), bool(opened)
+    if not opened:
+        kept.append(reply[start:])
+    text = "\n".join(kept).replace("<|start|>assistant", "")
+    return _SPECIAL_TOKEN.sub("\n", text).strip(), bool(opened)
 
 
 def unwrapped(text: str) -> str:
@@ -122,27 +122,31 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_Members)
 
 
 def pairs_of(value: dict[str, Any] | _Members) -> Pairs:
+    members = value.items() if isinstance(value, dict) else value
     pairs: Pairs = []
-    for name, member in value.items() if isinstance(value, dict) else value:
+    for name, member in members:
         name = as_key(name)
         if not isinstance(member, _CONTAINERS):
             pairs.append((name, member))
         elif name == PROBABILITIES:
             # Arrow gives a map as a list of tuples.
-            is_mapping = isinstance(member, dict) or all(isinstance(one, tuple) for one in member)
+            is_mapping = isinstance(member, dict) or all(isinstance(item, tuple) for item in member)
             pairs.append((name, dict(member) if is_mapping else member))
         elif isinstance(member, dict | _Members):
             pairs += pairs_of(member)
         else:
-            inner = [pair for one in member if isinstance(one, dict | _Members) for pair in pairs_of(one)]
+            inner = []
+            for item in member:
+                if isinstance(item, dict | _Members):
+                    inner += pairs_of(item)
             pairs += inner or [(name, member)]
     return pairs
 
 
-@dataclass(frozen=True)
-class Objects:
-    """What a text holds in braces, however loosely it is written."""
+class Scanned(NamedTuple):
+    """A text with what it holds in braces, however loosely that is written."""
 
+    text: str
     closed: Pairs
     unclosed: Pairs
     """From an object that never closes, without a value that the text ends in."""
@@ -154,13 +158,17 @@ class Objects:
     """The text with those objects blanked."""
 
 
-def objects(text: str) -> Objects:
+def scan(text: str) -> Scanned:
     closed: Pairs = []
     stack: list[tuple[int, Pairs]] = []
     spans: list[tuple[int, int]] = []
     at = 0
-    # Outside an object only a brace counts, or an apostrophe in prose would open a string.
-    while (at := at if stack else text.find("{", at)) >= 0 and (token := _TOKEN.search(text, at)):
+    while True:
+        if not stack:
+            at = text.find("{", at)  # outside an object only a brace counts, or an apostrophe would open a string
+        token = at >= 0 and _TOKEN.search(text, at)
+        if not token:
+            break
         at = token.end()
         if token[0] == "{":
             stack.append((token.start(), []))
@@ -169,30 +177,49 @@ def objects(text: str) -> Objects:
             closed += pairs
             while spans and spans[-1][0] > start:
                 spans.pop()
-            spans += [(start, at)] if pairs or closed else []
-        elif (key := as_key(token["key"])) == PROBABILITIES and (inner := _FLAT_OBJECT.match(text, at)):
-            stack[-1][1].append((key, dict(_shares(inner[1]))))
-            at = inner.end()
+            if closed:
+                spans.append((start, at))
         else:
-            stack[-1][1].append((key, _value(token)))
-    unclosed = [pair for _, pairs in stack for pair in pairs]
+            key = as_key(token["key"])
+            _, pairs = stack[-1]
+            if key == PROBABILITIES and (inner := _FLAT_OBJECT.match(text, at)):
+                pairs.append((key, _shares(inner[1])))
+                at = inner.end()
+            else:
+                pairs.append((key, _value(token)))
+    unclosed: Pairs = []
+    for _, pairs in stack:
+        unclosed += pairs
     is_cut = bool(unclosed)
     if at == len(text) and text[-1:].isalnum():
         del unclosed[-1:]
-    ends = [0, *(end for _, end in spans)]
-    prose = [text[last:start] + " " * (end - start) for last, (start, end) in zip(ends, spans, strict=False)]
-    return Objects(closed, unclosed, is_cut, spans, "".join(prose) + text[ends[-1] :])
+    return Scanned(text, closed, unclosed, is_cut, spans, _blanked(text, spans))
 
 
-def _shares(members: str) -> Iterator[tuple[str, str]]:
+def _blanked(text: str, spans: list[tuple[int, int]]) -> str:
+    parts = []
+    last = 0
+    for start, end in spans:
+        parts += [text[last:start], " " * (end - start)]
+        last = end
+    return "".join(parts) + text[last:]
+
+
+def _shares(members: str) -> dict[str, str]:
+    shares = {}
     at = 0
     while share := _SHARE.match(members, at):
-        yield _unescaped(share[1]) if share[1] else share[2] or share[3] or "", share[4].strip()
+        double, single, bare, value = share.groups("")
+        label = _unescaped(double) or single or bare
+        shares[label] = value.strip()
         at = share.end()
+    return shares
 
 
 def _value(token: re.Match[str]) -> str:
-    return token[token.lastgroup or "bare"].replace("\\'", "'") if not token["double"] else _unescaped(token["double"])
+    if token["double"]:
+        return _unescaped(token["double"])
+    return token[token.lastgroup or "bare"].replace("\\'", "'")
 
 
 def _unescaped(text: str) -> str:
@@ -205,9 +232,14 @@ def _unescaped(text: str) -> str:
 def final_spans(prose: str) -> list[tuple[int, int]]:
     """Where each answer that is marked as final stands: inside its tags, or from its heading to the next mark."""
     lowered = prose.lower()
-    marks = list(_FINAL.finditer(prose)) if "final" in lowered or "answer>" in lowered else []
-    ends = [*(mark.start() for mark in marks[1:]), len(prose)]
-    return [mark.span("inside") if mark["tag"] else (mark.end(), end) for mark, end in zip(marks, ends, strict=False)]
+    if "final" not in lowered and "answer>" not in lowered:
+        return []
+    spans = []
+    end = len(prose)
+    for mark in reversed(list(_FINAL.finditer(prose))):
+        spans.append(mark.span("inside") if mark["tag"] else (mark.end(), end))
+        end = mark.start()
+    return spans[::-1]
 
 
 def closing_answer(prose: str) -> str | None:
@@ -224,15 +256,19 @@ def elements(prose: str) -> Pairs:
 
 def table(prose: str) -> Pairs:
     """From a Markdown table: one row under its keys, or a key and a value in each row."""
+    if "|" not in prose or "-" not in prose:
+        return []
     pairs: Pairs = []
-    for header, body in _TABLE.findall(prose) if "|" in prose and "-" in prose else ():
-        names, *rows = (
-            [cell.strip(" *`\r") for cell in row.strip().strip("|").split("|")] for row in (header, *body.splitlines())
-        )
+    for header, body in _TABLE.findall(prose):
+        rows = [_cells(line) for line in body.splitlines()]
         if len(rows) == 1:
-            pairs += zip(map(as_key, names), rows[0], strict=False)
+            pairs += zip(map(as_key, _cells(header)), rows[0], strict=False)
         pairs += [(as_key(row[0]), row[1]) for row in rows if len(row) == 2]
     return pairs
+
+
+def _cells(line: str) -> list[str]:
+    return [cell.strip(" *`\r") for cell in line.strip().strip("|").split("|")]
 
 
 def lines(prose: str) -> Pairs:

@@ -2,7 +2,7 @@
 
 import base64
 import colorsys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,12 @@ from behaviorkit.score.metrics import calibration as calibration_points
 from behaviorkit.score.notation import printable
 from behaviorkit.score.reports.boards import Board, Entry
 from behaviorkit.score.reports.paper import MainTable
+from behaviorkit.score.sides import Group
 
-_MODEL, _BASELINE = "#1f5fbf", "#7a828e"
+alt = require("altair", "report")
+
+_MODEL = "#1f5fbf"
+_BASELINE = "#7a828e"
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "cross")
 
 
@@ -28,44 +32,36 @@ def main_figure_pdf(main: MainTable) -> bytes:
 
 def _main_figure(main: MainTable) -> Any:
     """The main table as a panel for each column. It has no colour: shapes tell the kinds of row apart."""
-    alt = require("altair", "report")
-    labels = [printable(row.label) for row in main.rows]
-    kinds = ["method", "method under a control", "baseline"]
+    kinds = method, controlled, baseline = "method", "method under a control", "baseline"
     legend = alt.Legend(orient="bottom", title=None, labelFontSize=12, symbolOpacity=1)
-    y_axis = alt.Axis(labelLimit=260, ticks=False, domain=False, labelPadding=6, grid=True)
-    y = alt.Y("label:N", title=None, axis=y_axis, scale=alt.Scale(domain=labels))
+    shape = alt.Shape("kind:N", legend=legend).scale(domain=kinds, range=["circle", "diamond", "square"])
+    fill = alt.Fill("kind:N", legend=legend).scale(domain=kinds, range=["black", "#999", "white"])
+    y = _lines([printable(row.label) for row in main.rows], labelLimit=260, labelPadding=6)
+    base = alt.Chart(width=150, height=alt.Step(16))
+    reference = base.transform_filter("datum.is_reference").mark_rule(strokeDash=[3, 3], color="#555")
+    bars = base.mark_rule(strokeWidth=1.5, color="black").encode(x="low:Q", x2="high:Q", y=y)
+    points = base.mark_point(size=45, opacity=1, stroke="black", strokeWidth=1).encode(y, shape, fill)
+    panels = alt.Column("panel:N", sort=None, title=None).header(labelFontSize=13, labelFontWeight="bold")
     tasks = []
     for board in main.boards:
-        metric, rows = board.task.headline[0], []
+        metric = board.task.headline[0]
+        rows = []
         for column in main.columns:
             for key, entry in column.cells.items():
-                if entry in board.entries:
-                    kind = kinds[2] if entry.is_baseline else kinds[1] if entry.control else kinds[0]
-                    about = {"label": printable(key.label), "panel": f"{column.task} {column.interface}", "kind": kind}
-                    rows.append({**about, "is_reference": entry is column.reference, **entry.estimate(metric)})
-        x = {
-            "title": metric.replace("_", " "),
-            "scale": alt.Scale(zero=False, padding=6),
-            "axis": alt.Axis(tickCount=4),
-        }
-        base = alt.Chart(width=150, height=alt.Step(16))
-        reference = base.transform_filter("datum.is_reference").mark_rule(strokeDash=[3, 3], color="#555")
-        bars = base.mark_rule(strokeWidth=1.5, color="black").encode(x=alt.X("low:Q", **x), x2="high:Q", y=y)
-        points = base.mark_point(size=45, opacity=1, stroke="black", strokeWidth=1).encode(
-            x=alt.X("value:Q", **x),
-            y=y,
-            shape=alt.Shape(
-                "kind:N", scale=alt.Scale(domain=kinds, range=["circle", "diamond", "square"]), legend=legend
-            ),
-            fill=alt.Fill("kind:N", scale=alt.Scale(domain=kinds, range=["black", "#999", "white"]), legend=legend),
-        )
-        panels = alt.Column(
-            "panel:N",
-            sort=list(dict.fromkeys(row["panel"] for row in rows)),
-            title=None,
-            header=alt.Header(labelFontSize=13, labelFontWeight="bold"),
-        )
-        layers = alt.layer(reference.encode(x=alt.X("value:Q", **x)), bars, points, data=alt.Data(values=rows))
+                if entry not in board.entries:
+                    continue
+                kind = controlled if entry.control else method
+                rows.append(
+                    {
+                        "label": printable(key.label),
+                        "panel": f"{column.task} {column.interface}",
+                        "kind": baseline if entry.is_baseline else kind,
+                        "is_reference": entry is column.reference,
+                        **entry.draws[metric].estimate(),
+                    }
+                )
+        x = alt.X("value:Q", title=metric.replace("_", " ")).scale(zero=False, padding=6).axis(tickCount=4)
+        layers = alt.layer(reference.encode(x), bars, points.encode(x), data={"values": rows})
         title = alt.Title(printable(board.description), anchor="start", fontSize=11, fontWeight="normal", offset=2)
         tasks.append(layers.facet(column=panels, spacing=14, title=title))
     return alt.vconcat(*tasks)
@@ -73,91 +69,78 @@ def _main_figure(main: MainTable) -> Any:
 
 def intervals(board: Board) -> str:
     """The leaderboard's intervals, in a panel for each headline metric."""
-    alt = require("altair", "report")
-    panels = []
-    for index, metric in enumerate(board.task.headline):
-        rows = [
-            {
-                "label": printable(entry.label) + (" †" if entry.with_number < board.first.rows else ""),
-                "color": _BASELINE if entry.is_baseline else _MODEL,
-            }
-            | ({**entry.estimate(metric)} if metric in entry.metrics else {})
-            for entry in board.ranked
-        ]
-        labels = alt.Scale(domain=[row["label"] for row in rows])
-        axis = alt.Axis(labelLimit=360, labels=not index, ticks=False, domain=False, labelPadding=8, grid=True)
-        base = alt.Chart(alt.Data(values=rows), width=330, height=alt.Step(22)).encode(
-            y=alt.Y("label:N", scale=labels, title=None, axis=axis), color=alt.Color("color:N", scale=None)
-        )
-        x = {"title": metric, "scale": alt.Scale(zero=False, padding=10), "axis": alt.Axis(tickCount=5)}
-        bars = base.mark_rule(strokeWidth=2).encode(x=alt.X("low:Q", **x), x2="high:Q")
-        panels.append(bars + base.mark_point(filled=True, size=60, opacity=1).encode(x=alt.X("value:Q", **x)))
+    panels: list[Any] = []
+    for metric in board.task.headline:
+        rows = []
+        for entry in board.ranked:
+            label = printable(entry.label) + (" †" if entry.lacks_numbers else "")
+            figures: Mapping[str, object] = entry.draws[metric].estimate() if metric in entry.draws else {}
+            rows.append({"label": label, "color": _BASELINE if entry.is_baseline else _MODEL, **figures})
+        y = _lines([row["label"] for row in rows], labelLimit=360, labelPadding=8, labels=not panels)
+        base = alt.Chart({"values": rows}, width=330, height=alt.Step(22)).encode(y, alt.Color("color:N", scale=None))
+        x = alt.X("value:Q", title=metric).scale(zero=False, padding=10).axis(tickCount=5)
+        bars = base.mark_rule(strokeWidth=2).encode(x="low:Q", x2="high:Q")
+        panels.append(bars + base.mark_point(filled=True, size=60, opacity=1).encode(x))
     return _url(alt.hconcat(*panels))
 
 
-def by_slice(board: Board, name: str) -> str:
+def _lines(names: Sequence[object], **axis: Any) -> Any:
+    """The vertical axis of a chart that has a line for each of these labels."""
+    return alt.Y("label:N", title=None).scale(domain=names).axis(ticks=False, domain=False, grid=True, **axis)
+
+
+def by_slice(board: Board, name: str, groups: Sequence[Group]) -> str:
     """A panel for each headline metric, with the slice's groups along it."""
-    alt = require("altair", "report")
-    panels, metrics, groups = [], board.task.headline, list(board.groups(name, board.sliced_entries))
-    color, shape = _by_entry(alt, board, board.sliced_entries)
+    entries, metrics = board.sliced_entries, board.task.headline
+    color, shape = _by_entry(board, entries, orient="bottom", columns=3)
+    x = alt.X("group:N", sort=None, title=name).scale(paddingInner=0.3)
+    x = x.axis(labelAngle=0, labelExpr=r"split(datum.label, '\n')") if len(groups) <= 6 else x.axis(labelAngle=-40)
+    panels = []
     for metric in metrics:
-        rows = [
-            {"label": printable(entry.label), "group": f"{printable(group.name)}\nn={group.rows:,}"}
-            | {**draws[metric].estimate()}
-            for group in groups
-            for entry, draws in group.draws.items()
-            if metric in draws
-        ]
-        upright = {"labelAngle": 0, "labelExpr": r"split(datum.label, '\n')"}
-        axis = alt.Axis(**upright if len(groups) <= 6 else {"labelAngle": -40})
-        base = alt.Chart(alt.Data(values=rows), width=900 // len(metrics), height=170).encode(
-            x=alt.X("group:N", sort=None, title=name, axis=axis, scale=alt.Scale(paddingInner=0.3)),
-            xOffset=alt.XOffset("label:N", sort=None),
-            color=color,
-        )
-        y = {"title": metric, "scale": alt.Scale(zero=False, padding=8)}
-        bars = base.mark_rule(strokeWidth=1.5).encode(y=alt.Y("low:Q", **y), y2="high:Q")
-        panels.append(
-            bars + base.mark_point(filled=True, size=45, opacity=1).encode(y=alt.Y("value:Q", **y), shape=shape)
-        )
+        rows = []
+        for group, size, sides in groups:
+            tick = f"{printable(group)}\nn={size:,}"
+            for entry, draws in zip(entries, sides, strict=True):
+                if metric in entry.draws:
+                    rows.append({"label": printable(entry.label), "group": tick, **draws[metric].estimate()})
+        base = alt.Chart({"values": rows}, width=900 // len(metrics), height=170)
+        base = base.encode(x, color, alt.XOffset("label:N", sort=None))
+        y = alt.Y("value:Q", title=metric).scale(zero=False, padding=8)
+        bars = base.mark_rule(strokeWidth=1.5).encode(y="low:Q", y2="high:Q")
+        panels.append(bars + base.mark_point(filled=True, size=45, opacity=1).encode(y, shape))
     return _url(alt.hconcat(*panels))
 
 
 def calibration(board: Board) -> str:
     """How often the likeliest label is right, by its probability. A larger point holds more rows."""
-    alt = require("altair", "report")
-    entries = [entry for entry in board.ranked if any(metric.needs_probabilities for metric in entry.metrics.values())]
+    entries = [entry for entry in board.ranked if entry.has_probabilities]
     rows = []
     for entry in entries:
-        pooled = {
-            name: np.concatenate([run.answers[name] for run in entry.runs])
-            for name in (*Terms._fields, "probability_count")
-        }
+        pooled = {}
+        for name in (*Terms._fields, "probability_count"):
+            pooled[name] = np.concatenate([run.answers[name] for run in entry.runs])
         rows += [{"label": printable(entry.label), **point} for point in calibration_points(pooled)]
-    color, shape = _by_entry(alt, board, entries, orient="right", columns=1)
-    unit = alt.Scale(domain=[0, 1])
-    axes = {
-        "x": alt.X("probability:Q", title="probability of the likeliest label", scale=unit),
-        "y": alt.Y("accuracy:Q", title="share that is right", scale=unit),
-    }
-    ends = alt.Data(values=[{"probability": end, "accuracy": end} for end in (0, 1)])
-    diagonal = alt.Chart(ends).mark_line(color=_BASELINE, strokeDash=[4, 4], strokeWidth=1).encode(**axes)
-    base = alt.Chart(alt.Data(values=rows), width=320, height=320).encode(color=color, **axes)
-    size = alt.Size("rows:Q", legend=None, scale=alt.Scale(range=[20, 300]))
-    return _url(diagonal + base.mark_line(strokeWidth=1) + base.mark_point(filled=True).encode(shape=shape, size=size))
+    color, shape = _by_entry(board, entries, orient="right", columns=1)
+    x = alt.X("probability:Q", title="probability of the likeliest label").scale(domain=[0, 1])
+    y = alt.Y("accuracy:Q", title="share that is right").scale(domain=[0, 1])
+    ends = [{"probability": end, "accuracy": end} for end in (0, 1)]
+    diagonal = alt.Chart({"values": ends}).mark_line(color=_BASELINE, strokeDash=[4, 4], strokeWidth=1).encode(x, y)
+    base = alt.Chart({"values": rows}, width=320, height=320).encode(x, y, color)
+    size = alt.Size("rows:Q", legend=None).scale(range=[20, 300])
+    return _url(diagonal + base.mark_line(strokeWidth=1) + base.mark_point(filled=True).encode(shape, size))
 
 
-def _by_entry(
-    alt: Any, board: Board, shown: Sequence[Entry], orient: str = "bottom", columns: int = 3
-) -> tuple[Any, Any]:
+def _by_entry(board: Board, shown: Sequence[Entry], orient: str, columns: int) -> tuple[Any, Any]:
     """A colour and a shape for each entry. No two entries share a colour, and each keeps its own in every chart."""
-    ordered = sorted(board.entries, key=lambda entry: entry not in board.sliced_entries)
-    places = list(map(ordered.index, shown))
-    labels = [printable(entry.label) for entry in shown]
-    legend = alt.Legend(orient=orient, title=None, labelLimit=360, columns=columns, symbolLimit=0, symbolOpacity=1)
-    colors = alt.Scale(domain=labels, range=list(map(_color, places)))
-    shapes = alt.Scale(domain=labels, range=[_SHAPES[place % len(_SHAPES)] for place in places])
-    return alt.Color("label:N", scale=colors, legend=legend), alt.Shape("label:N", scale=shapes, legend=legend)
+    labels = [printable(entry.label) for entry in dict.fromkeys([*board.sliced_entries, *board.entries])]
+    listed = [printable(entry.label) for entry in shown]
+    legend = alt.Legend(
+        values=listed, orient=orient, title=None, labelLimit=360, columns=columns, symbolLimit=0, symbolOpacity=1
+    )
+    return (
+        alt.Color("label:N", legend=legend).scale(domain=labels, range=[_color(place) for place in range(len(labels))]),
+        alt.Shape("label:N", legend=legend).scale(domain=labels, range=_SHAPES),
+    )
 
 
 def _color(place: int) -> str:

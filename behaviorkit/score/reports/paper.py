@@ -1,12 +1,12 @@
 """A paper's main table: a row for each method, and a column for each task and interface."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.base.wording import grouped
 from behaviorkit.run.method import BASELINE
-from behaviorkit.run.results import Gap, TableRow
+from behaviorkit.run.results import Gap
 from behaviorkit.score import notation
 from behaviorkit.score.reports.boards import Board, Entry, with_names
 
@@ -17,10 +17,10 @@ class RowKey(NamedTuple):
 
     @property
     def label(self) -> str:
-        return f"{self.method}, {self.control}" if self.control else self.method
+        return ", ".join(filter(None, self))
 
 
-class ConfigColumn(NamedTuple):
+class Column(NamedTuple):
     task: str
     interface: str
     """Empty for plain files that do not say which interface they answer."""
@@ -31,101 +31,90 @@ class ConfigColumn(NamedTuple):
 
 
 class MainTable:
-    def __init__(self, boards: Sequence[Board], against: str | None, gaps: Sequence[Gap] = ()) -> None:
-        self.boards, self.against, self.gaps = _one_for_each_task(boards), against, gaps
-        self.entries = [entry for board in self.boards for entry in board.entries]
-        names = dict.fromkeys(
-            [entry.name for entry in self.entries if not entry.control] + [gap["method"] for gap in gaps]
-        )
+    def __init__(self, boards: Sequence[Board], against: str | None, gaps: Sequence[Gap]) -> None:
+        self.boards = _one_for_each_task(boards)
+        self.against = against
+        self.gaps = gaps
+        self.entries: list[Entry] = []
+        order = []
+        for board in self.boards:
+            self.entries += board.entries
+            order += [BASELINE + name for name in board.task.baselines]
+
+        keys = [RowKey(entry.name, entry.control) for entry in self.entries]
+        keys += [RowKey(gap["method"], gap["control"]) for gap in gaps]
+        names = dict.fromkeys([key.method for key in keys if not key.control] + [gap["method"] for gap in gaps])
         if against is not None and against not in names:
             raise unknown_name("method", against, names, "--against")
-
-    @cached_property
-    def rows(self) -> list[RowKey]:
+        order += [key.method for key in keys]
+        self.rows = sorted(dict.fromkeys(keys), key=lambda key: (order.index(key.method), bool(key.control)))
         """The baselines and then the other methods, each followed by its controls."""
-        keys = [RowKey(entry.name, entry.control) for entry in self.entries]
-        keys += [RowKey(gap["method"], gap["control"]) for gap in self.gaps]
-        baselines = [BASELINE + name for board in self.boards for name in board.task.baselines]
-        order = [*baselines, *(key.method for key in keys)]
-        return sorted(dict.fromkeys(keys), key=lambda key: (order.index(key.method), key.control is not None))
+        self.columns = list(_columns(self.boards, against, gaps))
 
-    @cached_property
-    def columns(self) -> list[ConfigColumn]:
-        benchmarks = {board.first.data.benchmark.name: board.first.data.benchmark for board in self.boards}
-        specs = [spec for benchmark in benchmarks.values() for spec in benchmark.configs if spec.interface]
-        columns = []
-        for task in dict.fromkeys(str(spec.task) for spec in specs):
-            board = next((board for board in self.boards if board.first.data.found.spec.task == task), None)
-            configs = {spec.interface: spec.name for spec in specs if spec.task == task} | {None: task}
-            for interface, config in configs.items():
-                entries = [entry for entry in board.ranked if entry.interface == interface] if board else []
-                if entries or any(gap["config"] == config for gap in self.gaps):
-                    cells = {RowKey(entry.name, entry.control): entry for entry in entries}
-                    columns.append(ConfigColumn(task.title(), interface or "", config, cells, self._reference(entries)))
-        return columns
+    def cells(self) -> Iterator[tuple[RowKey, Column, Entry]]:
+        for row in self.rows:
+            for column in self.columns:
+                if row in column.cells:
+                    yield row, column, column.cells[row]
 
-    def _reference(self, ranked: Sequence[Entry]) -> Entry | None:
-        if self.against is None:
-            return next((entry for entry in ranked if entry.is_baseline and not entry.control), None)
-        return next((entry for entry in ranked if entry.name == self.against and not entry.control), None)
-
-    def cells(self) -> Iterator[tuple[ConfigColumn, Entry]]:
-        return ((column, column.cells[row]) for row in self.rows for column in self.columns if row in column.cells)
-
-    def records(self, column: ConfigColumn, entry: Entry) -> Iterator[TableRow]:
-        """Every metric of a cell."""
-        for metric in entry.metrics:
-            gain = column.reference and entry.minus(column.reference, metric)
-            yield TableRow(
-                method=entry.name,
-                config=column.config,
-                control=entry.control,
-                metric=metric,
-                **entry.estimate(metric),
-                sd=entry.sd(metric),
-                gain=gain["value"] if gain else None,
-                gain_low=gain["low"] if gain else None,
-                gain_high=gain["high"] if gain else None,
-            )
-
-    @cached_property
-    def warnings(self) -> list[str]:
+    def warnings(self) -> Iterator[str]:
         """What a reader must know. A warning is given once, with the names of all that it is about."""
-        shared = [note for note in self.boards[0].notes if all(note in board.notes for board in self.boards)]
-        notes = [(board.task.name, note) for board in self.boards for note in board.notes if note not in shared]
-        for column, entry in self.cells():
+        named = []
+        for board in self.boards:
+            for note in board.notes:
+                if not all(note in other.notes for other in self.boards):
+                    named.append((note, board.task.name))
+                elif board is self.boards[0]:
+                    yield note
+        by_method = grouped((entry.name, entry) for entry in self.entries)
+        for row, column, entry in self.cells():
             for note in entry.notes:
-                is_general = all(note in other.notes for other in self.entries if other.name == entry.name)
-                where = f"{RowKey(entry.name, entry.control).label} on {column.config}"
-                notes.append((entry.name if is_general else where, note))
+                is_general = all(note in other.notes for other in by_method[row.method])
+                named.append((note, row.method if is_general else f"{row.label} on {column.config}"))
         for gap in self.gaps:
-            if not gap["method"].startswith(BASELINE):
-                where = f"{RowKey(gap['method'], gap['control']).label} on {gap['config']}"
-                notes.append((where, f"no score. {gap['reason']}"))
-        return [*shared, *with_names(notes), *self._unanswered()]
-
-    def _unanswered(self) -> Iterator[str]:
-        for name in dict.fromkeys(entry.name for entry in self.entries):
-            least = min(entry.answered / entry.runs[0].rows for entry in self.entries if entry.name == name)
+            row = RowKey(gap["method"], gap["control"])
+            if not row.method.startswith(BASELINE):
+                named.append((f"no score. {gap['reason']}", f"{row.label} on {gap['config']}"))
+        yield from with_names(named)
+        for name, entries in by_method.items():
+            least = min(entry.answered / entry.first.rows for entry in entries)
             if least < 1:
                 share = notation.share(least, 1)
                 yield f"{name} answered as few as {share} of a cell's rows, and the rest count as wrong."
 
 
+def _columns(boards: Sequence[Board], against: str | None, gaps: Sequence[Gap]) -> Iterator[Column]:
+    """Each config that has an entry or a gap, in the benchmark's order."""
+    cells: dict[str, dict[RowKey, Entry]] = {gap["config"]: {} for gap in gaps}
+    references: dict[str, Entry] = {}
+    interfaces: dict[str, dict[str, str]] = {}
+    for board in boards:
+        for spec in board.first.data.benchmark.configs:
+            if spec.task and spec.interface:
+                interfaces.setdefault(spec.task, {})[spec.name] = spec.interface
+        for entry in board.ranked:
+            cells.setdefault(entry.config, {})[RowKey(entry.name, entry.control)] = entry
+            is_wanted = entry.name == against if against else entry.is_baseline
+            if is_wanted and not entry.control:
+                references.setdefault(entry.config, entry)
+    for task, by_config in interfaces.items():
+        by_config.setdefault(task, "")
+        for config, interface in by_config.items():
+            if config in cells:
+                yield Column(task.title(), interface, config, cells[config], references.get(config))
+
+
 def _one_for_each_task(boards: Sequence[Board]) -> list[Board]:
     """The board of the rows that all of a task's runs cover."""
     chosen = []
-    for task in dict.fromkeys(board.task for board in boards):
-        of_task = [board for board in boards if board.task is task]
-        fullest = max(of_task, key=lambda board: len(_files(board)))
-        if outside := [file for board in of_task for file in _files(board) if file not in _files(fullest)]:
-            raise InputError(
-                f"{outside[0]} and {fullest.first.name} are on different rows of {task.name}, so one table cannot "
-                "compare them. Give runs on the same data and split, and with the same --seed."
-            )
+    for task, of_task in grouped((board.task, board) for board in boards).items():
+        fullest = max(of_task, key=lambda board: len(board.files))
+        for board in of_task:
+            for file in board.files:
+                if file not in fullest.files:
+                    raise InputError(
+                        f"{file} and {fullest.first.name} are on different rows of {task.name}, so one table cannot "
+                        "compare them. Give runs on the same data and split, and with the same --seed."
+                    )
         chosen.append(fullest)
     return chosen
-
-
-def _files(board: Board) -> list[str]:
-    return [run.name for entry in board.entries if entry.is_given for run in entry.runs]
