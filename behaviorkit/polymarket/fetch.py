@@ -25,9 +25,8 @@ from behaviorkit.base.errors import BehaviorBenchError, InputError
 from behaviorkit.base.output import replacing, write_json, write_text
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.files import InputFile, read_json
+from behaviorkit.polymarket.sources.identifiers import ADDRESS, padded
 from behaviorkit.polymarket.sources.layouts.data_api import COMBO_ID, FETCH_VERSION
-from behaviorkit.polymarket.sources.markets import padded
-from behaviorkit.polymarket.sources.options import ADDRESS
 
 RECORD = "fetch.json"
 FILE_ROWS = 200_000

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.polymarket.sources.cells import Coded, InputCells
+from behaviorkit.files.spellings import LATEST
+from behaviorkit.polymarket.sources.cells import InputCells
+from behaviorkit.polymarket.sources.coded import Coded
 
 BUY, SELL, SPLIT, MERGE = range(4)
 SIDES = {"buy": BUY, "sell": SELL}
@@ -23,7 +25,8 @@ EXCHANGES = (
 """The plain and the negative-risk exchange of V1, those of V2, and the exchange of Protocol V2."""
 CHAIN, DATA_API, OTHER_SOURCE, WEBSITE = range(4)
 """Where a layout's rows come from, the most exact first. The website's amounts include the fee."""
-_SEPARATOR = "\x1f"
+SEPARATOR = "\x1f"
+"""Between the fields of a mention, in its text."""
 
 
 class Mention(NamedTuple):
@@ -39,25 +42,16 @@ class Mention(NamedTuple):
     slug: str = ""
     event: str = ""
 
-    @classmethod
-    def parse(cls, text: str) -> "Mention":
-        return cls(*text.split(_SEPARATOR))
-
 
 def mentions(**columns: Coded) -> Coded:
     """Each row's `Mention` as one text, from columns named after its fields. A token's id alone is such a text."""
-    codes = np.zeros(len(next(iter(columns.values())).codes), np.int64)
-    first = codes[:0]
+    codes: Any = np.int64(0)
     for column in columns.values():
         _, first, codes = np.unique(codes * len(column.values) + column.codes, return_index=True, return_inverse=True)
     fields = dict.fromkeys(Mention._fields, "")
     for name, column in columns.items():
-        fields[name] = pc.replace_substring(column.values.take(column.codes[first]), _SEPARATOR, " ")
-    return Coded(pc.binary_join_element_wise(*fields.values(), _SEPARATOR), codes)
-
-
-def millionths(amounts: np.ndarray) -> np.ndarray:
-    return np.rint(np.nan_to_num(amounts) * 1e6).astype(np.int64)
+        fields[name] = pc.replace_substring(column.values.take(column.codes[first]), SEPARATOR, " ")
+    return Coded(pc.binary_join_element_wise(*fields.values(), SEPARATOR), codes)
 
 
 @dataclass
@@ -82,13 +76,13 @@ class Fills:
 class Market(NamedTuple):
     """What a markets file says about one market."""
 
-    id: str = ""
-    condition: str = ""
-    question: str = ""
-    slug: str = ""
-    event: str = ""
-    outcomes: tuple[str, ...] = ()
-    tokens: tuple[str, ...] = ()
+    id: str
+    condition: str
+    question: str
+    slug: str
+    event: str
+    outcomes: list[str]
+    tokens: list[str]
 
 
 @dataclass(frozen=True)
@@ -112,7 +106,7 @@ class Layout:
 
 def clock(cells: InputCells) -> np.ndarray:
     """The block number where the file has one, and otherwise Unix seconds."""
-    return cells.block() if cells.has("block_number") else cells.seconds("timestamp")
+    return cells.whole("block_number", most=int(LATEST)) if cells.has("block_number") else cells.seconds("timestamp")
 
 
 def log_index(cells: InputCells) -> np.ndarray | None:
@@ -121,7 +115,14 @@ def log_index(cells: InputCells) -> np.ndarray | None:
 
 def owner(cells: InputCells) -> Coded:
     """The wallet column or, in a file without one, --wallet."""
-    if cells.has("wallet"):
-        return cells.address("wallet")
-    assert cells.options.wallet
-    return Coded(pa.array([cells.options.wallet.strip().lower()]), np.zeros(cells.size, np.int32))
+    wallet = cells.reading.options.wallet
+    if wallet and not cells.has("wallet"):
+        return Coded.repeat(wallet.strip().lower(), cells.size)
+    return cells.address("wallet")
+
+
+def traded_outcome(cells: InputCells, name: str, kind: np.ndarray) -> Coded:
+    """A buy or a sell must name its outcome. A split or a merge has none."""
+    outcome = cells.coded(name)
+    cells.refuse(outcome.isin("") & (kind < SPLIT), name, "")
+    return outcome.where(kind < SPLIT)

@@ -3,17 +3,22 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-from behaviorkit.polymarket.sources.cells import decimal_token
-from behaviorkit.polymarket.sources.layout import Market, Mention
+import pyarrow as pa
+
+from behaviorkit.base.wording import grouped
+from behaviorkit.files.rows import text_array
+from behaviorkit.polymarket.sources.identifiers import decimal_token, padded
+from behaviorkit.polymarket.sources.layout import SEPARATOR, Market, Mention
 
 UNKNOWN_TOKEN = "token in no markets file"
 OTHER_OUTCOME = "outcome is not one of a market's two"
-_PAIRS = (("Yes", "No"), ("Up", "Down"), ("Over", "Under"))
-_OPPOSITE = {one.lower(): other for pair in _PAIRS for one, other in (pair, pair[::-1])}
+_OPPOSITE = {"yes": "No", "no": "Yes", "up": "Down", "down": "Up", "over": "Under", "under": "Over"}
+_MARKET_COLUMNS = ["market", "market_id", "question", "event_slug", "outcome0", "outcome1", "named"]
+"""`named` says whether the names of both outcomes are real."""
+_PLACES = pa.schema({"mention": pa.uint64(), "market": pa.int32(), "outcome": pa.int8()})
 
 
 @dataclass(eq=False, slots=True)
@@ -31,6 +36,8 @@ class KnownMarket:
     binary: bool = True
     listed: bool = False
     """Whether a markets file has it."""
+    market_id: str = ""
+    """What the build calls it."""
 
     def learn(self, source: Market | Mention) -> None:
         self.id = self.id or source.id
@@ -40,25 +47,8 @@ class KnownMarket:
         self.event = self.event or source.event
 
 
-class MarketRow(NamedTuple):
-    """A market as the build will name it."""
-
-    market_id: str
-    question: str
-    event_slug: str
-    outcome0: str
-    outcome1: str
-    named: bool
-    """Whether the names of both outcomes are real."""
-
-
-@dataclass
-class Resolved:
-    markets: list[MarketRow]
-    places: dict[Mention, tuple[int, int | None]]
-    """A mention's market and outcome, by number."""
-    dropped: Counter[str]
-    warnings: list[str]
+Traded = dict[KnownMarket, list[tuple[int, int | None]]]
+"""For each market, the hash of each of its mentions and the outcome's place in `names`. A split or merge has none."""
 
 
 class _Index:
@@ -74,7 +64,8 @@ class _Index:
             entry.learn(market)
             entry.binary &= len(market.outcomes) <= 2
             if len(market.outcomes) == 2 and not all(entry.names):
-                entry.names, entry.ordered = list(market.outcomes), True
+                entry.names = market.outcomes
+                entry.ordered = True
             for place, token in enumerate(market.tokens):
                 if token:
                     self.by_token.setdefault(token, (entry, place))
@@ -92,54 +83,48 @@ class _Index:
             if text and self.by_text.setdefault(text, entry) is not entry:
                 self.by_text[text] = None
 
-    def _token(self, mention: Mention) -> tuple[KnownMarket, int] | None:
-        """The market and place of the mention's token, which a plain table may give as its outcome."""
-        return self.by_token.get(mention.token or decimal_token(mention.outcome))
-
     def _by_slug(self, mention: Mention) -> KnownMarket | None:
         """The market with the mention's slug, unless it has another id of the same kind."""
         entry = self.by_text.get(mention.slug)
-        return None if entry is None or (entry.id if mention.id else entry.condition) else entry
-
-    def market(self, mention: Mention) -> KnownMarket | None:
-        known = self._token(mention)
-        if key := padded(mention.id or mention.condition):
-            entry = self.by_id.get(key) or (known and known[0]) or self.by_text.get(key)
-            entry = entry or self._by_slug(mention) or KnownMarket()
-            self.by_id[key] = entry
-        elif mention.question:
-            question = _normalised(mention.question)
-            entry = self.by_text.get(question) or self.by_id.setdefault(question, KnownMarket())
-        else:
-            return known and known[0]
-        entry.learn(mention)
-        if key:
-            self._file(entry)
+        if entry and (entry.id if mention.id else entry.condition):
+            return None
         return entry
 
-    def outcome(self, entry: KnownMarket, mention: Mention) -> int | None:
-        """The place of the mention's outcome in `entry.names`, which it may add to. None if there is no room."""
-        name, known = mention.outcome.casefold(), self._token(mention)
-        if known and known[0] is entry:
-            place = known[1]
-        elif name and (names := [one.casefold() for one in entry.names]).count(name) == 1:
-            place = names.index(name)
-        elif mention.position:
-            place = int(mention.position)
-        elif name and "" in entry.names:
-            place = entry.names.index("")
-        else:
-            return None
-        entry.ordered |= bool(mention.position or known)
+    def market(self, mention: Mention, of_token: KnownMarket | None) -> KnownMarket | None:
+        """The mention's market, which learns from it. None if it names only a token that is not known."""
+        if key := padded(mention.id or mention.condition):
+            entry = self.by_id.get(key) or of_token or self.by_text.get(key) or self._by_slug(mention) or KnownMarket()
+            self.by_id[key] = entry
+            entry.learn(mention)
+            self._file(entry)
+            return entry
+        if question := mention.question:
+            key = _normalised(question)
+            entry = self.by_text.get(key) or self.by_id.setdefault(key, KnownMarket())
+            entry.learn(mention)
+            return entry
+        return of_token
+
+    def outcome(self, entry: KnownMarket, mention: Mention, place: int | None) -> int | None:
+        """The place of the mention's outcome in `entry.names`, which it may add to. None if there is no room.
+
+        A `place` is given if the mention's token has one in this market.
+        """
+        name = mention.outcome.casefold()
+        names = list(map(str.casefold, entry.names))
+        if place is None:
+            if name and names.count(name) == 1:
+                place = names.index(name)
+            elif mention.position:
+                place = int(mention.position)
+            elif name and "" in names:
+                place = names.index("")
+            else:
+                return None
         entry.names[place] = entry.names[place] or mention.outcome
         if mention.token:
             self.by_token.setdefault(mention.token, (entry, place))
         return place
-
-
-def padded(market_id: str) -> str:
-    """A condition id of Protocol V2 has 62 digits in the Data API, and two more zeros in Gamma."""
-    return f"{market_id}00" if re.fullmatch("0x[0-9a-f]{62}", market_id) else market_id
 
 
 def _normalised(text: str) -> str:
@@ -147,89 +132,106 @@ def _normalised(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).split())
 
 
-def _kind(mention: Mention) -> str:
-    return "id" if mention.id else "condition" if mention.condition else "question" if mention.question else "token"
+def _fullest_first(mention: Mention) -> tuple[object, ...]:
+    return not mention.position, not mention.condition, not mention.id, not mention.question, mention
 
 
-def resolve_markets(markets: Iterable[Market], fills: Mapping[Mention, int]) -> Resolved:
-    """Tie each mention to a market and an outcome. `fills` counts the rows with each mention."""
-    index = _Index(markets)
-    found: dict[Mention, tuple[KnownMarket, int | None]] = {}
-    dropped: Counter[str] = Counter()
-    # Those that say most come first, since they teach what the others need.
-    order = sorted(fills, key=lambda one: (not one.position, not one.condition, not one.id, not one.question, *one))
-    for mention in order:
-        entry = index.market(mention)
-        traded = mention.token or mention.position or mention.outcome
-        place = index.outcome(entry, mention) if entry and entry.binary and traded else None
+def find_markets(
+    listed: Iterable[Market], mentions: Iterable[tuple[int, str, int]], dropped: Counter[str]
+) -> tuple[Traded, bool]:
+    """The markets that the fills are in, and whether the fills use several kinds of id.
+
+    Each of `mentions` is a hash, a text and a count of fills. Those that fit no market are counted in `dropped`.
+    """
+    index = _Index(listed)
+    parsed = {Mention(*text.split(SEPARATOR)): (hashed, fills) for hashed, text, fills in mentions}
+    kinds = {(bool(mention.id), bool(mention.condition), bool(_called(mention))) for mention in parsed}
+    is_mixed = len(kinds) > 1
+    traded: Traded = {}
+    for mention in sorted(parsed, key=_fullest_first):  # those that say most teach what the others need
+        hashed, fills = parsed[mention]
+        # A plain table may give a token as the outcome.
+        of_token, place = index.by_token.get(mention.token or decimal_token(mention.outcome), (None, None))
+        entry = index.market(mention, of_token)
         if entry is None:
-            dropped[UNKNOWN_TOKEN] += fills[mention]
-        elif not entry.binary or (traded and place not in (0, 1)):
-            dropped[OTHER_OUTCOME] += fills[mention]
-        else:
-            found[mention] = entry, place
-
-    kinds = set(map(_kind, fills))
-    ids: dict[KnownMarket, str] = {}
-    for mention, (entry, _) in found.items():
-        own = (mention.id or mention.condition or mention.question) if len(kinds) == 1 else ""
-        ids.setdefault(entry, own or entry.id or entry.condition or entry.question)
-    entries = sorted(ids, key=lambda entry: ids[entry])
-    gaps: dict[str, list[str]] = {}
-    rows, numbers, swapped = [], {}, set()
-    for number, entry in enumerate(entries):
-        names, named = _outcomes(entry)
-        if not entry.ordered and named and names[0].casefold() > names[1].casefold():
-            names.reverse()
-            swapped.add(entry)
-        for gap in _gaps(entry, named, mixed=len(kinds) > 1):
-            gaps.setdefault(gap, []).append(ids[entry])
-        question = entry.question or entry.slug or f"Market {ids[entry]}"
-        event = entry.event or entry.slug or ids[entry]
-        rows.append(MarketRow(ids[entry], question, event, names[0], names[1], named))
-        numbers[entry] = number
-    places = {
-        mention: (numbers[entry], place if place is None or entry not in swapped else 1 - place)
-        for mention, (entry, place) in found.items()
-    }
-    return Resolved(rows, places, dropped, list(_warnings(gaps, len(rows))))
+            dropped[UNKNOWN_TOKEN] += fills
+            continue
+        is_trade = mention.token or mention.position or mention.outcome
+        if entry.binary and is_trade:
+            place = index.outcome(entry, mention, place if of_token is entry else None)
+        if not entry.binary or (is_trade and place not in (0, 1)):
+            dropped[OTHER_OUTCOME] += fills
+            continue
+        if mention.position or of_token:
+            entry.ordered = True
+        if not is_mixed:
+            entry.market_id = entry.market_id or _called(mention)
+        traded.setdefault(entry, []).append((hashed, place))
+    for entry in traded:
+        entry.market_id = entry.market_id or _called(entry)
+    return traded, is_mixed
 
 
-def _outcomes(entry: KnownMarket) -> tuple[list[str], bool]:
+def _called(source: KnownMarket | Mention) -> str:
+    return source.id or source.condition or source.question
+
+
+def market_tables(traded: Traded, is_mixed: bool) -> tuple[pa.Table, pa.Table, list[str]]:
+    """The markets in the order of their ids, the market and outcome of each mention by number, and the warnings."""
+    rows, places, gaps = [], [], []
+    for number, entry in enumerate(sorted(traded, key=lambda entry: entry.market_id)):
+        market_id = entry.market_id
+        first, second, named = _outcomes(entry)
+        is_swapped = named and not entry.ordered and first.casefold() > second.casefold()
+        if is_swapped:
+            first, second = second, first
+        question = entry.question or entry.slug or f"Market {market_id}"
+        rows.append((number, market_id, question, entry.event or entry.slug or market_id, first, second, named))
+        for hashed, place in traded[entry]:
+            if is_swapped and place is not None:
+                place = 1 - place
+            places.append({"mention": hashed, "market": number, "outcome": place})
+        gaps += [(gap, market_id) for gap in _gaps(entry, named, is_mixed)]
+    numbers, *texts, are_named = zip(*rows, strict=True)
+    markets = pa.table([pa.array(numbers, pa.int32()), *map(text_array, texts), pa.array(are_named)], _MARKET_COLUMNS)
+    return markets, pa.Table.from_pylist(places, _PLACES), _warnings(grouped(gaps), len(rows))
+
+
+def _outcomes(entry: KnownMarket) -> tuple[str, str, bool]:
     """Two distinct names, and whether both are real."""
     first, second = entry.names
     if not first and not second:
-        return (["Yes", "No"], True) if entry.ordered else (["Outcome 1", "Outcome 2"], False)
-    first, second = first or _OPPOSITE.get(second.lower(), ""), second or _OPPOSITE.get(first.lower(), "")
+        return ("Yes", "No", True) if entry.ordered else ("Outcome 1", "Outcome 2", False)
+    first = first or _OPPOSITE.get(second.lower(), "")
+    second = second or _OPPOSITE.get(first.lower(), "")
     if first.casefold() == second.casefold():
-        return [f"{first} (1)", f"{second} (2)"], False
+        return f"{first} (1)", f"{second} (2)", False
     is_token = any(re.fullmatch(r"\d{20,}", name) for name in entry.names)  # one that no markets file names
-    return [first or f"Not {second}", second or f"Not {first}"], bool(first and second) and not is_token
+    return first or f"Not {second}", second or f"Not {first}", bool(first and second) and not is_token
 
 
-def _gaps(entry: KnownMarket, named: bool, mixed: bool) -> Iterator[str]:
+def _gaps(entry: KnownMarket, named: bool, is_mixed: bool) -> Iterator[str]:
     if not entry.question:
         yield "no question (the slug or id stands in)"
-    if not any(entry.names) and named:
-        yield "no names for their outcomes (Yes and No are assumed)"
     if not named:
         yield "an outcome with no known name (they stay in the source tables, but out of splits and prompts)"
+    elif not any(entry.names):
+        yield "no names for their outcomes (Yes and No are assumed)"
     if not entry.event:
         yield "no known event (each is its own, so retrieval narrows)"
-    if mixed and not entry.listed:
+    if is_mixed and not entry.listed:
         yield "no entry in a markets file (the fills use several kinds of id, so one market may count as two)"
 
 
-def _warnings(gaps: Mapping[str, list[str]], total: int) -> Iterator[str]:
+def _warnings(ids_with_gap: dict[str, list[str]], total: int) -> list[str]:
     """One for each set of markets, with all that those markets lack."""
-    together: dict[tuple[str, ...], list[str]] = {}
-    for gap, ids in gaps.items():
-        together.setdefault(tuple(ids), []).append(gap)
-    for some, lacks in together.items():
-        examples = ", ".join(one if len(one) < 24 else f"{one[:20]}..." for one in some[:4])
-        if len(some) > 4:
+    warnings = []
+    for ids, gaps in grouped((tuple(ids), gap) for gap, ids in ids_with_gap.items()).items():
+        examples = ", ".join(id if len(id) < 24 else f"{id[:20]}..." for id in ids[:4])
+        if len(ids) > 4:
             examples += ", ..."
-        yield (
-            f"{len(some):,} of {total:,} markets ({examples}) have {'; '.join(lacks)}. "
+        warnings.append(
+            f"{len(ids):,} of {total:,} markets ({examples}) have {'; '.join(gaps)}. "
             "Pass --markets with a file that has them."
         )
+    return warnings

@@ -14,6 +14,7 @@ from behaviorkit.dataset.tree import input_files
 from behaviorkit.files import fold, open_rows, read_json, read_records, read_text
 from behaviorkit.files.opening import InputFile, require_encoding
 from behaviorkit.files.rows import as_text
+from behaviorkit.polymarket.sources.identifiers import ADDRESS, ROUNDED
 
 KEEP, DROP = "keep", "drop"
 WHOLE, MILLIONTHS = "whole", "millionths"
@@ -27,7 +28,8 @@ BAD_ROWS = "bad_rows.jsonl"
 """At the root of a built tree, from where no release ships it."""
 _WRITTEN = ("dataset", "benchmark", "metadata", "docs", "croissant.json", BAD_ROWS)
 _WALLET_COLUMNS = ("wallet", "wallets", "wallet_address", "proxyWallet", "address", "addresses", "user", "maker")
-ADDRESS = re.compile(r"0x[0-9a-f]{40}")
+_WALLET = re.compile(r"[\w.:@-]+")
+"""A table of a user's own may give its wallets any plain names."""
 
 
 @dataclass(frozen=True)
@@ -56,15 +58,15 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         require_encoding(self.encoding)
-        for flag, value, (one, other) in (
-            ("--decimal-mark", self.decimal_mark, (".", ",")),
-            ("--date-order", self.date_order, ("dmy", "mdy")),
-            ("--amounts", self.amounts, (WHOLE, MILLIONTHS)),
-            ("--equal-rows", self.equal_rows, (KEEP, DROP)),
+        for flag, value, first, second in (
+            ("--decimal-mark", self.decimal_mark, ".", ","),
+            ("--date-order", self.date_order, "dmy", "mdy"),
+            ("--amounts", self.amounts, WHOLE, MILLIONTHS),
+            ("--equal-rows", self.equal_rows, KEEP, DROP),
         ):
-            if value not in (None, one, other):
-                raise InputError(f'{flag} is "{value}". Pass "{one}" or "{other}".')
-        if self.wallet is not None and not re.fullmatch(r"[\w.:@-]+", self.wallet.strip()):
+            if value not in (None, first, second):
+                raise InputError(f'{flag} is "{value}". Pass "{first}" or "{second}".')
+        if self.wallet is not None and not _WALLET.fullmatch(self.wallet.strip()):
             raise InputError(f'--wallet is "{self.wallet}". Pass one address, as in 0x1a2b...')
 
     def hide(self, value: str, digits: int) -> str:
@@ -87,35 +89,28 @@ def list_files(paths: Sequence[Path], out: Path | None = None) -> list[Path]:
     """
     if not paths:
         raise InputError("No input was given. Name files or folders of fills.")
+    written = [out.resolve() / name for name in _WRITTEN] if out else []
+
+    def is_output(path: Path) -> bool:
+        return any(map(path.resolve().is_relative_to, written))
+
+    def is_left_out(path: Path) -> bool:
+        is_built = os.path.isfile(path / BUILD_RECORD)
+        return bool(_NOT_DATA.search(path.name)) or is_built or _is_record(path) or is_output(path)
+
     found: dict[Path, Path] = {}
     for path in map(Path, paths):
         if not path.exists():
             raise InputError(f"{path}: no such file or folder. Check the path.")
-        if _is_output(path, out):
+        if is_output(path):
             raise InputError(f"{path} is a part of {out}, which this build replaces. Choose another --out.")
-        files = list(_walk(path, out)) if path.is_dir() else [path]
+        require_settled(path)
+        files = list(input_files(path, is_left_out)) if path.is_dir() else [path]
         if not files:
             raise InputError(f"{path}: the folder is empty, or holds no data files. Check the path.")
         for file in files:
             found.setdefault(file.resolve(), file)
     return [found[key] for key in sorted(found)]
-
-
-def _is_output(path: Path, out: Path | None) -> bool:
-    return out is not None and any(path.resolve().is_relative_to(out.resolve() / name) for name in _WRITTEN)
-
-
-def _walk(folder: Path, out: Path | None) -> Iterator[Path]:
-    def is_left_out(path: Path) -> bool:
-        is_ours = _is_built(path) if path.is_dir() else _is_record(path)
-        return bool(_NOT_DATA.search(path.name)) or is_ours or _is_output(path, out)
-
-    require_settled(folder)
-    return input_files(folder, is_left_out)
-
-
-def _is_built(folder: Path) -> bool:
-    return os.path.isfile(folder / BUILD_RECORD)
 
 
 def _is_record(path: Path) -> bool:
@@ -128,20 +123,21 @@ def _is_record(path: Path) -> bool:
 
 def read_wallet_list(path: Path, options: ReadOptions) -> list[str]:
     """The wallets in a plain list, a JSON list or a table with a wallet column: lower case, and each once."""
+    cells = [(line, text.strip().lower()) for line, text in _wallet_cells(InputFile(path, options.encoding))]
+    is_on_chain = any(ADDRESS.fullmatch(text) for _, text in cells)
+    form = ADDRESS if is_on_chain else _WALLET
     wallets: dict[str, None] = {}
-    file = InputFile(path, options.encoding)
-    cells = [(line, text.strip().lower()) for line, text in _wallet_cells(file) if text.strip()]
-    on_chain = any(ADDRESS.fullmatch(text) for _, text in cells)
     for line, text in cells:
         if ADDRESS.fullmatch(f"0x{text}"):
             text = f"0x{text}"
-        if re.fullmatch(r"\d([.,]\d+)?e\+?\d+", text):
+        if re.match(ROUNDED, text):
             raise InputError(
                 f'{path}, line {line}: "{text}" is an address that a spreadsheet has rounded. Save it as text.'
             )
-        if not (ADDRESS.fullmatch(text) if on_chain else re.fullmatch(r"[\w.:@-]+", text)):
+        if form.fullmatch(text):
+            wallets[options.hide(text, 40)] = None
+        elif text:
             raise InputError(f'{path}, line {line}: "{text[:90]}" is not a wallet\'s address. Fix or remove the line.')
-        wallets[options.hide(text, 40)] = None
     if not wallets:
         raise InputError(f"{path}: no wallets in it. Write one address on each line.")
     return list(wallets)
@@ -150,29 +146,35 @@ def read_wallet_list(path: Path, options: ReadOptions) -> list[str]:
 def _wallet_cells(file: InputFile) -> Iterator[tuple[int, str]]:
     kind = file.kind()
     if kind == "json" and re.match(r'\s*(\[\s*"|\{\s*"\w+"\s*:\s*\[\s*")', read_text(file)):
-        value = read_json(file)
-        yield from enumerate(map(as_text, next(iter(value.values())) if isinstance(value, dict) else value), 1)
+        listed = read_json(file)
+        if isinstance(listed, dict):
+            listed, *_ = listed.values()
+        yield from enumerate(map(as_text, listed), 1)
         return
     columns = open_rows(file, _WALLET_COLUMNS).columns
-    column = next((name for name in _WALLET_COLUMNS if fold(name) in map(fold, columns)), None)
-    if kind == "text" and (column is None or len(columns) == 1):
+    named = [name for name in _WALLET_COLUMNS if fold(name) in map(fold, columns)]
+    if kind == "text" and (not named or len(columns) == 1):
         yield from _listed(read_text(file))
         return
-    if column is None and len(columns) != 1:
+    if not named and len(columns) != 1:
         raise InputError(f"{file}: no column is named wallet. It has: {', '.join(columns[:20])}. Name the column.")
-    if column is None and ADDRESS.fullmatch(columns[0].lower()):  # a sheet with no header
-        yield 1, columns[0]
+    column = (named or columns)[0]
+    if ADDRESS.fullmatch(column.lower()):  # a sheet with no header
+        yield 1, column
     for line, row in read_records(file, _WALLET_COLUMNS):
-        yield line, as_text(row.get(column or columns[0]))
+        yield line, as_text(row.get(column))
 
 
 def _listed(text: str) -> Iterator[tuple[int, str]]:
     """Addresses on lines. Comments, headings and the words beside an address are passed over."""
     headings = set(map(fold, _WALLET_COLUMNS))
-    begun = not re.search(r"0x[0-9a-f]{40}", text, re.IGNORECASE)
-    for line, content in enumerate(text.split("\n"), 1):
+    has_begun = not ADDRESS.search(text.lower())
+    for line, content in enumerate(text.lower().split("\n"), 1):
         words = re.findall(r"[^\s,;|\"'\ufeff]+", content.partition("#")[0])
-        addresses = [word for word in words if re.match(r"0x|\d([.,]\d+)?e\+\d+$", word, re.IGNORECASE)]
-        begun |= bool(addresses)
-        if begun and words and fold("".join(words)) not in headings:
-            yield from ((line, word) for word in addresses or [" ".join(words)])
+        phrase = " ".join(words)
+        addresses = [word for word in words if re.match(r"0x|\d([.,]\d+)?e\+\d+$", word)]
+        for address in addresses:
+            has_begun = True
+            yield line, address
+        if has_begun and not addresses and fold(phrase) not in headings:
+            yield line, phrase

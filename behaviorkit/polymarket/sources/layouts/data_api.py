@@ -5,17 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pyarrow.compute as pc
 
+from behaviorkit.polymarket.sources.amounts import millionths, read_amounts
 from behaviorkit.polymarket.sources.cells import InputCells
 from behaviorkit.polymarket.sources.layout import (
     BUY,
     DATA_API,
     MERGE,
+    SELL,
     SIDES,
     SPLIT,
     Fills,
     Layout,
     mentions,
-    millionths,
 )
 
 NO_TRADE = {"redeem": "redemption", "conversion": "conversion"}
@@ -35,47 +36,42 @@ def before_fees(
 
     A V1 buyer paid the fee in shares, so there the cash is right, and `size` is short of what was matched.
     """
-    is_priced = (kind < SPLIT) & (price > 0) & (price <= 1000)
+    is_priced = (kind < SPLIT) & (price > 0)
     is_cash_right = np.isfinite(cash) & (~is_priced | ((kind == BUY) & (seconds < _V2_START)))
     return np.where(is_cash_right, cash, np.where(kind < SPLIT, shares * price, shares))
 
 
 def _fills(cells: InputCells) -> Fills:
-    kind = np.zeros(cells.size, np.int8)
-    trades = np.ones(cells.size, bool)
-    if cells.has("type"):
-        types = cells.word("type")
-        trades = types.isin("trade") | (types.isin("") & cells.word("side").isin(*SIDES))  # /trades rows among others
-        kind[types.isin("split")], kind[types.isin("merge")] = SPLIT, MERGE
-        for word, reason in NO_TRADE.items():
-            cells.drop(types.isin(word), reason)
-        others = ~trades & (kind == 0)
-        # A payment has no side. Without this, a trade with a misspelt type would pass for one.
-        cells.drop(others & types.matches(r"^[a-z_ ]+$") & ~cells.word("side").isin(*SIDES), PAYMENT)
-        cells.refuse(others, "type", "not TRADE, SPLIT, MERGE or another of the API's types")
+    types, side = cells.word("type"), cells.word("side")
+    has_side = side.isin(*SIDES)
+    # The rows of /trades have no type, and may be among others that do.
+    trades = types.isin("trade") | (types.isin("") & (has_side | (not cells.has("type"))))
+    kind = np.select([types.isin("split"), types.isin("merge"), side.isin("sell")], [SPLIT, MERGE, SELL], BUY)
+    for word, reason in NO_TRADE.items():
+        cells.drop(types.isin(word), reason)
+    others = ~trades & (kind < SPLIT)
+    # A payment has no side. Without this, a trade with a misspelt type would pass for one.
+    cells.drop(others & types.matches(r"^[a-z_ ]+$") & ~has_side, PAYMENT)
+    cells.refuse(others, "type", "not TRADE, SPLIT, MERGE or another of the API's types")
     cells.drop(cells.word("isCombo").isin("true", "1") | cells.word("conditionId").matches(COMBO_ID), COMBO)
-    side = cells.word("side")
-    for word, value in SIDES.items():
-        kind[trades & side.isin(word)] = value
-    cells.refuse(trades & ~side.isin(*SIDES), "side", "not BUY or SELL")
+    cells.refuse(trades & ~has_side, "side", "not BUY or SELL")
 
-    stated = ~cells.word("usdcSize").isin("")
-    shares, cash, price = cells.amounts("size", "usdcSize", "price", needed=(True, stated, trades & ~stated))
-    cells.refuse(trades & ~stated & (price > 1000), "price", "far over a share's worth of 1 USDC")
+    has_cash = ~cells.coded("usdcSize").isin("")
+    shares, cash, price = read_amounts(cells, "size", "usdcSize", "price", has_cash, needs_price=trades & ~has_cash)
     seconds = cells.seconds("timestamp")
-    usdc = before_fees(shares, cash, np.minimum(price, 1001), kind, seconds)
+    usdc = before_fees(shares, cash, price, kind, seconds)
     index = cells.coded("outcomeIndex").map(lambda text: pc.replace_substring_regex(text, r"[.,]0+$", ""))
-    outcome, token = cells.coded("outcome"), cells.token("asset", needed=False)
-    unknown = trades & outcome.isin("") & token.isin("") & ~index.isin("0", "1")
-    cells.refuse(unknown, "outcome", "so the row names no outcome")
-    nothing = cells.coded("")
+    has_index = index.isin("0", "1")
+    outcome = cells.coded("outcome")
+    token = cells.token("asset", needed=False)
+    cells.refuse(trades & outcome.isin("") & token.isin("") & ~has_index, "outcome", "so the row names no outcome")
     return Fills(
         wallet=cells.address("proxyWallet"),
         mention=mentions(
             condition=cells.market("conditionId"),
-            token=token.where(trades, nothing),
-            position=index.where(trades & index.isin("0", "1"), nothing),
-            outcome=outcome.where(trades, nothing),
+            token=token.where(trades),
+            position=index.where(trades & has_index),
+            outcome=outcome.where(trades),
             question=cells.coded("title"),
             slug=cells.coded("slug"),
             event=cells.coded("eventSlug"),
@@ -85,7 +81,7 @@ def _fills(cells: InputCells) -> Fills:
         usdc=millionths(usdc),
         clock=seconds,
         tx=cells.hash("transactionHash"),
-        quoted=millionths(np.where(trades & (price <= 1000), shares * price, usdc)),
+        quoted=millionths(np.where(trades & np.isfinite(price), shares * price, usdc)),
     )
 
 

@@ -4,10 +4,11 @@ import ast
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 from behaviorkit.files.rows import as_text
-from behaviorkit.polymarket.sources.cells import NOTHING, ROUNDED, decimal_token, market_id
+from behaviorkit.polymarket.sources.identifiers import NOTHING, ROUNDED, decimal_token, market_id
 from behaviorkit.polymarket.sources.layout import Layout, Market
 
 
@@ -16,26 +17,35 @@ def _text(row: Mapping[str, Any], name: str) -> str:
 
 
 def _listed(row: Mapping[str, Any], name: str) -> list[Any]:
-    """Gamma sends a list as JSON inside a string, and pandas saves one as Python."""
-    value = row.get(name)
-    if not value or (isinstance(value, str) and value.lower() in NOTHING):
-        return []
+    value = row.get(name) or []
     if isinstance(value, str):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            try:
-                value = ast.literal_eval(re.sub(r"'\s+'", "', '", value) if len(value) < 1 << 20 else "")
-            except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                value = None
+        value = [] if value.lower() in NOTHING else _parsed(value)
     if not isinstance(value, list | tuple):
         raise ValueError(f'{name} is "{_text(row, name)[:60]}", not a JSON list')
     return list(value)
 
 
+def _parsed(text: str) -> Any:
+    """Gamma sends a list as JSON inside a string, and pandas saves one as Python. None if it is neither."""
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    if len(text) < 1 << 20:
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return ast.literal_eval(re.sub(r"'\s+'", "', '", text))
+    return None
+
+
+def _objects(row: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
+    items = _listed(row, name)
+    if not all(isinstance(item, dict) for item in items):
+        raise ValueError(f"{name} is not a list of objects")
+    return items
+
+
 def _token(value: Any) -> str:
     text = as_text(value).strip()
-    if (token := decimal_token(text)) or text.lower() in NOTHING:
+    token = decimal_token(text)
+    if token or text.lower() in NOTHING:
         return token
     if re.match(ROUNDED, text):
         raise ValueError(f'a token id is "{text}", which a spreadsheet has rounded. Export the file again, as text')
@@ -52,15 +62,15 @@ def _tokens(row: Mapping[str, Any]) -> list[Any]:
 def markets(row: Mapping[str, Any]) -> Iterator[Market]:
     event = _text(row, "event_slug")
     if not event:
-        event = next((_text(one, "slug") for one in _listed(row, "events") if isinstance(one, dict)), "")
+        event = next((_text(item, "slug") for item in _listed(row, "events") if isinstance(item, dict)), "")
     market = Market(
         id=market_id(_text(row, "id")),
         condition=market_id(_text(row, "conditionId")),
         question=_text(row, "question"),
         slug=_text(row, "slug"),
         event=event,
-        outcomes=tuple(as_text(one).strip() for one in _listed(row, "outcomes")),
-        tokens=tuple(map(_token, _tokens(row))),
+        outcomes=[as_text(outcome).strip() for outcome in _listed(row, "outcomes")],
+        tokens=list(map(_token, _tokens(row))),
     )
     if not market.id and not market.condition:
         raise ValueError("id is empty")
@@ -68,20 +78,16 @@ def markets(row: Mapping[str, Any]) -> Iterator[Market]:
 
 
 def _events(row: Mapping[str, str]) -> Iterator[Market]:
-    for market in _listed(row, "markets"):
-        if not isinstance(market, dict):
-            raise ValueError("markets is not a list of objects")
+    for market in _objects(row, "markets"):
         yield from markets({**market, "event_slug": row["slug"]})
 
 
 def _clob_markets(row: Mapping[str, str]) -> Iterator[Market]:
     """The CLOB API gives each token beside its outcome."""
-    tokens = _listed(row, "tokens")
-    if not all(isinstance(token, dict) for token in tokens):
-        raise ValueError("tokens is not a list of objects")
-    # The API also lists markets that were never opened, with no id and no tokens.
-    if row["conditionId"] or any(token.get("token_id") for token in tokens):
-        outcomes, ids = ([token.get(key) for token in tokens] for key in ("outcome", "token_id"))
+    tokens = _objects(row, "tokens")
+    ids = [token.get("token_id") for token in tokens]
+    outcomes = [token.get("outcome") for token in tokens]
+    if row["conditionId"] or any(ids):  # the API also lists markets that were never opened, with neither
         yield from markets({**row, "outcomes": outcomes, "clobTokenIds": ids})
 
 

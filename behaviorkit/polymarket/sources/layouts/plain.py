@@ -1,48 +1,47 @@
 """Any table with a row for each fill: the layout that --column maps to. A built tree's trades table has it too."""
 
-import numpy as np
 import pyarrow as pa
 
 from behaviorkit.files import fold
+from behaviorkit.polymarket.sources.amounts import millionths, read_amounts
 from behaviorkit.polymarket.sources.cells import InputCells
 from behaviorkit.polymarket.sources.layout import (
     KINDS,
     OTHER_SOURCE,
-    SPLIT,
     Fills,
     Layout,
     clock,
     log_index,
     mentions,
-    millionths,
     owner,
+    traded_outcome,
 )
 from behaviorkit.polymarket.sources.layouts.data_api import before_fees
 
 
 def _fills(cells: InputCells) -> Fills:
     kind = cells.choice("side", KINDS, "not buy, sell, split or merge")
-    outcome = cells.coded("outcome")
-    cells.refuse(outcome.isin("") & (kind < SPLIT), "outcome", "")
+    outcome = traded_outcome(cells, "outcome", kind)
     cells.refuse_rounded("outcome")  # it may be a token's id
     has_usdc = cells.has("usdc")
-    shares, usdc, price = cells.amounts("shares", "usdc", "price", needed=(True, has_usdc, not has_usdc))
-    if not has_usdc:
-        cells.refuse(price > 1000, "price", "far over a share's worth of 1 USDC")
-        usdc = shares * np.minimum(price, 1000)
+    shares, usdc, price = read_amounts(cells, "shares", "usdc", "price", has_usdc, needs_price=not has_usdc)
     when = clock(cells)
-    if fold(cells.their_name("usdc")) == "usdcsize" and not cells.has("block_number"):
+    if not has_usdc:
+        usdc = shares * price
+    elif fold(cells.names["usdc"]) == "usdcsize" and not cells.has("block_number"):
         usdc = before_fees(shares, usdc, price, kind, when)
     if cells.has("transaction_hash"):
         tx = cells.hash("transaction_hash")
     else:
         tx = pa.array(when).cast(pa.string())
-        cells.notation.note("there is no transaction_hash, so a wallet's fills at one time count as one transaction")
+        cells.reading.warnings.add(
+            "there is no transaction_hash, so a wallet's fills at one time count as one transaction"
+        )
     return Fills(
         wallet=owner(cells),
         mention=mentions(
             id=cells.market("market_id"),
-            outcome=outcome.where(kind < SPLIT, cells.coded("")),
+            outcome=outcome,
             question=cells.coded("question"),
             slug=cells.coded("market_slug"),
             event=cells.coded("event_slug"),

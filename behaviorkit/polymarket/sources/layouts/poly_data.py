@@ -4,14 +4,16 @@ from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
-from behaviorkit.polymarket.sources.cells import Coded, InputCells
-from behaviorkit.polymarket.sources.layout import SIDES, Fills, Layout, Market, clock, log_index, mentions, millionths
+from behaviorkit.polymarket.sources.amounts import millionths, read_amounts
+from behaviorkit.polymarket.sources.cells import InputCells
+from behaviorkit.polymarket.sources.coded import Coded
+from behaviorkit.polymarket.sources.layout import SIDES, Fills, Layout, Market, clock, log_index, mentions
 from behaviorkit.polymarket.sources.layouts import gamma
 
 
 def _fills(cells: InputCells) -> Fills:
     index = cells.choice("nonusdc_side", {"token1": 0, "token2": 1}, "not token1 or token2")
-    shares, usdc, _ = cells.amounts("token_amount", "usd_amount")
+    shares, usdc, _ = read_amounts(cells, "token_amount", "usd_amount")
     return Fills(
         wallet=cells.address("maker"),
         mention=mentions(
@@ -30,7 +32,8 @@ def _fills(cells: InputCells) -> Fills:
 
 
 def _markets(row: Mapping[str, str]) -> Iterator[Market]:
-    outcomes, tokens = [row["answer1"], row["answer2"]], [row.get("token1", ""), row.get("token2", "")]
+    outcomes = [row["answer1"], row["answer2"]]
+    tokens = [row.get("token1"), row.get("token2")]
     return gamma.markets({**row, "outcomes": outcomes, "clobTokenIds": tokens})
 
 

@@ -1,15 +1,15 @@
 """The history that polymarket.com exports. It names a market by its question, and no wallet."""
 
+from behaviorkit.polymarket.sources.amounts import millionths, read_amounts
 from behaviorkit.polymarket.sources.cells import InputCells
 from behaviorkit.polymarket.sources.layout import (
     KINDS,
-    SPLIT,
     WEBSITE,
     Fills,
     Layout,
     mentions,
-    millionths,
     owner,
+    traded_outcome,
 )
 from behaviorkit.polymarket.sources.layouts.data_api import NO_TRADE, PAYMENT
 
@@ -20,13 +20,13 @@ def _fills(cells: InputCells) -> Fills:
         cells.drop(action.isin(word), reason)
     cells.drop(action.matches("deposit|withdraw|reward|rebate|yield"), PAYMENT)
     kind = cells.choice("action", KINDS, "not Buy, Sell, Split, Merge, Redeem, Deposit or Withdraw")
-    question, outcome = cells.coded("marketName"), cells.coded("tokenName")
+    question = cells.coded("marketName")
     cells.refuse(question.isin(""), "marketName", "")
-    cells.refuse(outcome.isin("") & (kind < SPLIT), "tokenName", "")
-    shares, usdc, _ = cells.amounts("tokenAmount", "usdcAmount")
+    outcome = traded_outcome(cells, "tokenName", kind)
+    shares, usdc, _ = read_amounts(cells, "tokenAmount", "usdcAmount")
     return Fills(
         wallet=owner(cells),
-        mention=mentions(question=question, outcome=outcome.where(kind < SPLIT, cells.coded(""))),
+        mention=mentions(question=question, outcome=outcome),
         kind=kind,
         shares=millionths(shares),
         usdc=millionths(usdc),
