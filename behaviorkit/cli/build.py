@@ -16,6 +16,7 @@ from behaviorkit.cli.options import Encoding
 from behaviorkit.polymarket.build_record import BuildRecord
 
 KEY_VARIABLE = "BEHAVIORBENCH_PSEUDONYM_KEY"
+_SPLITS = ("train", "validation", "test")
 
 History = StrEnum("History", ["rolling", "settled"])
 SplitBy = StrEnum("SplitBy", ["wallet", "time"])
@@ -77,15 +78,19 @@ def build(
     """Build a benchmark from raw Polymarket trades: the tables, splits and prompts of both tasks."""
     if wallets is not None and wallet_list is not None:
         raise typer.BadParameter("give either --wallets or --wallet-list")
-    if any("=" not in pair for pair in column or ()):
-        raise typer.BadParameter("write it as OURS=THEIRS, such as wallet=trader", param_hint="--column")
+    columns = {}
+    for pair in column or ():
+        ours, equals, theirs = pair.partition("=")
+        if not equals:
+            raise typer.BadParameter("write it as OURS=THEIRS, such as wallet=trader", param_hint="--column")
+        columns[ours] = theirs
 
     from behaviorkit.chat import Endpoint
     from behaviorkit.polymarket import building as engine
 
     key = os.environ.get(KEY_VARIABLE, "")
     reading = engine.ReadOptions(
-        columns=dict(pair.split("=", 1) for pair in column or ()),
+        columns=columns,
         wallet=wallet,
         market_from_name=market_from_name,
         amounts=amounts,
@@ -127,21 +132,24 @@ def build(
 
 
 def _summarise(record: BuildRecord, out: Path) -> None:
-    counts, rows = record["counts"], record["rows"]
+    counts = record["counts"]
+    rows = record["rows"]
+    drawn = record["experiment_wallets"]
     unit = "blocks" if record["clock"] == "block" else "seconds"
     console.say(f"Built {out}: {record['origin']} rows, not the published ones. Time is counted in {unit}.")
-    wallets, markets = counted(counts["wallets"], "wallet"), counted(counts["markets"], "market")
+    wallets = counted(counts["wallets"], "wallet")
+    markets = counted(counts["markets"], "market")
     console.say(f"{wallets}, {markets}, {counted(counts['events'], 'event')}.\n")
 
     header = ["", "source"]
-    if record["experiment_wallets"]:
-        header += ["support", "wallets drawn", "train", "validation", "test"]
+    if drawn:
+        header += ["support", "wallets drawn", *_SPLITS]
     table = []
     for task, source in (("belief", counts["stances"]), ("trade", counts["trades"])):
         line = [task.title(), source]
-        if record["experiment_wallets"]:
-            line += [rows.get(f"{task}-support", {}).get("train", 0), record["experiment_wallets"][task]]
-            line += [rows[f"{task}-splits"].get(split, 0) for split in ("train", "validation", "test")]
+        if drawn:
+            line += [rows.get(f"{task}-support", {}).get("train", 0), drawn[task]]
+            line += [rows[f"{task}-splits"].get(split, 0) for split in _SPLITS]
         table.append(line)
     console.say_table(header, table)
 

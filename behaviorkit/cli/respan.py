@@ -117,7 +117,7 @@ def label(
         for model, url, key in zip(models, urls, keys, strict=False)
     ]
     with console.progress() as progress:
-        result = labelling.label(
+        record, report, warnings = labelling.label(
             traces,
             behaviors,
             out,
@@ -128,8 +128,8 @@ def label(
             encoding=encoding,
             progress=progress,
         )
-    _summarise(result.record, result.agreement, out)
-    for warning in result.warnings:
+    _summarise(record, report, out)
+    for warning in warnings:
         console.warn(warning)
 
 
@@ -144,7 +144,8 @@ def _summarise(record: dict[str, Any], report: dict[str, Any], out: Path) -> Non
         figures = ("-" if part[key] is None else f"{part[key]:.3f}" for key in ("agreement", "kappa"))
         return [name, *part["labels"].values(), part["methods"]["no_majority"], *figures]
 
-    methods, splits = report["methods"], record["rows"]["respan"]
+    methods = report["methods"]
+    splits = record["rows"]["respan"]
     kind = "model-labelled rows" if record["teachers"] else "rows set by construction"
     console.say(f"Wrote {out}: {sum(splits.values()):,} {kind}, on {record['counts']['traces']:,} traces.")
     console.say(f"Splits: {', '.join(f'{name} {count:,}' for name, count in splits.items())}.")

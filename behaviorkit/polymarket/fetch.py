@@ -5,23 +5,22 @@ Each page is saved in a work folder as it arrives, so a fetch that was stopped g
 
 import gzip
 import hashlib
-import itertools
 import json
 import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
-from dataclasses import dataclass, field
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 import httpx
-import tenacity
 
 from behaviorkit import __version__
 from behaviorkit.base.errors import BehaviorBenchError, InputError
+from behaviorkit.base.log_values import objects
 from behaviorkit.base.output import replacing, write_json, write_text
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.files import InputFile, read_json
@@ -48,6 +47,8 @@ _ACTIVITY_FIELDS = (
 _MARKET_FIELDS = ("id", "question", "slug", "conditionId", "outcomes", "clobTokenIds", "positionIds", "version")
 
 _Object = dict[str, Any]
+_Page = tuple[list[_Object], str | None]
+"""The rows, and the cursor of the next page."""
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -55,8 +56,9 @@ _Result = TypeVar("_Result")
 class FetchError(BehaviorBenchError):
     """A service refused a request, could not be reached, or gave an answer that makes no sense."""
 
-    status: int | None = None
-    """The HTTP status of a refusal."""
+
+class _BadRequestError(FetchError):
+    """The service does not take the request's parameters."""
 
 
 class _PassingError(Exception):
@@ -67,79 +69,83 @@ class _PassingError(Exception):
         self.retry_after = min(int(retry_after), _LONGEST_WAIT) if retry_after.isdecimal() else 0
 
 
-@dataclass(frozen=True)
-class _Route:
-    path: str
-    rows_key: str
-    cursor_parameter: str
-
-
-_ACTIVITY = _Route("v2/activity", "data", "cursor")
-_MARKETS = _Route("markets/keyset", "markets", "after_cursor")
-
-
-class _Page(NamedTuple):
-    rows: list[_Object]
-    next_cursor: str | None
-
-
 class _Service:
     """An endpoint that several threads ask, at no more than `rate` requests a second in all."""
 
-    def __init__(self, client: httpx.Client, base: str, route: _Route, rate: float, retries: int) -> None:
+    path: str
+    rows_key: str
+    cursor_key: str
+    _next_turn = 0.0
+
+    def __init__(self, client: httpx.Client, base: str, rate: float, retries: int) -> None:
         try:
-            self._url = httpx.URL(f"{base.rstrip('/')}/{route.path}")
+            url = httpx.URL(f"{base.rstrip('/')}/{self.path}")
         except httpx.InvalidURL:
-            self._url = httpx.URL()
-        if self._url.scheme not in ("http", "https") or not self._url.host:
-            raise InputError(f"The address for /{route.path} is not a URL. Give one that starts with https://.")
-        self.name = f"{self._url.netloc.decode()}{self._url.path}"
-        self.stopped = threading.Event()
-        self._client, self._route, self._retries = client, route, retries
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host:
+            raise InputError(f"The address for /{self.path} is not a URL. Give one that starts with https://.")
+        self.name = url.netloc.decode() + url.path
+        self._send = partial(client.get, url)
+        self._tries = retries + 1
         self._gap = 1 / min(rate, MOST_A_SECOND)
-        self._lock, self._next_turn = threading.Lock(), 0.0
+        self._lock = threading.Lock()
+        self._stopped = threading.Event()
+
+    def for_each(
+        self, work: Callable[[_Item], _Result], items: Sequence[_Item], stage: str, progress: Progress
+    ) -> list[_Result]:
+        """Do the work in threads. The first failure stops them all."""
+        progress(stage, 0, len(items))
+        pool = ThreadPoolExecutor(_WORKERS)
+        try:
+            futures = [pool.submit(work, item) for item in items]
+            for done, future in enumerate(as_completed(futures), 1):
+                future.result()
+                progress(stage, done, len(items))
+        finally:
+            self._stopped.set()
+            pool.shutdown(cancel_futures=True)
+        return [future.result() for future in futures]
 
     def pages(self, filters: Mapping[str, Any], cursor: str | None = None) -> Iterator[_Page]:
         """The pages from `cursor` on. A cursor holds no filters, and only its absence marks the last page."""
-        seen = {cursor}
-        while True:
-            page = self._get({**filters, self._route.cursor_parameter: cursor} if cursor else filters)
-            if (cursor := page.next_cursor) and cursor in seen:
-                raise FetchError(f"{self.name} gave the same cursor twice, so its pages never end. Try again later.")
-            yield page
+        seen = set()
+        while cursor not in seen:
+            seen.add(cursor)
+            rows, cursor = self._get({**filters, self.cursor_key: cursor} if cursor else filters)
+            yield rows, cursor
             if not cursor:
                 return
-            seen.add(cursor)
+        raise FetchError(f"{self.name} gave the same cursor twice, so its pages never end. Try again later.")
 
     def _get(self, query: Mapping[str, Any]) -> _Page:
-        retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(_PassingError),
-            stop=tenacity.stop_after_attempt(self._retries + 1),
-            wait=_backoff,
-            sleep=self._hold_back,
-            reraise=True,
+        wait = FIRST_WAIT
+        for _ in range(self._tries):
+            try:
+                return self._request(query)
+            except _PassingError as error:
+                failure = error
+            # All threads wait out a failure, since the limit is on all of their requests.
+            # The proxy's own 429 asks for a wait of 0, so Retry-After can only lengthen the wait.
+            self._next_turn = max(self._next_turn, time.monotonic() + max(wait, failure.retry_after))
+            wait = min(2 * wait, 60)
+        raise FetchError(
+            f"{self.name} gave {failure}, in {self._tries} tries. "
+            "What has arrived is kept: run the same command again to go on."
         )
-        try:
-            return retrying(self._request, query)
-        except _PassingError as error:
-            raise FetchError(
-                f"{self.name} gave {error}, in {self._retries + 1} tries. "
-                "What has arrived is kept: run the same command again to go on."
-            ) from None
 
-    def _hold_back(self, seconds: float) -> None:
-        """All threads wait out a failure, since the limit is on all of their requests."""
-        self._next_turn = max(self._next_turn, time.monotonic() + seconds)
+    def _take_turn(self) -> None:
+        with self._lock:
+            while not self._stopped.wait(self._next_turn - time.monotonic()):
+                if time.monotonic() >= self._next_turn:  # a failure may have put the turn off meanwhile
+                    self._next_turn = time.monotonic() + self._gap
+                    return
+        raise FetchError("Stopped.")
 
     def _request(self, query: Mapping[str, Any]) -> _Page:
-        with self._lock:
-            while (wait := self._next_turn - time.monotonic()) > 0 and not self.stopped.wait(wait):
-                pass
-            self._next_turn = time.monotonic() + self._gap
-        if self.stopped.is_set():
-            raise FetchError("Stopped.")
+        self._take_turn()
         try:
-            response = self._client.get(self._url, params=query)
+            response = self._send(params=query)
         except httpx.HTTPError as error:
             raise _PassingError(f"no answer ({type(error).__name__})") from None
         body: _Object = {}
@@ -147,33 +153,44 @@ class _Service:
             body = {**response.json()}
         if response.status_code != 200:
             raise self._failure(response, body)
-        rows, paging = body.get(self._route.rows_key), body.get("pagination", body)
-        if not (isinstance(rows, list) and all(isinstance(row, dict) for row in rows) and isinstance(paging, dict)):
+        rows = body.get(self.rows_key)
+        paging = body.get("pagination", body)
+        if not (isinstance(rows, list) and all(isinstance(part, dict) for part in (paging, *rows))):
             raise _PassingError("an answer that is not a page of rows")
-        if paging.get("has_more") and not paging.get("next_cursor"):
+        if cursor := paging.get("next_cursor"):
+            return rows, str(cursor)
+        if paging.get("has_more"):
             raise _PassingError("a page that promises more rows and has no cursor")
-        return _Page(rows, str(paging.get("next_cursor") or "") or None)
+        return rows, None
 
     def _failure(self, response: httpx.Response, body: _Object) -> Exception:
         """The Data API says whether to try again. Gamma, and the proxy before both, only give a status."""
         status = response.status_code
-        details = [f"{key} {body[key]}" for key in ("code", "trace_id") if body.get(key)]
-        words = " ".join(", ".join([str(body.get("error") or response.text)[:200], *details]).split())[:400]
-        what = f"HTTP {status} ({words})" if words else f"HTTP {status}"
+        said = str(body.get("error") or response.text)[:200]
+        for key in ("code", "trace_id"):
+            if detail := body.get(key):
+                said += f", {key} {detail}"
+        said = " ".join(said.split())[:400]
+        what = f"HTTP {status} ({said})" if said else f"HTTP {status}"
         if body.get("retryable", status in (408, 425, 429) or status >= 500):
             return _PassingError(what, response.headers.get("retry-after", ""))
         mend = "Check the address, and that the service can be used from where you are."
         if status == 410:
             mend = "That version of the API is retired. Upgrade behaviorbench."
-        error = FetchError(f"{self.name} refused a request: {what}. {mend}")
-        error.status = status
-        return error
+        kind = _BadRequestError if status in (400, 422) else FetchError
+        return kind(f"{self.name} refused a request: {what}. {mend}")
 
 
-def _backoff(state: tenacity.RetryCallState) -> float:
-    """The proxy's own 429 asks for a wait of 0, so Retry-After can only lengthen the wait."""
-    asked = getattr(state.outcome and state.outcome.exception(), "retry_after", 0)
-    return max(asked, tenacity.wait_exponential(multiplier=FIRST_WAIT, max=60)(state))
+class _DataApi(_Service):
+    path = "v2/activity"
+    rows_key = "data"
+    cursor_key = "cursor"
+
+
+class _Gamma(_Service):
+    path = "markets/keyset"
+    rows_key = "markets"
+    cursor_key = "after_cursor"
 
 
 class FetchRecord(TypedDict):
@@ -195,104 +212,77 @@ def fetch(
 ) -> FetchRecord:
     """Write the folder `out`, and return its record. After a failure or a kill, the same call goes on from there."""
     wallets = sorted({wallet.lower() for wallet in wallets})
-    if wrong := next((wallet for wallet in wallets if not ADDRESS.fullmatch(wallet)), None):
-        raise InputError(f'"{wrong}" is not a wallet\'s address, which is 0x and 40 hex digits. Fix the list.')
+    for wallet in wallets:
+        if not ADDRESS.fullmatch(wallet):
+            raise InputError(f'"{wallet}" is not a wallet\'s address, which is 0x and 40 hex digits. Fix the list.')
     with httpx.Client(timeout=60, headers={"user-agent": f"behaviorbench/{__version__}"}) as client:
-        data = _Service(client, data_api, _ACTIVITY, rate, retries)
-        gamma = _Service(client, gamma_api, _MARKETS, rate, retries)
+        data = _DataApi(client, data_api, rate, retries)
+        gamma = _Gamma(client, gamma_api, rate, retries)
         with replacing(out, RECORD, resumable=True) as replacement:
             folder = replacement.work / _digest([data.name, gamma.name])
             folder.mkdir(exist_ok=True)
-            files = _for_each(_save_activity, data, folder, wallets, "fetching wallets", progress)
-            activity = _gather(files, replacement.new)
-            ids = sorted(activity.conditions)
+            files = data.for_each(partial(_save_activity, data, folder), wallets, "fetching wallets", progress)
+            rows, combos, ids = _gather(files, replacement.new)
             groups = [ids[at : at + _MARKETS_AT_ONCE] for at in range(0, len(ids), _MARKETS_AT_ONCE)]
-            found = _for_each(_save_markets, gamma, folder, groups, "fetching markets", progress)
-            markets = [market for group in found for market in group]
-            (replacement.new / "markets.jsonl").write_text("".join(json.dumps(one) + "\n" for one in markets))
+            lines = "".join(gamma.for_each(partial(_save_markets, gamma, folder), groups, "fetching markets", progress))
+            (replacement.new / "markets.jsonl").write_text(lines)
+            markets = lines.count("\n")
             record = FetchRecord(
                 format_version=1,
                 generator=f"behaviorbench {__version__}",
-                counts={"wallets": len(wallets), "rows": activity.rows, "markets": len(markets)},
-                warnings=list(_warnings(files, activity, len(markets))),
+                counts={"wallets": len(wallets), "rows": rows, "markets": markets},
+                warnings=list(_warnings(files, combos, len(ids) - markets)),
             )
             write_json(replacement.new / RECORD, record)
             replacement.commit(stale=[path.name for path in out.glob("activity-?????.jsonl.gz")])
     return record
 
 
-def _for_each(
-    work: Callable[[_Service, Path, _Item], _Result],
-    service: _Service,
-    folder: Path,
-    items: Sequence[_Item],
-    stage: str,
-    progress: Progress,
-) -> list[_Result]:
-    """Do the work in threads. The first failure stops them all."""
-    progress(stage, 0, len(items))
-    with ThreadPoolExecutor(_WORKERS) as pool:
-        futures = [pool.submit(work, service, folder, item) for item in items]
-        try:
-            for done, future in enumerate(as_completed(futures), 1):
-                future.result()
-                progress(stage, done, len(items))
-        finally:
-            service.stopped.set()
-            pool.shutdown(cancel_futures=True)
-    return [future.result() for future in futures]
+def _gather(files: Sequence[Path], out: Path) -> tuple[int, int, list[str]]:
+    """Write the wallets' rows to files of bounded size. Return the counts of rows and combo trades, and the markets."""
+    rows = combos = begun = 0
+    conditions = set()
+    latest = None
+    with ExitStack() as stack:
+        for line in _lines(files):
+            row = json.loads(line)
+            # A file ends where a second does, since equal rows are told from repeats by sharing a file.
+            second = row["proxy_wallet"], row["timestamp"]
+            if second != latest and rows >= FILE_ROWS * begun:
+                stack.close()
+                path = out / f"activity-{begun:05}.jsonl.gz"
+                file = stack.enter_context(gzip.GzipFile(path, "wb", compresslevel=4, mtime=0))
+                begun += 1
+            latest = second
+            file.write(line)
+            rows += 1
+            condition = str(row["condition_id"] or "").lower()
+            if row["is_combo"] or re.match(COMBO_ID, condition):
+                combos += row["type"] == "TRADE"
+            elif condition and row["type"] in ("TRADE", "SPLIT", "MERGE"):
+                conditions.add(padded(condition))
+    return rows, combos, sorted(conditions)
 
 
-@dataclass
-class _Activity:
-    rows: int = 0
-    combos: int = 0
-    conditions: set[str] = field(default_factory=set)
-    """The markets that were traded in."""
-
-    def count(self, row: _Object) -> None:
-        self.rows += 1
-        condition, is_trade = str(row["condition_id"] or "").lower(), row["type"] == "TRADE"
-        if row["is_combo"] or re.match(COMBO_ID, condition):
-            self.combos += is_trade
-        elif condition and row["type"] in ("TRADE", "SPLIT", "MERGE"):
-            self.conditions.add(padded(condition))
+def _lines(files: Sequence[Path]) -> Iterator[bytes]:
+    for path in files:
+        with path.open("rb") as file:
+            yield from file
 
 
-def _gather(files: Sequence[Path], out: Path) -> _Activity:
-    """Write the wallets' rows to files of bounded size."""
-
-    def lines() -> Iterator[bytes]:
-        for path in files:
-            with path.open("rb") as file:
-                yield from file
-
-    # A file ends where a second does, since equal rows are told from repeats by sharing a file.
-    activity, rows = _Activity(), ((json.loads(line), line) for line in lines())
-    seconds = itertools.groupby(rows, key=lambda pair: (pair[0]["proxy_wallet"], pair[0]["timestamp"]))
-    for number, first in enumerate(seconds):
-        with gzip.GzipFile(out / f"activity-{number:05}.jsonl.gz", "wb", compresslevel=4, mtime=0) as file:
-            for _, second in itertools.chain([first], seconds):
-                for row, line in second:
-                    file.write(line)
-                    activity.count(row)
-                if activity.rows >= FILE_ROWS * (number + 1):
-                    break
-    return activity
-
-
-def _warnings(files: Sequence[Path], activity: _Activity, markets: int) -> Iterator[str]:
-    if idle := [path.stem for path in files if not path.stat().st_size]:
+def _warnings(files: Sequence[Path], combos: int, missing: int) -> Iterator[str]:
+    idle = [path.stem for path in files if not path.stat().st_size]
+    if idle:
         yield (
             f"{len(idle):,} of {len(files):,} wallets have no activity, the first being {idle[0]}. "
             "The API knows a user by the proxy wallet in the profile's address, not by the key that signs."
         )
-    if activity.combos:
+    if combos:
         yield (
-            f"{activity.combos:,} rows are combo trades. `build` leaves them out, since each is a bet on several "
+            f"{combos:,} rows are combo trades. `build` leaves them out, since each is a bet on several "
             "markets and has no outcome of its own."
         )
-    if missing := len(activity.conditions) - markets:
+    if missing:
         yield f"Gamma lacks {missing:,} of the markets. `build` will use what the activity says of them."
 
 
@@ -302,7 +292,8 @@ def _digest(texts: Sequence[str]) -> str:
 
 def _save_activity(service: _Service, folder: Path, wallet: str) -> Path:
     """Write all of a wallet's rows, oldest first, going on from the last whole page of an earlier run."""
-    path, marker = folder / f"{wallet}.jsonl", folder / f"{wallet}.json"
+    path = folder / f"{wallet}.jsonl"
+    marker = folder / f"{wallet}.json"
     cursor, size = read_json(InputFile(marker)) if marker.exists() else (None, 0)
     # Without a start, the API gives only three years.
     filters = {"user": wallet, "start": 1, "sort_direction": "ASC", "limit": _ACTIVITY_PAGE}
@@ -311,12 +302,13 @@ def _save_activity(service: _Service, folder: Path, wallet: str) -> Path:
             file.truncate(size)
             if marker.exists() and cursor is None:  # an earlier run got the last page
                 return path
-            for page in service.pages(filters, cursor):
-                size += sum(file.write(_line(service, wallet, row)) for row in page.rows)
+            for rows, next_cursor in service.pages(filters, cursor):
+                for row in rows:
+                    size += file.write(_line(service, wallet, row))
                 file.flush()
-                write_json(marker, [page.next_cursor, size])
-    except FetchError as error:
-        if not (cursor and error.status in (400, 422)):
+                write_json(marker, [next_cursor, size])
+    except _BadRequestError:
+        if not cursor:
             raise
         marker.unlink()  # the earlier run's cursor is no longer taken, so this wallet starts afresh
         return _save_activity(service, folder, wallet)
@@ -330,18 +322,17 @@ def _line(service: _Service, wallet: str, row: _Object) -> bytes:
     return json.dumps(kept).encode() + b"\n"
 
 
-def _save_markets(service: _Service, folder: Path, conditions: Sequence[str]) -> list[_Object]:
-    """Gamma's rows for these condition ids, open or closed."""
-    path = folder / f"markets-{_digest(conditions)}.json"
+def _save_markets(service: _Service, folder: Path, conditions: Sequence[str]) -> str:
+    """Gamma's rows for these condition ids, open or closed, as JSON Lines."""
+    path = folder / f"markets-{_digest(conditions)}.jsonl"
     if not path.exists():
-        found = {}
+        lines = {}
         # Without these filters, Gamma lists only the open markets of version 1.
         filters = {"condition_ids": conditions, "closed": "any", "version": ["v1", "v2"], "limit": _MARKETS_PAGE}
-        for page in service.pages(filters):
-            for row in page.rows:
-                events = row["events"] if isinstance(row.get("events"), list) else []
-                slugs = [{"slug": event.get("slug")} for event in events if isinstance(event, dict)]
+        for rows, _ in service.pages(filters):
+            for row in rows:
                 kept = {key: row.get(key) for key in _MARKET_FIELDS}
-                found[padded(str(row.get("conditionId")).lower())] = kept | {"events": slugs}
-        write_text(path, json.dumps([found[condition] for condition in conditions if condition in found]))
-    return read_json(InputFile(path))
+                kept["events"] = [{"slug": event.get("slug")} for event in objects(row.get("events"))]
+                lines[padded(str(kept["conditionId"]).lower())] = json.dumps(kept) + "\n"
+        write_text(path, "".join(lines.get(condition, "") for condition in conditions))
+    return path.read_text()

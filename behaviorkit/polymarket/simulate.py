@@ -153,7 +153,7 @@ _TOPICS = (
         ("{name} City", "{other} Town"),
     ),
 )
-TOPIC_SHARES = tuple(topic.share for topic in _TOPICS)
+_TOPIC_SHARES = np.array([topic.share for topic in _TOPICS])
 
 _STARTS = ("Vel", "Quor", "Zan", "Thes", "Orv", "Brul", "Kesh", "Ulm", "Drav", "Ysk", "Pell", "Nurr", "Gald", "Wex")
 _MIDDLES = ("a", "e", "i", "o", "u", "ara", "eli", "ino", "ovi", "ume", "essa", "ondo")
@@ -162,21 +162,29 @@ _MONTHS = ["January", "February", "March", "April", "May", "June", "July"]
 _MONTHS += ["August", "September", "October", "November", "December"]
 
 
+def _draw_topics(rng: np.random.Generator, count: int) -> np.ndarray:
+    return rng.choice(len(_TOPICS), count, p=_TOPIC_SHARES)
+
+
 def _slug(text: str, number: int) -> str:
     return "-".join([*re.findall(r"[a-z0-9]+", text.lower()), str(number)])
 
 
-def _draw_event(rng: random.Random, topic: int, markets: int) -> tuple[str, dict[str, list[str]]]:
+def _draw_event(rng: random.Random, topic: _Topic, markets: int) -> tuple[str, dict[str, list[str]]]:
     """An event's title, and the outcomes of each of its distinct questions."""
-    wording = _TOPICS[topic]
-    event = {"place": _name(rng), "month": rng.choice(_MONTHS)}
+    event: dict[str, object] = {"place": _name(rng), "month": rng.choice(_MONTHS)}
     questions: dict[str, list[str]] = {}
     while len(questions) < markets:
-        name, other = _name(rng), _name(rng)
-        numbers = {"day": rng.randint(1, 28), "small": rng.randint(15, 45), "large": f"{rng.randint(20, 90) * 100:,}"}
-        words = {**event, **numbers, "name": name, "other": other}
-        questions[rng.choice(wording.questions).format(**words)] = [one.format(**words) for one in wording.outcomes]
-    return wording.title.format(**event), questions
+        words = event | {
+            "name": _name(rng),
+            "other": _name(rng),
+            "day": rng.randint(1, 28),
+            "small": rng.randint(15, 45),
+            "large": f"{rng.randint(20, 90) * 100:,}",
+        }
+        question = rng.choice(topic.questions).format(**words)
+        questions[question] = [outcome.format(**words) for outcome in topic.outcomes]
+    return topic.title.format(**event), questions
 
 
 def _name(rng: random.Random) -> str:
@@ -208,8 +216,7 @@ class Markets:
 
     def choose(self, rng: np.random.Generator, topics: np.ndarray) -> np.ndarray:
         """A market in each of these topics, by popularity."""
-        shares = np.array(TOPIC_SHARES)
-        points = np.cumsum(shares)[topics] - shares[topics] * rng.random(len(topics))
+        points = _TOPIC_SHARES.cumsum()[topics] - _TOPIC_SHARES[topics] * rng.random(len(topics))
         return np.minimum(np.searchsorted(self.popularity, points), len(self.event) - 1)
 
     def first_price(self, market: np.ndarray, elapsed: np.ndarray) -> np.ndarray:
@@ -219,14 +226,21 @@ class Markets:
         return 1 / (1 + np.exp(-odds))
 
 
+def _numbered(sizes: np.ndarray) -> np.ndarray:
+    """For groups of these sizes that lie side by side, the group of each member: [2, 1] gives [0, 0, 1]."""
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
 def _draw_markets(rng: np.random.Generator, scale: float) -> Markets:
-    per_topic = np.ceil(np.array(TOPIC_SHARES) * _EVENTS * scale**0.68).astype(int)
-    topics = np.repeat(np.arange(len(per_topic)), per_topic)
-    sizes = np.minimum(rng.geometric(0.25, len(topics)), _MOST_IN_AN_EVENT)
-    event = np.repeat(np.arange(len(topics)), sizes)
-    count, topic = len(event), topics[event]
-    weights = rng.lognormal(0, 0.9, len(topics))[event] * rng.lognormal(0, 0.5, count)
-    weights *= (TOPIC_SHARES / np.bincount(topic, weights))[topic]
+    per_topic = np.ceil(_TOPIC_SHARES * _EVENTS * scale**0.68).astype(int)
+    topics = _numbered(per_topic)
+    events = len(topics)
+    sizes = np.minimum(rng.geometric(0.25, events), _MOST_IN_AN_EVENT)
+    event = _numbered(sizes)
+    count = len(event)
+    topic = topics[event]
+    weights = rng.lognormal(0, 0.9, events)[event] * rng.lognormal(0, 0.5, count)
+    weights *= (_TOPIC_SHARES / np.bincount(topic, weights))[topic]
     words = random.Random(int(rng.integers(2**63)))
     tokens = [str(words.randrange(10**77, 2**256)) for _ in range(2 * count)]
     # A small simulation has few markets. In a shorter time they still overlap, as do a wallet's positions in them.
@@ -236,8 +250,8 @@ def _draw_markets(rng: np.random.Generator, scale: float) -> Markets:
         tokens=pa.array(tokens),
         event=event,
         popularity=np.cumsum(weights),
-        opens=(_FIRST_BLOCK + rng.integers(0, days * _DAY, len(topics)))[event],
-        lasts=rng.integers(2 * _DAY, 60 * _DAY, len(topics))[event],
+        opens=(_FIRST_BLOCK + rng.integers(0, days * _DAY, events))[event],
+        lasts=rng.integers(2 * _DAY, 60 * _DAY, events)[event],
         path=rng.normal([-0.4, 0, 0, 12], [1.1, 1.2, 0.3, 4], (count, 4)).T,
     )
 
@@ -245,20 +259,19 @@ def _draw_markets(rng: np.random.Generator, scale: float) -> Markets:
 def _gamma_rows(words: random.Random, topics: np.ndarray, sizes: np.ndarray, tokens: list[str]) -> pa.Table:
     rows: list[dict[str, str]] = []
     for event, (topic, size) in enumerate(zip(topics, sizes, strict=True), 1):
-        title, questions = _draw_event(words, topic, size)
+        title, questions = _draw_event(words, _TOPICS[topic], size)
         for question, outcomes in questions.items():
             index = len(rows)
-            rows.append(
-                {
-                    "id": str(_FIRST_ID + index),
-                    "question": question,
-                    "slug": _slug(question, index + 1),
-                    "conditionId": f"0x{words.getrandbits(256):064x}",
-                    "outcomes": json.dumps(outcomes),
-                    "clobTokenIds": json.dumps(tokens[2 * index : 2 * index + 2]),
-                    "event_slug": _slug(title, event),
-                }
-            )
+            row = {
+                "id": str(_FIRST_ID + index),
+                "question": question,
+                "slug": _slug(question, index + 1),
+                "conditionId": f"0x{words.getrandbits(256):064x}",
+                "outcomes": json.dumps(outcomes),
+                "clobTokenIds": json.dumps(tokens[2 * index : 2 * index + 2]),
+                "event_slug": _slug(title, event),
+            }
+            rows.append(row)
     return pa.Table.from_pylist(rows)
 
 
@@ -288,10 +301,11 @@ def _draw_wallets(rng: np.random.Generator, scale: float, trades: int, wallet_sh
     counts = _activity(rng, scale * (1 - wallet_share), trades - round(trades * wallet_share))
     if counts.sum() < trades:
         counts = np.append(counts, trades - counts.sum())
-    count, active = len(counts), counts >= _ACTIVE_TRADES
+    count = len(counts)
+    active = counts >= _ACTIVE_TRADES
     return Wallets(
         trades=counts,
-        topic=rng.choice(len(TOPIC_SHARES), count, p=TOPIC_SHARES),
+        topic=_draw_topics(rng, count),
         first_outcome=_spread(np.sort(rng.beta(0.47, 0.165, count)), counts),
         restlessness=np.where(active, rng.beta(8, 10, count), 0.92),
         size=rng.lognormal(3, 1.3, count),
@@ -348,12 +362,11 @@ class _Positions:
 
     wallet: np.ndarray
     market: np.ndarray
-    first: np.ndarray
     length: np.ndarray
-
-    @property
-    def last(self) -> np.ndarray:
-        return self.first + self.length - 1
+    first: np.ndarray
+    last: np.ndarray
+    trades: int
+    """In all."""
 
     def each_trade(self, values: np.ndarray) -> np.ndarray:
         return np.repeat(values, self.length)
@@ -364,7 +377,8 @@ def _draw_trades(
 ) -> tuple[Trades, int]:
     """The trades, and the number of positions left open: `stances`, unless there are too few positions."""
     positions = _positions(rng, wallets, markets, event_share)
-    wallet, market = positions.each_trade(positions.wallet), positions.each_trade(positions.market)
+    wallet = positions.each_trade(positions.wallet)
+    market = positions.each_trade(positions.market)
     hedge, decrease, close = _actions(rng, positions, wallets, stances)
     second = positions.each_trade(rng.random(len(positions.first)) >= wallets.first_outcome[positions.wallet]) ^ hedge
 
@@ -382,22 +396,26 @@ def _draw_trades(
 
 def _positions(rng: np.random.Generator, wallets: Wallets, markets: Markets, event_share: float) -> _Positions:
     """Cut each wallet's trades into visits, and send each visit to a market. Visits to one market join up."""
-    wallet = np.repeat(np.arange(len(wallets.trades)), wallets.trades)
+    wallet = _numbered(wallets.trades)
     moves = rng.random(len(wallet)) < wallets.restlessness[wallet]
     moves[np.cumsum(wallets.trades) - wallets.trades] = True
-    visitor, visit = wallet[moves], np.diff(np.flatnonzero(moves), append=len(wallet))
+    visitor = wallet[moves]
+    visit = np.diff(np.flatnonzero(moves), append=len(wallet))
+    visits = len(visit)
 
-    any_topic = rng.choice(len(TOPIC_SHARES), len(visitor), p=TOPIC_SHARES)
-    topic = np.where(rng.random(len(visitor)) < _IN_FAVOURED_TOPIC, wallets.topic[visitor], any_topic)
+    any_topic = _draw_topics(rng, visits)
+    topic = np.where(rng.random(visits) < _IN_FAVOURED_TOPIC, wallets.topic[visitor], any_topic)
     market = markets.choose(rng, topic)
     if event_share:
-        order = rng.permutation(len(visitor))
+        order = rng.permutation(visits)
         drawn = order[np.cumsum(visit[order]) <= event_share * len(wallet)]
         market[drawn] = rng.choice(np.flatnonzero(markets.event == np.bincount(markets.event).argmax()), len(drawn))
 
-    pairs, position = np.unique(visitor * len(markets.event) + market, return_inverse=True)
+    count = len(markets.event)
+    pairs, position = np.unique(visitor * count + market, return_inverse=True)
     length = np.bincount(position, visit).astype(np.int64)
-    return _Positions(pairs // len(markets.event), pairs % len(markets.event), np.cumsum(length) - length, length)
+    ends = length.cumsum()
+    return _Positions(pairs // count, pairs % count, length, first=ends - length, last=ends - 1, trades=len(wallet))
 
 
 def _pick(rng: np.random.Generator, allowed: np.ndarray, weights: np.ndarray, count: float) -> np.ndarray:
@@ -415,11 +433,12 @@ def _actions(
     rng: np.random.Generator, positions: _Positions, wallets: Wallets, stances: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which trades hedge, decrease and close. The totals are fixed; habits decide whose trades they are."""
-    selling, several = wallets.selling[positions.wallet], positions.length > 1
+    selling = wallets.selling[positions.wallet]
+    several = positions.length > 1
     closed = _pick(rng, several, selling, len(several) - stances)
     hedged = _pick(rng, several & ~closed, wallets.hedging[positions.wallet], _HEDGED_STANCES * (~closed).sum())
 
-    total = positions.length.sum()
+    total = positions.trades
     rank = np.arange(total) - positions.each_trade(positions.first)
     to_come = positions.each_trade(positions.length - 1) - rank
     hedge = positions.each_trade(hedged) & (to_come == 0)
@@ -434,7 +453,8 @@ def _actions(
 
 def _elapsed(rng: np.random.Generator, positions: _Positions) -> np.ndarray:
     """How much of its market's life has passed at each trade."""
-    total, count = positions.length.sum(), len(positions.first)
+    total = positions.trades
+    count = len(positions.first)
     clock = np.cumsum(rng.exponential(size=total) * (rng.random(total) > _IN_SAME_BLOCK))
     clock -= positions.each_trade(clock[positions.first])
     start = rng.random(count) ** 2
@@ -458,11 +478,12 @@ def _shares(
     held = bought[at]
     while len(at):
         goes_on = ~opens[at + 1]
-        at, held = at[goes_on] + 1, held[goes_on]
+        at = at[goes_on] + 1
+        held = held[goes_on]
         part = np.ceil(held * rng.uniform(0.1, 0.7, len(at))).astype(np.int64)
         hedged = part + (part == held)  # equal holdings would be no stance
         shares[at] = np.select([close[at], hedge[at], decrease[at] & (part < held)], [-held, hedged, -part], bought[at])
-        held = held + shares[at]
+        held += shares[at]
     return shares
 
 
@@ -488,12 +509,15 @@ def _write_fills(
 def _fills(
     rng: np.random.Generator, trades: Trades, parts: np.ndarray, addresses: pa.Array, tokens: pa.Array
 ) -> pa.Table:
-    trade = np.repeat(np.arange(len(parts)), parts)
+    trade = _numbered(parts)
     each, remainder = np.divmod(np.abs(trades.shares), parts)
     hundredths = each[trade]
     hundredths[np.cumsum(parts) - 1] += remainder
-    shares, usdc = hundredths * 10_000, hundredths * trades.price[trade] * 10
-    block, maker, buys = trades.block[trade], trades.wallet[trade], trades.shares[trade] > 0
+    shares = hundredths * 10_000
+    usdc = hundredths * trades.price[trade] * 10
+    block = trades.block[trade]
+    maker = trades.wallet[trade]
+    buys = trades.shares[trade] > 0
     token = tokens.take(trades.token[trade])
     someone_else = addresses.take((maker + rng.integers(1, len(addresses), len(trade))) % len(addresses))
     incoming = (parts == 1) & (rng.random(len(parts)) < 0.5)

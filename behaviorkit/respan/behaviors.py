@@ -12,25 +12,18 @@ import yaml
 
 from behaviorkit import files
 from behaviorkit.base.errors import InputError
-from behaviorkit.base.log_values import Unreadable, text
+from behaviorkit.base.log_values import Unreadable, first, text
 from behaviorkit.files.documents import parse_yaml
+from behaviorkit.respan.call_metadata import metadata_value
 from behaviorkit.respan.schema import ABSENT, METADATA, NOT_OBSERVABLE, PRESENT
-from behaviorkit.respan.traces import Trace, digest, language_code, metadata_value
+from behaviorkit.respan.traces import Trace, digest, language_code
 
 MAX_DEFINITION = 4000
-_NAMES = {
-    "behavior_definition": (
-        "behavior_definition",
-        "behaviour_definition",
-        "definition",
-        "description",
-        "behavior",
-        "behaviour",
-    ),
-    "def_id": ("def_id", "id"),
-    "behavior_type": ("behavior_type", "behaviour_type", "type"),
-    "rule": ("rule",),
-}
+_DEFINITION = ("behavior_definition", "behaviour_definition", "definition", "description", "behavior", "behaviour")
+_ID = ("def_id", "id")
+_TYPE = ("behavior_type", "behaviour_type", "type")
+_RULE = ("rule",)
+"""The names under which a table or an object may have each field."""
 _FIELDS = {column.name: column for column in METADATA}
 _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     ">=": operator.ge,
@@ -38,7 +31,7 @@ _ORDERS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
     "<": operator.lt,
 }
-_RULE = re.compile(r"(?:metadata\.)?(\w+)\s*(>=|<=|>|<|!=|==?|(?<=\s)in\b)\s*(\S.*)", re.IGNORECASE)
+_COMPARISON = re.compile(r"(?:metadata\.)?(\w+)\s*(>=|<=|>|<|!=|==?|(?<=\s)in\b)\s*(\S.*)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -106,10 +99,11 @@ def _records(file: files.InputFile) -> Iterator[tuple[str, Any]]:
         if isinstance(listed, dict):
             lists = [value for value in listed.values() if isinstance(value, list)]
             listed = lists[0] if len(lists) == 1 else [listed]
-        for number, record in enumerate(listed if isinstance(listed, list) else [], 1):
-            yield f"behaviour {number}", record
+        if isinstance(listed, list):
+            for number, record in enumerate(listed, 1):
+                yield f"behaviour {number}", record
     else:
-        for number, record in files.read_records(file, [name for names in _NAMES.values() for name in names]):
+        for number, record in files.read_records(file, _DEFINITION + _ID + _TYPE + _RULE):
             yield f"line {number}", record
 
 
@@ -117,42 +111,41 @@ def _behavior(record: Any) -> Behavior:
     record = record if isinstance(record, dict) else {"definition": record}
     cells = {files.fold(str(key)): value for key, value in record.items()}
 
-    def cell(name: str) -> str:
-        value = next((cells[key] for key in map(files.fold, _NAMES[name]) if cells.get(key) not in (None, "")), "")
-        if isinstance(value, (list, dict)):
-            raise Unreadable(f"the {name} is not text. Write it in plain words")
+    def cell(names: tuple[str, ...]) -> str:
+        value = first(cells, map(files.fold, names))
+        if isinstance(value, list | dict):
+            raise Unreadable(f"the {names[0]} is not text. Write it in plain words")
         return " ".join(unicodedata.normalize("NFC", text(value) or "").split())
 
-    definition = cell("behavior_definition")
+    definition = cell(_DEFINITION)
     if not definition:
         found = ", ".join(map(str, list(record)[:8]))
         raise Unreadable(f'no definition among {found}. Write the behaviour under the name "definition"')
     if len(definition) > MAX_DEFINITION:
         raise Unreadable(f"the definition is over {MAX_DEFINITION:,} characters. Shorten it")
-    rule = read_rule(cell("rule")) if cell("rule") else None
+    rule = read_rule(cell(_RULE)) if cell(_RULE) else None
     kind = "content"
     if rule:
         kind = "language" if rule.field == "language" else "metadata"
-    return Behavior(cell("def_id") or digest(definition)[:12], cell("behavior_type") or kind, definition, rule)
+    return Behavior(cell(_ID) or digest(definition)[:12], cell(_TYPE) or kind, definition, rule)
 
 
 def read_rule(written: str) -> Rule:
-    match = _RULE.fullmatch(written)
-    has_second_comparison = match and re.search(r"[<>=&|]|\s(and|or)\s", match[3].lower())
-    if not match or has_second_comparison or match[1].lower() not in (*_FIELDS, "language"):
+    match = _COMPARISON.fullmatch(written)
+    field, comparison, compared = map(str.lower, match.groups()) if match else ("", "", "")
+    has_second_comparison = re.search(r"[<>=&|]|\s(and|or)\s", compared)
+    if has_second_comparison or field not in (*_FIELDS, "language"):
         raise Unreadable(
             f'the rule "{written[:60]}" is not one comparison such as latency_ms > 5000. '
             f"Compare one of: language, {', '.join(_FIELDS)}"
         )
-    field, comparison = match[1].lower(), match[2].lower()
-    if comparison in _ORDERS and (field == "language" or _FIELDS[field].type in ("string", "bool")):
+    column = _FIELDS.get(field)  # which the language lacks
+    if comparison in _ORDERS and (not column or column.type in ("string", "bool")):
         raise Unreadable(f"{field} is not a number. Compare it with =, != or in")
-    if comparison != "in" and "," in match[3]:
+    if comparison != "in" and "," in compared:
         raise Unreadable(f'the rule "{written[:60]}" has a comma. Write numbers as 5000 or 0.5, and lists after in')
-    words = [word.strip(" \"'“”‘’[]()").lower() for word in match[3].split(",")]
-    values = tuple(
-        language_code(word) if field == "language" else metadata_value(word, _FIELDS[field]) for word in words
-    )
+    words = [word.strip(" \"'“”‘’[]()") for word in compared.split(",")]
+    values = tuple(metadata_value(word, column) if column else language_code(word) for word in words)
     if None in values:
         raise Unreadable(f"a trace whose {field} is unknown is always not_observable. Compare it with a value")
     return Rule(field, comparison, values)

@@ -3,12 +3,14 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.base.log_values import is_json
+from behaviorkit.base.log_values import is_json, value_at
 from behaviorkit.base.secrets import shown
 from behaviorkit.checks import GENERIC
 from behaviorkit.checks.card import readable_card
@@ -20,7 +22,8 @@ from behaviorkit.dataset.dataset import Config, Dataset, File
 from behaviorkit.dataset.declarations import BUILD_RECORD, ConfigSpec
 from behaviorkit.files.documents import as_list
 from behaviorkit.files.values import kind_of
-from behaviorkit.respan.scanning import CREDENTIALS, SIGNED_URLS, is_our_scan
+from behaviorkit.respan.detectors import CREDENTIALS, SIGNED_URLS
+from behaviorkit.respan.scanning import is_our_scan
 from behaviorkit.respan.schema import CONFIG, STATS
 
 
@@ -69,7 +72,7 @@ def one_trace_each(config: Config) -> Iterator[Finding]:
     cells = as_filed(config, "task_id", "input", "output")
     _, firsts, group = np.unique(cells.ranks("task_id"), return_index=True, return_inverse=True)
     trace = list(filter(cells.has, ("input", "output", "metadata")))
-    traces = hashes((batch for part in cells.parts for batch in part.batches(trace, 1024)), is_key=False)
+    traces = hashes(chain.from_iterable(part.batches(trace, 1024) for part in cells.parts), is_key=False)
     differing = np.flatnonzero(traces != traces[firsts[group]])
     message = "an earlier row of this task_id has another trace"
     return Places(config.read_files).findings(differing, message, [cells.role("task_id").stored])
@@ -81,7 +84,8 @@ def one_trace_each(config: Config) -> Iterator[Finding]:
 def card_has_languages(config: Config) -> Iterator[Finding]:
     listed = as_list(readable_card(config.dataset).keys.get("language"))
     used = as_filed(config, "language").texts("language").values
-    if missing := sorted(language for language in used if language and language not in listed):
+    missing = sorted(language for language in used if language and language not in listed)
+    if missing:
         yield Finding(CARD, f"the rows have languages that the card does not list: {shown(missing)}")
 
 
@@ -100,13 +104,19 @@ def has_build_record(file: File) -> Iterator[Finding]:
 def scanned(dataset: Dataset) -> Iterator[Finding]:
     if STATS not in dataset.files:
         yield Finding(STATS, "the rows have not been scanned for personal data, credentials and signed URLs")
-    elif not dataset.files[STATS].fault and is_our_scan(stats := dataset.json(STATS)):
-        files = [file for config in dataset.configs.values() if config.is_declared for file in config.read_files]
-        if stats.get("files") != {file.path: file.sha256 for file in files if not file.fault}:
-            yield Finding(STATS, "this scan was of other rows than the tree now has")
-        for category in (CREDENTIALS, SIGNED_URLS):
-            if traces := stats.get("scan", {}).get(category, {}).get("traces"):
-                yield Finding(STATS, f"the scan found {category.replace('_', ' ')} in {traces} traces")
+        return
+    stats: Any = None if dataset.files[STATS].fault else dataset.json(STATS)
+    if not is_our_scan(stats):
+        return
+    hashed = {}
+    for config in dataset.configs.values():
+        if config.is_declared:
+            hashed |= {file.path: file.sha256 for file in config.read_files if not file.fault}
+    if stats.get("files") != hashed:
+        yield Finding(STATS, "this scan was of other rows than the tree now has")
+    for category in (CREDENTIALS, SIGNED_URLS):
+        if traces := value_at(stats, f"scan.{category}.traces"):
+            yield Finding(STATS, f"the scan found {category.replace('_', ' ')} in {traces} traces")
 
 
 # The publishers state all their columns and their key, and say that strings like tokens may remain in rows.

@@ -2,7 +2,8 @@
 
 import json
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from behaviorkit.base.errors import InputError
@@ -21,32 +22,28 @@ def render(trace: Mapping[str, Any], budget: int = MAX_CHARACTERS) -> tuple[str,
     if len(whole) <= budget:
         return whole, False
 
-    caps = range(budget, max(budget // _SHORTEST_TEXT, 100) - 1, -1)
-    cap, dropped = caps[-1], 0
-    if len(_text(trace, cap)) <= budget:
-        cap = caps[bisect_left(caps, True, key=lambda cap: len(_text(trace, cap)) <= budget)]
-    else:
-        counts = range(max(len(trace["input"] or ()) - 2, 0))
-        dropped = bisect_left(counts, True, key=lambda count: len(_text(trace, cap, count)) <= budget)
-    text = _text(trace, cap, dropped)
-    return text if len(text) <= budget else _cut(text, budget), True
+    def fits(cap: int, dropped: int = 0) -> bool:
+        return len(_text(trace, cap, dropped)) <= budget
+
+    # First the longest texts that fit, and only then the fewest messages left out.
+    cap = max(budget // _SHORTEST_TEXT, 100)
+    if fits(cap):
+        caps = range(budget, cap - 1, -1)
+        return _text(trace, caps[bisect_left(caps, True, key=fits)]), True
+    counts = range(len(trace["input"] or ()) - 2)
+    text = _text(trace, cap, bisect_left(counts, True, key=partial(fits, cap)))
+    return _cut(text, budget), True
 
 
 def _text(trace: Mapping[str, Any], cap: int | None = None, dropped: int = 0) -> str:
-    messages: Sequence[Any] = trace["input"] or ()
-    gap = [f"[{dropped:,} messages left out]"] if dropped else []
-    return "\n".join(
-        [
-            "Input messages:",
-            *(_line(message, cap) for message in messages[:1]),
-            *gap,
-            *(_line(message, cap) for message in messages[1 + dropped :]),
-            "Output message:",
-            _line(trace["output"], cap),
-            "Metadata (a field that is not listed is unknown):",
-            _line(trace.get("metadata") or {}, cap),
-        ]
-    )
+    messages = list(trace["input"] or ())
+    del messages[1 : 1 + dropped]
+    lines = [_line(message, cap) for message in messages]
+    if dropped:
+        lines.insert(1, f"[{dropped:,} messages left out]")
+    output = ["Output message:", _line(trace["output"], cap)]
+    metadata = ["Metadata (a field that is not listed is unknown):", _line(trace.get("metadata") or {}, cap)]
+    return "\n".join(["Input messages:", *lines, *output, *metadata])
 
 
 def _line(value: Any, cap: int | None) -> str:
@@ -58,15 +55,20 @@ def _line(value: Any, cap: int | None) -> str:
 
 def _trimmed(value: Any, cap: int | None) -> Any:
     if isinstance(value, dict):
-        return {
-            key: _trimmed(one, cap) for key, one in value.items() if one is not None and (one or key != "tool_calls")
-        }
+        kept = {}
+        for key, item in value.items():
+            if item is not None and (item or key != "tool_calls"):
+                kept[key] = _trimmed(item, cap)
+        return kept
     if isinstance(value, list):
-        return [_trimmed(one, cap) for one in value]
-    return _cut(value, cap) if cap and isinstance(value, str) and len(value) > cap else value
+        return [_trimmed(item, cap) for item in value]
+    return _cut(value, cap) if cap and isinstance(value, str) else value
 
 
 def _cut(text: str, length: int) -> str:
-    """The start and the end of the text, around a mark: `length` characters at most in all."""
-    kept = (length - len(f"[{len(text):,} characters left out]")) // 2
-    return f"{text[:kept]}[{len(text) - 2 * kept:,} characters left out]{text[-kept:]}"
+    """The text in `length` characters at most. A longer one keeps its start and its end, around a mark."""
+    size = len(text)
+    if size <= length:
+        return text
+    kept = (length - len(f"[{size:,} characters left out]")) // 2
+    return f"{text[:kept]}[{size - 2 * kept:,} characters left out]{text[-kept:]}"

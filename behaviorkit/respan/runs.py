@@ -20,9 +20,10 @@ def of_traces(traces: Iterable[tuple[Sequence[Message], Message]]) -> list[str]:
 
 def _beginnings(messages: Sequence[Message]) -> Iterator[str]:
     """A hash of the messages up to each one. A greeting before the user has spoken is common to many runs."""
-    digest, has_user_spoken = hashlib.sha256(), False
+    digest = hashlib.sha256()
+    has_user_spoken = False
     for number, message in enumerate(messages, 1):
         digest.update(json.dumps([message.get(key) for key in ("role", "content", "tool_calls")]).encode())
-        has_user_spoken = has_user_spoken or message.get("role") not in ("system", "assistant")
+        has_user_spoken |= message.get("role") not in ("system", "assistant")
         if has_user_spoken or number == len(messages):
             yield digest.hexdigest()[:20]

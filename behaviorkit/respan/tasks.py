@@ -38,7 +38,7 @@ class _TraceView(View):
             raise InputError(f"Row {example.id} lacks its behaviour or its trace. Fetch or label the data again.")
         budget = self.max_chars or rendering.MAX_CHARACTERS
         text, is_shortened = rendering.render(example.trace, budget)
-        example.messages = [dict(message) for message in judge.prompt(example.id, text, example.behavior).messages]
+        example.messages = list(map(dict, judge.prompt(example.id, text, example.behavior).messages))
         example.note = f"the trace was shortened to {budget:,} characters (--max-chars)" if is_shortened else None
 
 
@@ -57,9 +57,11 @@ class Judge(Task):
     baselines = {label: _always(label) for label in reference_baselines}  # noqa: RUF012
 
     def metrics(self, splits: Sequence[str]) -> Sequence[Metric]:
-        over = {split: (split,) for split in splits} | {"pooled": ()}
-        mean = {"mean": SUITES} if set(splits) == set(SUITES) else {}
-        return [F1(f"f1_{name}", "label", (PRESENT,), within) for name, within in (over | mean).items()]
+        splits_of: dict[str, tuple[str, ...]] = {split: (split,) for split in splits}
+        splits_of["pooled"] = ()
+        if set(splits) == set(SUITES):
+            splits_of["mean"] = SUITES
+        return [F1(f"f1_{name}", "label", (PRESENT,), within) for name, within in splits_of.items()]
 
     def view(self, data: Data, control: Control | None, seed: int, max_chars: int | None) -> View:
         return _TraceView(data, control, seed, max_chars)
@@ -78,19 +80,19 @@ class Judge(Task):
         return names[np.argsort(np.argsort(firsts))][trace_of_row]
 
     def notes(self, model: str, data: Data) -> list[str]:
-        record = data.dataset.record
-        teachers = PUBLISHED_TEACHERS if data.origin == "published" else record.get("teachers", ())
+        teachers = PUBLISHED_TEACHERS if data.origin == "published" else data.dataset.record.get("teachers", ())
         if _bare_name(model) in map(_bare_name, teachers):
             return [f"Unfair to score: {model} helped make these labels."]
         kin = [teacher for teacher in teachers if _family(teacher) == _family(model)]
-        return (
-            [f"{model} may have an edge: {' and '.join(kin)}, of its family, helped make these labels."] if kin else []
-        )
+        if kin:
+            return [f"{model} may have an edge: {' and '.join(kin)}, of its family, helped make these labels."]
+        return []
 
 
 def _bare_name(model: str) -> str:
     """A model's name without its host, its snapshot's date or its reasoning effort."""
-    return _SNAPSHOT.sub("", "-".join(re.findall(r"[^\W_]+", _HOST.sub("", model.strip().lower()))))
+    words = re.findall(r"[^\W_]+", _HOST.sub("", model.strip().lower()))
+    return _SNAPSHOT.sub("", "-".join(words))
 
 
 def _family(model: str) -> str:

@@ -7,8 +7,8 @@ from sklearn.metrics import cohen_kappa_score
 
 from behaviorkit.dataset.card import Card
 from behaviorkit.respan.behaviors import Behavior
-from behaviorkit.respan.labelling import Pair, agreement
 from behaviorkit.respan.schema import LABELS
+from behaviorkit.respan.voting import Pair, agreement
 from tests.chat_server import Fail, Say, chat_server
 from tests.respan.samples import BEHAVIORS, TEACHERS, exchange, read_lines, verdict, write_lines
 
@@ -39,9 +39,9 @@ def label(cli, tmp_path, server):
     log = write_lines(tmp_path / "log.jsonl", [exchange(case, "ok " * 300, **facts.get(case, {})) for case in VOTES])
     assert cli("respan", "import", log, "--out", tmp_path / "traces.jsonl", "--license", "MIT").code == 0
 
-    def run(*flags, behaviors=BEHAVIORS, models=TEACHERS):
+    def run(*flags, behaviors=BEHAVIORS, models=TEACHERS, url=server.url):
         files = (tmp_path / "traces.jsonl", "--behaviors", write_lines(tmp_path / "behaviors.jsonl", behaviors))
-        return cli("respan", "label", *files, "--out", tmp_path / "tree", *models, "--base-url", server.url, *flags)
+        return cli("respan", "label", *files, "--out", tmp_path / "tree", *models, "--base-url", url, *flags)
 
     return run
 
@@ -144,6 +144,34 @@ def test_each_model_can_have_its_own_server_and_key(label, server, monkeypatch, 
     assert not any(b"the-other-key" in path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
 
 
+def test_a_model_of_the_same_name_on_another_server_is_asked_itself(label, server, tmp_path):
+    assert label().code == 0
+    server.requests = []
+    with chat_server(lambda request: verdict("absent")) as other:
+        assert label(url=other.url.replace("//", "//me:the-password@")).code == 0
+    assert len(other.requests) == 10
+    assert {row["label"] for (_, id), row in cells(tmp_path / "tree").items() if id == "sorry"} == {"absent"}
+    for path in (tmp_path / "tree").rglob("*"):
+        written = path.name.encode() + (path.read_bytes() if path.is_file() else b"")
+        assert b"the-password" not in written and other.url.partition("//")[2].encode() not in written
+
+    assert label().code == 0 and not server.requests
+    assert cells(tmp_path / "tree")["agree", "sorry"]["label"] == "present"
+
+
+def test_replies_that_name_no_server_are_reused_and_new_ones_stay_with_their_own(label, server, tmp_path):
+    assert label().code == 0
+    for log in list((tmp_path / "tree/replies").iterdir()):
+        log.rename(log.with_stem(log.stem.rpartition("-")[0]))
+    assert (tmp_path / "tree/replies/alpha-1-fcd70f4f.jsonl").exists(), "the name that earlier releases gave it"
+    more = [*BEHAVIORS, {"definition": "It rhymes."}]
+    server.requests = []
+    with chat_server(scripted) as other:
+        assert label(behaviors=more).code == label(behaviors=more, url=other.url).code == 0
+    for requests in (server.requests, other.requests):
+        assert len(requests) == 14 and all("It rhymes." in request.text for request in requests)
+
+
 def test_three_different_models_are_needed(label):
     assert label(models=TEACHERS[:4]).code == 2
     assert label(models=()).code == 1
@@ -171,5 +199,5 @@ def test_kappa_equals_scikit_learns(seed):
     rng = random.Random(seed)
     firsts = rng.choices(LABELS, (2, 7, 1), k=200)
     seconds = [one if rng.random() < 0.7 else rng.choice(LABELS) for one in firsts]
-    pairs = [Pair(0, Behavior("", "", "", None), list(votes)) for votes in zip(firsts, seconds, strict=True)]
+    pairs = [Pair({}, Behavior("", "", "", None), list(votes)) for votes in zip(firsts, seconds, strict=True)]
     assert agreement(pairs)["kappa"] == pytest.approx(cohen_kappa_score(firsts, seconds))

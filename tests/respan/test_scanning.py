@@ -3,7 +3,7 @@ import socket
 
 import pytest
 
-from behaviorkit.respan.scanning import Detectors
+from behaviorkit.respan.detectors import Detectors
 from tests.respan.samples import exchange, published_rows, say, write_lines, write_published
 
 MIXED = "a1B2c3D4" * 4

@@ -1,21 +1,21 @@
 """What a format of logs is, and what it makes of a record: one LLM call, or a run of them.
 
 A format says only where a log keeps its messages and metadata. `chat.shapes` reads the messages themselves.
-A new format is a module here, and an entry in `importing.FORMATS`.
+A new format is a module here, and an entry in `logs.FORMATS`.
 """
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from behaviorkit.base.log_values import JsonObject, Unreadable, as_object
 from behaviorkit.chat.shapes import FACTS, Response, Turn, read_response
-from behaviorkit.respan.traces import read_metadata
+from behaviorkit.respan.call_metadata import read_metadata
 
 
-@dataclass(frozen=True)
-class Calls:
+class Calls(NamedTuple):
     """The message at each index in `replies` is the output of a call, whose input is all the messages before it."""
 
     turns: list[Turn]
@@ -68,9 +68,8 @@ def one_call(
 
 def _after_failure(logged: Any, notes: Counter[str]) -> Response:
     """What a failed call still gave: a message or some text, but not the object that describes the error."""
-    try:
+    with suppress(Unreadable):
         response = read_response(logged, notes)
-    except Unreadable:
-        return Response(Turn("assistant"))
-    is_reply = response.layers or (logged is not None and not as_object(logged))
-    return response if is_reply else Response(Turn("assistant"))
+        if response.layers or (logged is not None and not as_object(logged)):
+            return response
+    return Response(Turn("assistant"))

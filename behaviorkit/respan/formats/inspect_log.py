@@ -32,28 +32,40 @@ def _samples(record: JsonObject, notes: Counter[str]) -> list[JsonObject]:
 
 
 def _read(record: JsonObject, messages_key: str | None, notes: Counter[str]) -> Calls:
-    listed, output = objects(record.get("messages")), as_object(record.get("output"))
+    listed = objects(record.get("messages"))
+    output = as_object(record.get("output"))
     choice = next(iter(objects(output.get("choices"))), {})
     reply = as_object(choice.get("message"))
     # A solver may leave the reply out of the messages, or go on after it.
-    if reply and not any(one.get("role") == "assistant" and one.get("source") != "input" for one in listed):
+    if reply and not any(message.get("role") == "assistant" and not _is_input(message) for message in listed):
         listed.append({"role": "assistant", **reply})
     attachments = as_object(record.get("attachments"))
-    turns = read_conversation([_message(one, attachments) for one in listed], notes)
-    reason, seconds = str(choice.get("stop_reason", "unknown")), output.get("time")
+    turns = read_conversation([_message(message, attachments) for message in listed], notes)
+    reason = str(choice.get("stop_reason", "unknown"))
+    seconds = output.get("time")
     facts = {
         "finish_reason": _FINISH_REASONS.get(reason, reason),
         "latency_ms": 1000 * seconds if isinstance(seconds, int | float) else None,
-        "status": "error" if output.get("error") else "success" if choice else None,
     }
+    if output.get("error"):
+        facts["status"] = "error"
+    elif choice:
+        facts["status"] = "success"
     places = [facts, output, as_object(record.get("config"))]
-    return run_of_calls(turns, places, None, lambda message: message.get("source") == "input")
+    return run_of_calls(turns, places, None, _is_input)
+
+
+def _is_input(message: JsonObject) -> bool:
+    return message.get("source") == "input"
 
 
 def _message(raw: JsonObject, attachments: JsonObject) -> JsonObject:
     message = {key: value for key, value in raw.items() if key not in ("function", "error")}
     content = raw.get("content")
-    content = [_part(one, attachments) for one in content] if isinstance(content, list) else _part(content, attachments)
+    if isinstance(content, list):
+        content = [_part(part, attachments) for part in content]
+    else:
+        content = _part(content, attachments)
     # The model is shown a tool's error in place of its result.
     error = first(raw, ("error.message",))
     return message | {"content": f"Error: {error}" if error else content, "name": raw.get("function")}
@@ -64,8 +76,8 @@ def _part(part: Any, attachments: JsonObject) -> Any:
 
     Long texts are stored apart from the messages. `tool_use` is a tool that the provider ran inside the call.
     """
-    if isinstance(part, str):
-        return attachments.get(part.removeprefix(_ATTACHED), part) if part.startswith(_ATTACHED) else part
+    if isinstance(part, str) and part.startswith(_ATTACHED):
+        return attachments.get(part.removeprefix(_ATTACHED), part)
     if not isinstance(part, dict):
         return part
     if part.get("type") == "tool_use":

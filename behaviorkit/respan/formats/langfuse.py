@@ -1,9 +1,9 @@
 """Langfuse's traces and observations, as its pages, exports and API give them. A GENERATION is one LLM call."""
 
-import datetime
 import json
 from collections import Counter
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
 
 from behaviorkit.base.log_values import JsonObject, Unreadable, as_object, decoded, first, objects, text
@@ -17,16 +17,18 @@ def _recognises(record: JsonObject, messages_key: str | None) -> bool:
 
 def _generations(record: JsonObject, notes: Counter[str]) -> list[JsonObject]:
     observations = objects(record.get("observations")) or [record]
-    generations = [one for one in observations if str(one.get("type")).upper() == "GENERATION"]
+    generations = [step for step in observations if str(step.get("type")).upper() == "GENERATION"]
     notes["Langfuse observations that are not generations, left out"] += len(observations) - len(generations)
     return generations
 
 
 def _read(record: JsonObject, messages_key: str | None, notes: Counter[str]) -> Calls:
-    request, response = _value(record.get("input")), _value(record.get("output"))
+    request = _value(record.get("input"))
+    response = _value(record.get("output"))
     if request is None:
         raise Unreadable("the generation has no input; export the observations with their input and output")
-    turns, failed = _read_input(request, notes), str(record.get("level")).upper() == "ERROR"
+    turns = _read_input(request, notes)
+    failed = str(record.get("level")).upper() == "ERROR"
     if response is None and not failed:
         return UNANSWERED
     tools = [turn.logged for turn in turns if _is_tool_definition(turn)]
@@ -43,7 +45,8 @@ def _read_input(request: Any, notes: Counter[str]) -> list[Turn]:
         listed = first(as_object(request), (key,))
         if isinstance(listed, list) or (listed and "model" in request):
             return read_request(request, key, notes)
-    return read_conversation([request if is_message(request) else {"role": "user", "content": text(request)}], notes)
+    message = request if is_message(request) else {"role": "user", "content": text(request)}
+    return read_conversation([message], notes)
 
 
 def _is_tool_definition(turn: Turn) -> bool:
@@ -64,22 +67,21 @@ def _value(stored: Any) -> Any:
 
 def _facts(record: JsonObject) -> JsonObject:
     usage = as_object(first(record, ("usageDetails", "usage")))
-    cost = first(record, ("totalCost", "calculatedTotalCost")) or first(record, ("costDetails.total",))
     return {
         "model": first(record, ("model", "providedModelName")),
         "latency_ms": _milliseconds_until(record, "endTime"),
         "time_to_first_token_ms": _milliseconds_until(record, "completionStartTime"),
         "prompt_tokens": first(record, ("inputUsage", "promptTokens")) or usage.get("input"),
         "completion_tokens": first(record, ("outputUsage", "completionTokens")) or usage.get("output"),
-        "cost_usd": cost,
+        "cost_usd": first(record, ("totalCost", "calculatedTotalCost")) or first(record, ("costDetails.total",)),
     }
 
 
 def _milliseconds_until(record: JsonObject, key: str) -> float | None:
     """From the times, since `latency` is in seconds in some exports and in milliseconds in others."""
     with suppress(ValueError, TypeError):
-        start, end = (datetime.datetime.fromisoformat(str(record.get(name))) for name in ("startTime", key))
-        return (end - start) / datetime.timedelta(milliseconds=1)
+        start, end = (datetime.fromisoformat(str(record.get(name))) for name in ("startTime", key))
+        return (end - start) / timedelta(milliseconds=1)
     return None
 
 

@@ -3,10 +3,10 @@
 from collections import Counter
 from typing import Any
 
-from behaviorkit.base.log_values import JsonObject, as_object, decoded, first, objects, text
+from behaviorkit.base.log_values import JsonObject, as_object, decoded, first, objects, text, value_at
 from behaviorkit.chat.shapes import read_request
+from behaviorkit.respan.call_metadata import plain_number
 from behaviorkit.respan.formats import UNANSWERED, Calls, Format, one_call
-from behaviorkit.respan.traces import plain_number
 
 _INPUT, _OUTPUT = "gen_ai.input.messages", "gen_ai.output.messages"
 _CALLS = ("chat", "generate_content", "text_completion", None)
@@ -24,35 +24,35 @@ _METADATA = {
 
 def _spans(record: JsonObject, notes: Counter[str]) -> list[JsonObject]:
     """The spans that are calls, each with its attributes as keys of its own."""
-    spans: list[JsonObject] = [
-        {**span, **_attributes(span.get("attributes"))}
-        for resource in objects(record["resourceSpans"])
-        for scope in objects(resource.get("scopeSpans"))
-        for span in objects(scope.get("spans"))
-    ]
+    spans: list[JsonObject] = []
+    for resource in objects(record["resourceSpans"]):
+        for scope in objects(resource.get("scopeSpans")):
+            for span in objects(scope.get("spans")):
+                spans.append({**span, **_attributes(span.get("attributes"))})
     calls = [span for span in spans if span.get(_INPUT) and span.get("gen_ai.operation.name") in _CALLS]
     notes[f"spans that are not an LLM call with {_INPUT}, left out"] += len(spans) - len(calls)
     return calls
 
 
 def _attributes(listed: Any) -> JsonObject:
-    return {str(attribute.get("key")): _value(attribute.get("value")) for attribute in objects(listed)}
+    return {str(attribute.get("key")): _value(as_object(attribute.get("value"))) for attribute in objects(listed)}
 
 
-def _value(typed: Any) -> Any:
+def _value(typed: JsonObject) -> Any:
     """OTLP wraps each value in its type, as in {"stringValue": "chat"}."""
-    kind, value = next(iter(as_object(typed).items()), (None, None))
-    if kind == "arrayValue":
-        return [_value(item) for item in objects(as_object(value).get("values"))]
-    if kind == "kvlistValue":
-        return _attributes(as_object(value).get("values"))
-    return plain_number(str(value)) if kind == "intValue" else value
+    for kind, value in typed.items():
+        if kind == "arrayValue":
+            return list(map(_value, objects(value_at(typed, "arrayValue.values"))))
+        if kind == "kvlistValue":
+            return _attributes(value_at(typed, "kvlistValue.values"))
+        return plain_number(str(value)) if kind == "intValue" else value
+    return None
 
 
 def _read(span: JsonObject, messages_key: str | None, notes: Counter[str]) -> Calls:
     request = {"messages": span[_INPUT], "system": decoded(span.get("gen_ai.system_instructions"))}
     turns = read_request(request, "messages", notes)
-    failed = first(span, ("status.code",)) in (2, "STATUS_CODE_ERROR")
+    failed = value_at(span, "status.code") in (2, "STATUS_CODE_ERROR")
     choices = first(span, (_OUTPUT,))
     if not choices and not failed:
         return UNANSWERED

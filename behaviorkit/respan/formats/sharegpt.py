@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Any
 
-from behaviorkit.base.log_values import JsonObject, Unreadable, as_object, decoded, first, objects, text
+from behaviorkit.base.log_values import JsonObject, Unreadable, as_object, first, objects, text
 from behaviorkit.chat.shapes import ROLES, read_request
 from behaviorkit.respan.formats import Calls, Format, run_of_calls
 from behaviorkit.respan.formats.chat import message_keys
@@ -39,20 +39,21 @@ def _message(turn: Any, number: int, notes: Counter[str]) -> Any:
     speaker = str(turn["from"]).strip().lower()
     if speaker not in _SPEAKERS:
         notes[f"turns of an unknown speaker, kept under that role ({speaker[:40]!a})"] += 1
-    message = {key: value for key, value in turn.items() if key != "from"} | {"role": _SPEAKERS.get(speaker, speaker)}
+    message = turn | {"role": _SPEAKERS.get(speaker, speaker)}
+    del message["from"]
     value = message.get("value")
     if speaker in ("function_call", "tool_call"):
         calls = objects(value) or [as_object(value)]
         if not all(call.keys() & {"name", "function"} for call in calls):
             raise Unreadable(f"message {number} is a {speaker} whose value is not JSON with a name")
         return message | {"value": None, "tool_calls": calls}
-    if message["role"] == "assistant" and isinstance(value, str) and (tagged := _TAGGED_CALL.findall(value)):
-        if all("name" in as_object(call) for call in tagged):
-            return message | {
-                "value": _TAGGED_CALL.sub("", value).strip() or None,
-                "tool_calls": [*map(decoded, tagged)],
-            }
+    if message["role"] != "assistant" or not isinstance(value, str):
+        return message
+    tagged = list(map(as_object, _TAGGED_CALL.findall(value)))
+    if not all("name" in call for call in tagged):
         notes["replies with a <tool_call> that is not JSON, kept as text"] += 1
+    elif tagged:
+        return message | {"value": _TAGGED_CALL.sub("", value).strip() or None, "tool_calls": tagged}
     return message
 
 
