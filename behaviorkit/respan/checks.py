@@ -108,7 +108,7 @@ def scanned(dataset: Dataset) -> Iterator[Finding]:
     stats: Any = None if dataset.files[STATS].fault else dataset.json(STATS)
     if not is_our_scan(stats):
         return
-    hashed = {}
+    hashed: dict[str, str] = {}
     for config in dataset.configs.values():
         if config.is_declared:
             hashed |= {file.path: file.sha256 for file in config.read_files if not file.fault}
