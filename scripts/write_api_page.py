@@ -3,10 +3,11 @@
 import ast
 import inspect
 import sys
+import textwrap
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, is_typeddict
+from typing import Any, NamedTuple, is_typeddict
 
 from behaviorkit import api
 
@@ -16,18 +17,17 @@ INTRODUCTION = """\
 
 <!-- Written by scripts/write_api_page.py. Edit the docstrings, and run it again. -->
 
-The functions and the main classes are imported from `behaviorbench`. A function does what the command of the same name
-does, and most return what that command prints with `--json`, as a typed dict. A `Source` is a path or a Hub repo's id.
-A `progress` function is called with a stage's name, the steps done and the steps in all.
+Import these names from `behaviorbench`, which is typed. A function does what its command does, and an argument means
+what its option means in `behaviorbench COMMAND --help`. `run` passes further keywords on to `Method`. `progress` is
+called with a stage's name, the steps done and the steps in all.
 
-```python
-import behaviorbench
+An input that you can mend raises a `BehaviorBenchError`, and cautions come through Python's `warnings`.\
+"""
+RESULTS = """\
+## Results
 
-behaviorbench.run("belief-direct", "baseline:last", "last.jsonl", data=".")
-print(behaviorbench.score("belief-direct", "last.jsonl")["metrics"]["choice_accuracy"])
-```
-
-An input that you can mend raises a `BehaviorBenchError`, and cautions come through Python's `warnings`.
+A result is a typed dict, which is what its command prints with `--json`. These are the keys. Each class's
+source has their types and meanings, and the keys inside them.\
 """
 SECTIONS = {
     "Looking at the data": ["load", "show", "examples", "Example", "Record", "audit"],
@@ -36,6 +36,18 @@ SECTIONS = {
     "Releasing a dataset": ["describe", "check", "diff", "release"],
     "Building a benchmark": ["build", "ReadOptions", "Endpoint", "simulate"],
 }
+WHOLE_DOCSTRING = {"examples", "release", "build", "simulate"}
+"""These have arguments that no guide or `--help` explains. The other names get only their first paragraph."""
+WITH_MEMBERS = {"Example", "Record", "Known", "Records"}
+"""These classes are shown by their members, and not as a call."""
+INNER_RESULTS = {"Estimate", "Difference", "TableRow", "Finding", "RowCounts"}
+"""The typed dicts inside results that are listed too, since most programs read them."""
+
+
+class Field(NamedTuple):
+    name: str
+    annotation: ast.expr
+    meaning: str
 
 
 def definition(value: Any) -> Any:
@@ -44,66 +56,97 @@ def definition(value: Any) -> Any:
     return next(node for node in reversed(module.body) if getattr(node, "name", None) == value.__name__)
 
 
-def signature(node: ast.FunctionDef) -> str:
-    arguments = node.args
-    defaults = [*[None] * (len(arguments.args) - len(arguments.defaults)), *arguments.defaults]
-    lines = [parameter(one, default) for one, default in zip(arguments.args, defaults, strict=True)]
-    if arguments.kwonlyargs:
-        lines += ["*", *map(parameter, arguments.kwonlyargs, arguments.kw_defaults)]
-    if arguments.kwarg:
-        lines.append(f"**{ast.unparse(arguments.kwarg)}")
-    listed = "".join(f"    {line},\n" for line in lines)
-    return f"```python\ndef {node.name}(\n{listed}) -> {type_of(node.returns)}\n```"
+def signature(value: Any) -> str:
+    """A function or a class as it is called: the arguments with their defaults, and what it returns."""
+    arguments = []
+    for argument in inspect.signature(value).parameters.values():
+        if argument.kind == argument.KEYWORD_ONLY and "*" not in arguments:
+            arguments.append("*")
+        if argument.kind == argument.VAR_KEYWORD:
+            arguments.append(f"**{argument.name}")
+        elif argument.default is argument.empty:
+            arguments.append(argument.name)
+        elif callable(argument.default):
+            arguments.append(f"{argument.name}=...")
+        else:
+            arguments.append(f"{argument.name}={argument.default!r}".replace("<factory>", "..."))
+    call = textwrap.fill(f"{value.__name__}({', '.join(arguments)})", 100, subsequent_indent="    ")
+    if inspect.isfunction(value):
+        call += f" -> {type_of(definition(value).returns)}"
+    return call
 
 
-def parameter(argument: ast.arg, default: ast.expr | None) -> str:
-    return ast.unparse(argument) if default is None else f"{ast.unparse(argument)} = {ast.unparse(default)}"
+def type_of(annotation: ast.expr) -> str:
+    return ast.unparse(annotation).replace("'", '"').strip('"')
 
 
-def type_of(annotation: ast.expr | None) -> str:
-    return ast.unparse(annotation).replace("'", '"').strip('"') if annotation else ""
+def fields(value: type) -> Iterator[Field]:
+    """The public fields that a class itself declares, each with the docstring below it."""
+    for node, following in pairwise([*definition(value).body, None]):
+        if not isinstance(node, ast.AnnAssign) or ast.unparse(node.target).startswith("_"):
+            continue
+        meaning = ast.literal_eval(following.value) if isinstance(following, ast.Expr) else ""
+        yield Field(ast.unparse(node.target), node.annotation, " ".join(meaning.split()))
 
 
-def members(value: type) -> Iterator[tuple[str, str, str]]:
-    """The name, type and description of each field, inherited ones first. A class without fields has its methods."""
-    node = definition(value)
-    for base in named_in(value, *node.bases):
-        yield from members(base)
-    has_fields = any(isinstance(member, ast.AnnAssign) for member in node.body)
-    for member, following in pairwise([*node.body, None]):
-        if isinstance(member, ast.AnnAssign):
-            description = ast.literal_eval(following.value) if isinstance(following, ast.Expr) else ""
-            yield ast.unparse(member.target), type_of(member.annotation), description
-        elif isinstance(member, ast.FunctionDef) and not has_fields and (description := ast.get_docstring(member)):
-            yield member.name if member.decorator_list else f"{member.name}()", type_of(member.returns), description
+def members(value: type) -> str:
+    """A line for each field of a class or, if it has none, for each property and method that is documented."""
+    lines = [f"- `{field.name}: {type_of(field.annotation)}` {field.meaning}".rstrip() for field in fields(value)]
+    if not lines:
+        for node in definition(value).body:
+            if isinstance(node, ast.FunctionDef) and node.returns and ast.get_docstring(node):
+                is_property = bool(node.decorator_list)
+                joint = ":" if is_property else "() ->"
+                lines.append(f"- `{node.name}{joint} {type_of(node.returns)}`")
+    return "\n".join(lines)
 
 
-def named_in(value: type, *nodes: ast.AST) -> list[type]:
-    """The typed dicts that these parts of a class's definition name."""
-    names = [part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)]
-    in_module = vars(sys.modules[value.__module__])
+def entry(name: str) -> str:
+    value = getattr(api, name)
+    text = ast.get_docstring(definition(value)) or ""
+    if name not in WHOLE_DOCSTRING:
+        text = text.partition("\n\n")[0]
+    details = members(value) if name in WITH_MEMBERS else f"```python\n{signature(value)}\n```"
+    return f"### {name}\n\n{text}\n\n{details}"
+
+
+def typed_dicts_in(node: ast.expr, owner: type) -> list[type]:
+    """The typed dicts that this part of a class's definition names."""
+    in_module = vars(sys.modules[owner.__module__])
+    names = [part.id for part in ast.walk(node) if isinstance(part, ast.Name)]
     return [in_module[name] for name in names if is_typeddict(in_module.get(name))]
 
 
-def entry(value: Any) -> str:
-    node = definition(value)
-    parts = [f"### {value.__name__}", ast.get_docstring(node)]
-    if isinstance(node, ast.FunctionDef):
-        parts.append(signature(node))
-    elif rows := [row for row in members(value) if not row[0].startswith("_")]:
-        cells = [(f"`{member}`", f"`{kind}`", " ".join(text.split())) for member, kind, text in rows]
-        lines = ["| " + " | ".join(cell.replace("|", "\\|") for cell in row) + " |" for row in cells]
-        parts.append("\n".join(["| name | type | meaning |", "|---|---|---|", *lines]))
-    return "\n\n".join(part for part in parts if part)
+def keys(result: type) -> Iterator[tuple[str, list[type]]]:
+    """Each key of a typed dict, inherited ones first, with the typed dicts that its value holds."""
+    for base in definition(result).bases:
+        for inherited in typed_dicts_in(base, result):
+            yield from keys(inherited)
+    for field in fields(result):
+        yield field.name, typed_dicts_in(field.annotation, result)
+
+
+def results() -> str:
+    """A line for each public result, and then for each of `INNER_RESULTS`."""
+    public = [getattr(api, name) for name in api.__all__]
+    to_list = [value for value in public if is_typeddict(value)]
+    lines = []
+    for result in to_list:  # the list grows as inner typed dicts are met
+        listed = []
+        for key, inner in keys(result):
+            shown = [part for part in inner if part.__name__ in INNER_RESULTS]
+            listed.append(f"`{key}`" + "".join(f" ({part.__name__})" for part in shown))
+            to_list += [part for part in shown if part not in to_list]
+        lines.append(f"- **{result.__name__}**: {', '.join(listed)}")
+    return "\n".join(lines)
 
 
 def page() -> str:
-    sections = {title: [getattr(api, name) for name in names] for title, names in SECTIONS.items()}
-    results = sections["Results"] = [value for name in api.__all__ if is_typeddict(value := getattr(api, name))]
-    for result in results:  # the list grows by the typed dicts that are inside these
-        results += [part for part in dict.fromkeys(named_in(result, *definition(result).body)) if part not in results]
-    parts = [f"## {title}\n\n" + "\n\n".join(map(entry, values)) for title, values in sections.items()]
-    return "\n\n".join([INTRODUCTION.rstrip(), *parts]) + "\n"
+    parts = [INTRODUCTION]
+    for title, names in SECTIONS.items():
+        parts.append(f"## {title}")
+        parts += map(entry, names)
+    return "\n\n".join([*parts, RESULTS, results()]) + "\n"
 
 
 if __name__ == "__main__":
