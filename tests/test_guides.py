@@ -1,4 +1,4 @@
-"""The commands in the README and in the three guides, run as they are written, against local stand-ins."""
+"""The commands in the README and in the guides, run as they are written, against local stand-ins."""
 
 import os
 import re
@@ -19,6 +19,8 @@ from tests.polymarket_server import polymarket_server
 from tests.test_project import ROOT, SAMPLE, run
 
 BLOCK = re.compile(r"(?:[Ss]ave this as `([^`]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.M | re.S)
+SETTING_UP = re.compile(r"pip install|^make ", re.M)
+"""Blocks that are not run: installing has a test of its own, and `make test` would run this file again."""
 
 
 def in_this_process(line):
@@ -52,7 +54,7 @@ def follow(hub, tmp_path, capsys, monkeypatch):
                 (cwd / name).write_text(code)
             elif language == "python":
                 exec(code, {"__name__": "guide"})
-            elif language == "sh" and "pip install" not in code:
+            elif language == "sh" and not SETTING_UP.search(code):
                 for line in code.replace("\\\n", " ").splitlines():
                     if not in_this_process(line):
                         print(run("bash", "-eo", "pipefail", "-c", line, env=environment))
@@ -81,7 +83,7 @@ def shown_output_is_missing(text, printed):
 
 @pytest.mark.usefixtures("without_charts")
 def test_the_readme(follow, clone, hub):
-    """The stand-in Hub serves the sample in the published repo's place. Installing has a test of its own."""
+    """The stand-in Hub serves the sample in the published repo's place."""
     hub.seed("Salesforce/BehaviorBench", clone)
     printed = follow(page("README.md"))
     assert "DatasetDict" in printed and shown_output_is_missing(page("README.md"), printed) == []
@@ -97,12 +99,13 @@ def test_the_researchers_guide(follow, clone, monkeypatch):
     table = (clone / "runs/table.tex").read_text()
     assert all(words in table for words in ("Forest", "MODEL", "swapped", "baseline:last"))
     assert all((clone / name).stat().st_size for name in ("runs/report.html", "rows.csv", "train.jsonl"))
+    assert "against baseline:boosted" in (clone / "table.md").read_text()
 
 
 def test_the_guide_to_scores(follow, clone):
-    guide = page("docs/scoring.md").partition("## Files of predictions")[0]
+    guide = page("docs/scoring.md").partition("## Harnesses and leaderboards")[0]
     assert shown_output_is_missing(guide, follow(guide)) == []
-    assert "against baseline:boosted" in (clone / "table.md").read_text()
+    assert all((clone / name).stat().st_size for name in ("rows.csv", "differ.csv", "report.html", "table.tex"))
 
 
 def test_the_builders_guide(follow):
