@@ -106,7 +106,7 @@ def entry(name: str) -> str:
     text = ast.get_docstring(definition(value)) or ""
     if name not in WHOLE_DOCSTRING:
         text = text.partition("\n\n")[0]
-    details = members(value) if name in WITH_MEMBERS else f"```python\n{signature(value)}\n```"
+    details = members(value) if name in WITH_MEMBERS else f"```text\n{signature(value)}\n```"
     return f"### {name}\n\n{text}\n\n{details}"
 
 
