@@ -15,7 +15,7 @@ from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.polymarket.history import Earlier
 from behaviorkit.polymarket.inventory import RoleUse, inventory
 from behaviorkit.polymarket.running_totals import Flags, Integers
-from behaviorkit.polymarket.schema import BENCHMARK, RESTING, STAKE, UNBACKED
+from behaviorkit.polymarket.schema import BENCHMARK, HISTORY_LIMIT, RESTING, STAKE, UNBACKED
 from behaviorkit.polymarket.tasks import TASKS, baselines
 from behaviorkit.polymarket.tasks.belief_and_trade import BELIEF
 from behaviorkit.polymarket.tasks.outcomes import Outcomes
@@ -221,7 +221,7 @@ def _balance(labels: Counter[str]) -> dict[str, float]:
 
 def _are_right(task: Task, line: Timeline, earlier: Earlier, rows: Integers, rules: Sequence[str]) -> list[Flags]:
     """For each baseline, whether it gives each row's label when `earlier` decides the histories."""
-    prior, histories = baselines.Prior(line), line.histories(earlier.latest_of_each(rows))
+    prior, histories = baselines.Prior(line), line.histories([earlier.of(row, HISTORY_LIMIT) for row in rows])
     offers = Outcomes(line).of(rows) if task.form.label.open else [None] * len(rows)
     examples = [
         Example("", [], outcomes=offer, history=history) for offer, history in zip(offers, histories, strict=True)

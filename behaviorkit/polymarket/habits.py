@@ -1,11 +1,14 @@
 """The figures of a computed profile, for every row at once, over the wallet's earlier rows."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from behaviorkit.polymarket.history import Earlier
-from behaviorkit.polymarket.running_totals import changes
+from behaviorkit.polymarket.running_totals import Flags, Integers, changes
 from behaviorkit.polymarket.schema import DIRECTIONS, MICRO
 
 
@@ -15,68 +18,57 @@ class Habit(NamedTuple):
     """The decimal places that a profile shows."""
 
 
-def of_stances(
+def of(
+    task: str,
     earlier: Earlier,
-    *,
-    event: np.ndarray,
-    is_yes: np.ndarray,
-    is_no: np.ndarray,
-    is_first_outcome: np.ndarray,
-    confidence: np.ndarray,
-    held: np.ndarray,
-    total_held: np.ndarray,
-    is_one_block: np.ndarray,
+    labels: pa.Array,
+    numbers: np.ndarray,
+    is_first_outcome: Flags | None,
+    column: Callable[[str], Any],
 ) -> dict[str, Habit]:
-    """The figures of a Belief profile. `held` and `total_held` are in millionths of a share."""
-    return {
-        "rows": Habit(earlier.count),
-        "events": Habit(earlier.distinct(event)),
-        "yes": _percent(earlier, is_yes),
-        "no": _percent(earlier, is_no),
-        "other": _percent(earlier, ~is_yes & ~is_no),
-        "first": _percent(earlier, is_first_outcome),
-        "confidence": Habit(_mean(earlier, confidence), 2),
-        "one_sided": _percent(earlier, held == total_held),
-        "shares": _typical(earlier, held),
-        "largest": Habit(earlier.largest(held) / MICRO, 2),
-        "at_once": _percent(earlier, is_one_block),
-    }
+    """Each figure, by its name in the profile's wording.
+
+    `column` gives any other role as an array of numbers. Where that is None, the figures that need it are left out.
+    """
+
+    def percent(flags: Flags | pa.Array) -> Habit:
+        return Habit(100 * earlier.mean(np.asarray(flags)))
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return earlier.mean(_millionths(values)) / MICRO
+
+    def typical(amounts: np.ndarray) -> Habit:
+        """The mean on a log scale, since amounts have a heavy tail."""
+        return Habit(np.expm1(mean(np.log1p(amounts))), 2)
+
+    def largest(amounts: np.ndarray) -> Habit:
+        return Habit(earlier.largest(_millionths(amounts)) / MICRO, 2)
+
+    figures = {"rows": Habit(earlier.count), "events": Habit(earlier.distinct(column("event")))}
+    if is_first_outcome is not None:
+        figures["first"] = percent(is_first_outcome)
+    for label in DIRECTIONS if task == "trade" else ("yes", "no"):
+        figures[label] = percent(pc.equal(labels, label))
+
+    if task == "trade":
+        figures["markets"] = Habit(earlier.distinct(column("market")))
+        figures["stayed"] = percent(~changes(earlier.wallet, column("market")))
+        figures["amount"] = typical(numbers)
+        figures["largest"] = largest(numbers)
+        if (price := column("price")) is not None:
+            figures["price"] = Habit(mean(price), 2)
+            figures["long_shots"] = percent(price < 0.2)
+            figures["favourites"] = percent(price > 0.8)
+    else:
+        figures["other"] = percent(pc.index_in(labels, pa.array(["yes", "no"])).is_null())
+        figures["confidence"] = Habit(mean(numbers), 2)
+        figures["at_once"] = percent(column("clock") == column("end"))
+        if (held := column("stance_hold_amt")) is not None:
+            figures["one_sided"] = percent(held == column("total_hold_amt"))
+            figures["shares"] = typical(held)
+            figures["largest"] = largest(held)
+    return figures
 
 
-def of_trades(
-    earlier: Earlier,
-    *,
-    market: np.ndarray,
-    event: np.ndarray,
-    direction: np.ndarray,
-    usdc: np.ndarray,
-    price: np.ndarray,
-    is_first_outcome: np.ndarray,
-) -> dict[str, Habit]:
-    """The figures of a Trade profile. `direction` is a place in DIRECTIONS, and `usdc` is in millionths."""
-    return {
-        "rows": Habit(earlier.count),
-        "markets": Habit(earlier.distinct(market)),
-        "events": Habit(earlier.distinct(event)),
-        **{name: _percent(earlier, direction == place) for place, name in enumerate(DIRECTIONS)},
-        "amount": _typical(earlier, usdc),
-        "largest": Habit(earlier.largest(usdc) / MICRO, 2),
-        "price": Habit(_mean(earlier, price), 2),
-        "long_shots": _percent(earlier, price < 0.2),
-        "favourites": _percent(earlier, price > 0.8),
-        "first": _percent(earlier, is_first_outcome),
-        "stayed": _percent(earlier, ~changes(earlier.wallet, market)),
-    }
-
-
-def _percent(earlier: Earlier, flags: np.ndarray) -> Habit:
-    return Habit(100 * earlier.mean(flags))
-
-
-def _mean(earlier: Earlier, values: np.ndarray) -> np.ndarray:
-    return earlier.mean(np.rint(values * MICRO).astype(np.int64)) / MICRO
-
-
-def _typical(earlier: Earlier, millionths: np.ndarray) -> Habit:
-    """The mean on a log scale, since amounts have a heavy tail."""
-    return Habit(np.expm1(_mean(earlier, np.log1p(millionths / MICRO))), 2)
+def _millionths(amounts: np.ndarray) -> Integers:
+    return np.rint(amounts * MICRO).astype(np.int64)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -76,38 +75,23 @@ class Earlier:
         distinct, firsts = np.unique(keys[self.order], return_index=True)
         return firsts[np.searchsorted(distinct, keys)] < self.end
 
-    def latest(self, targets: Integers, limit: int = HISTORY_LIMIT) -> tuple[Integers, Integers]:
-        """The latest earlier rows of each target, oldest first and end to end, and how many each target has."""
-        counts = np.minimum(self.count[targets], min(limit, len(self.wallet)))
-        if self.blocks is None:
-            return spans(self.end[targets], counts), counts
-        # Any number of open positions may lie between the rows that have ended, so they are skipped in halving steps.
-        ends = prefix_sums(counts)[1:]
-        picks = np.empty(counts.sum(), np.int64)
-        at = targets.copy()
-        for back in range(counts.max(initial=0)):
-            wanting = np.flatnonzero(counts > back)
-            row, began = at[wanting] - 1, self.blocks[0][targets[wanting]]
-            for level in reversed(range(len(self._soonest_endings))):
-                row -= (self._soonest_endings[level][row] >= began) << level
-            at[wanting] = picks[ends[wanting] - 1 - back] = row
-        return picks, counts
-
-    def latest_of_each(self, targets: Integers, limit: int = HISTORY_LIMIT) -> list[Integers]:
-        picks, counts = self.latest(targets, limit)
-        return [picks[start:end] for start, end in pairwise(prefix_sums(counts).tolist())]
-
-    def all_of(self, target: int) -> Integers:
-        """All the earlier rows of one target, oldest first."""
+    def of(self, target: int, limit: int | None = None) -> Integers:
+        """One target's earlier rows, oldest first: the latest `limit`, or else all."""
         start, end = self.start[target], self.end[target]
-        return np.arange(start, end) if isinstance(self.order, slice) else np.sort(self.order[start:end])
+        if self.blocks is None:
+            return np.arange(start if limit is None else max(start, end - limit), end)
+        first, last = self.blocks
+        return start + last_of(np.flatnonzero(last[start:target] < first[target]), limit)
 
-    @cached_property
-    def _soonest_endings(self) -> list[Integers]:
-        """Item i of level k is the first ending among the 2**k rows up to row i."""
-        assert self.blocks
-        levels = [self.blocks[1]]
-        while 1 << len(levels) <= (np.arange(len(self.start)) - self.start).max(initial=0):
-            step = 1 << len(levels) - 1
-            levels.append(np.concatenate([levels[-1][:step], np.minimum(levels[-1][step:], levels[-1][:-step])]))
-        return levels
+    def latest(self, targets: Integers) -> tuple[Integers, Integers]:
+        """The rows that each target's prompt lists, end to end, and how many each target has."""
+        if self.blocks is None:
+            counts = np.minimum(self.count[targets], HISTORY_LIMIT)
+            return spans(self.end[targets], counts), counts
+        picks = [self.of(target, HISTORY_LIMIT) for target in targets]
+        return np.concatenate(picks), np.array(list(map(len, picks)))
+
+
+def last_of(rows: Integers, count: int | None) -> Integers:
+    """The last `count` rows, which may be none. Without a count, all."""
+    return rows if count is None else rows[max(len(rows) - count, 0) :]

@@ -3,14 +3,13 @@
 Text from markets is flattened to one line without `|`, so that it cannot pose as a row or a field.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 
 @dataclass(frozen=True)
 class Wording:
-    """A prompt is `task`, the history or the profile, `target`, any retrieved rows, and `answer`."""
-
     task: str
     history_heading: str
     history_line: str
@@ -28,6 +27,23 @@ class Wording:
     bare_target: str
     """For nohistory, which does not show the event."""
     answer: str
+
+    def pieces(
+        self, target: Any, *, profile: Any = None, history: Sequence[Any] = (), retrieved: Sequence[Any] = ()
+    ) -> list[Any]:
+        """What to join into a prompt. A piece is a text or, in a build, a column of texts.
+
+        `history` and `retrieved` are each a heading and its lines.
+        """
+        pieces = [self.task]
+        if profile is not None:
+            pieces += [PROFILE_HEADING, profile, "\n\n"]
+        if history:
+            pieces += [*history, "\n"]
+        pieces.append(target)
+        if retrieved:
+            pieces += [*retrieved, "\n"]
+        return [*pieces, self.answer]
 
 
 PROFILE_HEADING = "Profile of the wallet:\n"
@@ -99,4 +115,6 @@ TRADE = Wording(
 )
 
 WORDING = {"belief": BELIEF, "trade": TRADE}
+PLACES = {"confidence": 2, "amount": 2, "holding": 2, "price": 3, "last_price": 3}
+"""The decimal places of each number in a line or a target."""
 UNKNOWN_PRICE = "unknown"

@@ -24,11 +24,6 @@ def first_row(begins: Flags) -> Integers:
     return np.maximum.accumulate(np.where(begins, np.arange(len(begins)), 0))
 
 
-def group_size(begins: Flags) -> Integers:
-    sizes = np.diff(np.flatnonzero(begins), append=len(begins))
-    return np.repeat(sizes, sizes)
-
-
 def prefix_sums(values: np.ndarray) -> Integers:
     """One longer than `values`: item i is the sum of the first i."""
     sums = np.zeros(len(values) + 1, np.int64)

@@ -8,8 +8,9 @@ import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import pyarrow.compute as pc
 
@@ -20,11 +21,11 @@ from behaviorkit.base.work import Progress, silent
 from behaviorkit.dataset.declarations import BUILD_RECORD, FORMAT_VERSION
 from behaviorkit.dataset.tree import Source
 from behaviorkit.metadata.describe import earlier_data, install, link
-from behaviorkit.polymarket.build_record import BuildCounts, BuildRecord
-from behaviorkit.polymarket.building import experiment, labels, samples, scratch, table_jobs
+from behaviorkit.polymarket.build_record import BuildRecord
+from behaviorkit.polymarket.building import experiment, labels, lookups, scratch, table_jobs
 from behaviorkit.polymarket.building.experiment import TASKS, BuildOptions, Experiment
-from behaviorkit.polymarket.building.interfaces import ProfileWriter
-from behaviorkit.polymarket.building.labels import LabelledShard
+from behaviorkit.polymarket.building.labels import NOUNS, LabelledShard
+from behaviorkit.polymarket.building.profile_writer import ProfileWriter
 from behaviorkit.polymarket.building.runner import DEFAULT_MEMORY, Attempt, Resources, Runner, start
 from behaviorkit.polymarket.building.scratch import Names
 from behaviorkit.polymarket.schema import BENCHMARK, SPLITS
@@ -78,7 +79,7 @@ def build(
         fill_files = [path for path in fill_files if path.resolve() != Path(wallet_list).resolve()] or fill_files
     market_files = list_files(_paths(markets), Path(out)) if markets else []
     if scheduler:  # a worker has a working directory of its own
-        fill_files, market_files = ([path.absolute() for path in paths] for paths in (fill_files, market_files))
+        fill_files = [path.absolute() for path in fill_files]
     listed = None if wallet_list is None else read_wallet_list(Path(wallet_list), reading)
     cache = Path(profile_cache) if profile_cache else None
     writer = ProfileWriter(profile_model, cache, progress) if profile_model else None
@@ -123,12 +124,12 @@ class Built:
     inputs: Inputs
     names: Names
     shards: list[LabelledShard]
-    drawn: dict[str, Experiment] = field(default_factory=dict)
+    drawn: dict[str, Experiment]
     """By task. It is empty with --tables-only."""
-    warnings: list[str] = field(default_factory=list)
-    profiles: Counter[str] = field(default_factory=Counter)
-    files: dict[str, str] = field(default_factory=dict)
-    rows: dict[str, dict[str, int]] = field(default_factory=dict)
+    warnings: list[str]
+    profiles: Counter[str]
+    files: dict[str, str]
+    rows: dict[str, dict[str, int]]
 
 
 def _read(attempt: Attempt, path: Path, number: int, reading: ReadOptions) -> dict[str, object]:
@@ -148,54 +149,56 @@ def _run_stages(
     names = Names(plan["wallets_file"], plan["markets_file"])
     spans = [(inputs, names, options.min_stake, *span) for span in plan["shards"]]
     shards: list[LabelledShard] = runner.map("Labelling trades and stances", labels.label, spans)
-    built = Built(inputs, names, shards)
+    drawn = {}
+    warnings: list[str] = []
     if not options.tables_only:
-        drawn, built.warnings = runner.one("Drawing wallets", experiment.draw, names, shards, options, listed)
-        built.drawn = {fields["task"]: Experiment(**fields) for fields in drawn}
-    experiments = built.drawn or {task: Experiment(task, wallets=[], sizes=[0] * len(shards)) for task in TASKS}
+        draws, warnings = runner.one("Drawing wallets", experiment.draw, names, shards, options, listed)
+        drawn = {fields["task"]: Experiment(**fields) for fields in draws}
+    experiments = drawn or {task: Experiment(task, wallets=[], sizes=[0] * len(shards)) for task in TASKS}
 
     files = {task: [shard["files"][task] for shard in shards] for task in TASKS}
-    wanted = {"price": "trade", "trade": "trade", "belief": "belief"} if built.drawn else {"price": "trade"}
-    arguments = [(name, files[task], names, experiments[task]) for name, task in wanted.items()]
-    lookups = dict(zip(wanted, runner.map("Sorting prices and support rows", samples.index, arguments), strict=True))
+    wanted = {"price": "trade", "trade": "trade", "belief": "belief"} if drawn else {"price": "trade"}
+    arguments = [(name, files[task], names, experiments[task].wallets) for name, task in wanted.items()]
+    indexes = dict(zip(wanted, runner.map("Sorting prices and support rows", lookups.index, arguments), strict=True))
 
-    jobs = []
+    jobs: list[table_jobs.Job] = []
+    profiles: Counter[str] = Counter()
     for task in ("trade", "belief"):
-        context = table_jobs.TaskData(task, names, options.history == "settled", lookups, experiments[task])
+        context = table_jobs.TaskData(task, names, options.history == "settled", indexes, experiments[task])
         parts = []
         for number, file in enumerate(files[task], 1):
             profiles_file = None
-            if writer and built.drawn:
+            if writer and drawn:
                 stage = f"Asking for {task.title()} profiles, shard {number} of {len(shards)}"
                 profiles_file = runner.work / f"profiles-{task}-{number}"
-                built.profiles += writer.write(context.samples(file), profiles_file, stage)
+                profiles += writer.write(context.prompter(file), profiles_file, stage)
             parts.append(table_jobs.Shard(file, profiles_file))
-        jobs += table_jobs.jobs(context, parts, [shard["rows"][task] for shard in shards], task in options.jsonl)
+        sizes = [shard["counts"][NOUNS[task]] for shard in shards]
+        jobs += table_jobs.jobs(context, parts, sizes, task in options.jsonl)
     written = runner.map("Writing tables", table_jobs.write, [(job, inputs.origin) for job in jobs])
-    built.files, built.rows = table_jobs.name_files(part for parts in written for part in parts)
-    return built
+    tree_files, rows = table_jobs.name_files(part for parts in written for part in parts)
+    return Built(inputs, names, shards, drawn, warnings, profiles, tree_files, rows)
 
 
 def _record(built: Built, options: BuildOptions, listed: bool, pseudonymized: bool) -> BuildRecord:
     """Make the build record. It holds no time and no path of the machine, so the same input gives the same record."""
-    inputs, shards, markets = built.inputs, built.shards, built.names.markets
-    blocks = [block for shard in shards for block in shard["blocks"]]
-    counts = BuildCounts(
-        rows_read=inputs.rows_read,
-        fills=sum(shard["fills"] for shard in shards),
-        splits_and_merges=sum(shard["splits_and_merges"] for shard in shards),
-        equal_rows_kept=sum(shard["equal_rows"] for shard in shards),
-        trades=sum(shard["rows"]["trade"] for shard in shards),
-        sells=sum(shard["sells"] for shard in shards),
-        unbacked_sells=sum(shard["unbacked"] for shard in shards),
-        stances=sum(shard["rows"]["belief"] for shard in shards),
-        wallets=sum(shard["wallets"] for shard in shards),
-        markets=len(markets),
-        events=pc.count_distinct(markets.arrow("event")).as_py(),
-        first_block=min(blocks, default=None),
-        last_block=max(blocks, default=None),
-    )
-    left_out = sum((Counter(shard["left_out"]) for shard in shards), Counter[str]())
+    inputs = built.inputs
+    counts: Any = Counter(rows_read=inputs.rows_read)
+    dropped = Counter(inputs.dropped)
+    left_out: Counter[str] = Counter()
+    blocks = []
+    for shard in built.shards:
+        counts.update(shard["counts"])  # which, unlike +=, keeps a count of 0
+        dropped += Counter(shard["dropped"])
+        left_out += Counter(shard["left_out"])
+        blocks += shard["blocks"]
+    counts = {
+        **counts,
+        "markets": len(built.names.markets),
+        "events": pc.count_distinct(built.names.markets.arrow("event")).as_py(),
+        "first_block": min(blocks, default=None),
+        "last_block": max(blocks, default=None),
+    }
     recorded = asdict(options) | {"jsonl": list(options.jsonl), "wallet_list": listed, "pseudonymize": pseudonymized}
     record: BuildRecord = {
         "format_version": FORMAT_VERSION,
@@ -205,7 +208,7 @@ def _record(built: Built, options: BuildOptions, listed: bool, pseudonymized: bo
         "options": recorded,
         "inputs": sorted(inputs.files, key=lambda file: (file["role"], file["name"], file["sha256"])),
         "counts": counts,
-        "dropped": dict(sorted(sum((Counter(shard["dropped"]) for shard in shards), Counter(inputs.dropped)).items())),
+        "dropped": dict(sorted(dropped.items())),
         "left_out": dict(sorted(left_out.items())),
         "experiment_wallets": {task: len(draw.wallets) for task, draw in built.drawn.items()},
         "cuts": {task: draw.cuts for task, draw in built.drawn.items() if draw.cuts},

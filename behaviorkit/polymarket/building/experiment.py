@@ -1,7 +1,7 @@
 """Which wallets are in each task's experiment, and which split each of their rows is in."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -11,9 +11,8 @@ import pyarrow.compute as pc
 
 from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.base.wording import first_few
-from behaviorkit.polymarket import running_totals
 from behaviorkit.polymarket.building import scratch
-from behaviorkit.polymarket.building.labels import LabelledShard
+from behaviorkit.polymarket.building.labels import NOUNS, LabelledShard
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.building.scratch import Frame, Names
 from behaviorkit.polymarket.history import Earlier
@@ -23,7 +22,6 @@ from behaviorkit.score.matching import lopsided_warning
 TASKS = ("belief", "trade")
 MOST_WALLETS = 2000
 CUTS_PERCENT = (70, 85)
-_NOUNS = {"belief": "stances", "trade": "trades"}
 
 _DRAW = "SELECT number FROM eligible ORDER BY sha256(concat_ws(':', $seed, $task, wallet)) LIMIT $count"
 
@@ -61,7 +59,7 @@ class BuildOptions:
         return self.min_beliefs if task == "belief" else self.min_trades
 
 
-@dataclass(frozen=True)
+@dataclass
 class Experiment:
     task: str
     wallets: list[int]
@@ -76,70 +74,70 @@ class Experiment:
     def samples(self, rows: Frame) -> Frame:
         return rows.where(self.holds(rows) & rows["usable"])
 
-    def splits(self, samples: Frame) -> np.ndarray:
-        """0, 1 or 2 for each sample."""
-        if self.cuts is not None:
-            return np.searchsorted(self.cuts, samples["clock"])
-        wallet = samples["wallet"]
-        # A block's trades all go where its first one does, which moves a cut forward to the block's end.
-        earlier = Earlier.by_block(wallet, samples["clock"]) if self.task == "trade" else Earlier.in_order(wallet)
-        size = running_totals.group_size(running_totals.changes(wallet))
-        return np.sum([earlier.count >= size * percent // 100 for percent in CUTS_PERCENT], axis=0)
+    def splits(self, samples: Frame) -> dict[str, np.ndarray]:
+        """The places of each split's rows among these samples."""
+        if self.cuts is None:
+            wallet = samples["wallet"]
+            # A block's trades all go where its first one does, which moves a cut forward to the block's end.
+            earlier = Earlier.by_block(wallet, samples["clock"]) if self.task == "trade" else Earlier.in_order(wallet)
+            size = np.bincount(wallet)[wallet]
+            cuts_passed = np.sum([earlier.count >= size * percent // 100 for percent in CUTS_PERCENT], axis=0)
+        else:
+            cuts_passed = np.searchsorted(self.cuts, samples["clock"])
+        return {split: np.flatnonzero(cuts_passed == number) for number, split in enumerate(SPLITS)}
 
 
 def draw(
     attempt: Attempt, names: Names, shards: Sequence[LabelledShard], options: BuildOptions, listed: list[str] | None
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Draw each task's wallets. Gives the fields of each `Experiment`, and the warnings."""
-    usable = Frame(pa.concat_tables(scratch.read(shard["usable_file"]) for shard in shards))
+    usable = Frame(pa.concat_tables(scratch.read(shard["usable_file"]).table for shard in shards))
     warnings = []
-    in_list = None
     if listed is not None:
         wanted = pa.array(listed, pa.string())
-        in_list = pc.is_in(names.wallets, wanted).to_numpy(zero_copy_only=False)
+        is_listed = np.asarray(pc.is_in(names.wallets, wanted))
         if absent := wanted.filter(pc.invert(pc.is_in(wanted, names.wallets))):
             warnings.append(f"Listed wallets that are not in the input: {first_few(absent.to_pylist())}.")
 
     experiments = []
     for task in TASKS:
         enough = usable[task] >= options.minimum(task)
-        if in_list is None:
+        if listed is None:
             chosen = _at_random(attempt, names, task, np.flatnonzero(enough), options)
         else:
-            chosen = np.flatnonzero(enough & in_list)
+            chosen = np.flatnonzero(enough & is_listed)
             if not len(chosen):
                 raise _too_few(task, options, "no wallet in --wallet-list has", "List others")
-            if few := names.wallets.filter(in_list & ~enough):
+            if few := names.wallets.filter(is_listed & ~enough):
                 warnings.append(
-                    f"Listed wallets with under {options.minimum(task)} {_NOUNS[task]}, "
+                    f"Listed wallets with under {options.minimum(task)} {NOUNS[task]}, "
                     f"left in the {task.title()} support set: {first_few(few.to_pylist())}."
                 )
         experiment = Experiment(task, chosen.tolist(), sizes=[])
-        columns = ["wallet", "usable", "clock"]
-        tables = (Frame(scratch.read(shard["files"][task]).select(columns)) for shard in shards)
-        clocks = [experiment.samples(rows)["clock"].copy() for rows in tables]
-        cuts = _time_cuts(np.concatenate(clocks)) if options.split_by == "time" else None
-        experiment = Experiment(task, experiment.wallets, list(map(len, clocks)), cuts)
+        clocks = [rows["clock"].copy() for rows in _samples(experiment, shards)]
+        experiment.sizes = list(map(len, clocks))
+        if options.split_by == "time":
+            experiment.cuts = _time_cuts(np.concatenate(clocks))
         experiments.append(asdict(experiment))
-        warnings += _lopsided(experiment, names, shards)
+        if warning := lopsided_warning(_test_labels(experiment, names, shards), f"{task.title()}'s test rows"):
+            warnings.append(f"{warning} Try other options, or more data.")
     return experiments, warnings
 
 
-def _lopsided(experiment: Experiment, names: Names, shards: Sequence[LabelledShard]) -> list[str]:
-    """A warning if nearly all test rows have one label."""
-    counts: Counter[str] = Counter()
-    is_trade = experiment.task == "trade"
-    columns = ["wallet", "usable", "clock", *(["direction"] if is_trade else ["market", "outcome"])]
+def _samples(experiment: Experiment, shards: Sequence[LabelledShard]) -> Iterator[Frame]:
     for shard in shards:
-        rows = experiment.samples(Frame(scratch.read(shard["files"][experiment.task]).select(columns)))
-        test = rows.where(experiment.splits(rows) == SPLITS.index("test"))
-        if is_trade:
-            labels = pa.array(DIRECTIONS).take(test["direction"])
+        yield experiment.samples(scratch.read(shard["files"][experiment.task]))
+
+
+def _test_labels(experiment: Experiment, names: Names, shards: Sequence[LabelledShard]) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for rows in _samples(experiment, shards):
+        if experiment.task == "trade":
+            labels = pa.array(DIRECTIONS).take(rows["direction"])
         else:
-            labels = names.outcome("choices", test["market"], test["outcome"])
-        counts.update(labels.to_pylist())
-    warning = lopsided_warning(counts, f"{experiment.task.title()}'s test rows")
-    return [f"{warning} Try other options, or more data."] if warning else []
+            labels = names.outcome("choices", rows)
+        counts.update(labels.take(experiment.splits(rows)["test"]).to_pylist())
+    return counts
 
 
 def _at_random(attempt: Attempt, names: Names, task: str, eligible: np.ndarray, options: BuildOptions) -> np.ndarray:
@@ -163,6 +161,6 @@ def _too_few(task: str, options: BuildOptions, have: str, mend: str) -> InputErr
     if task == "belief" and options.min_stake:
         flag += " or --min-stake"
     return InputError(
-        f"Too few wallets for {task.title()}: {have} {options.minimum(task)} or more {_NOUNS[task]} that can be "
+        f"Too few wallets for {task.title()}: {have} {options.minimum(task)} or more {NOUNS[task]} that can be "
         f"samples. {mend}, lower {flag}, or pass --tables-only, which counts what is left out."
     )

@@ -15,6 +15,7 @@ from behaviorkit.polymarket.schema import DIRECTIONS, MICRO
 
 DUST = MICRO // 100
 """A holding under this stays in the balance, and reads as zero."""
+NOUNS = {"belief": "stances", "trade": "trades"}
 INCREASE, DECREASE, CLOSE = map(DIRECTIONS.index, ("increase", "decrease", "close"))
 _MOST = 4e18
 """Millionths in one shard: what 64-bit sums can hold."""
@@ -49,27 +50,24 @@ FROM held JOIN markets USING (market) JOIN wallets ON wallets.number = held.wall
 ORDER BY held.wallet, clock, last_clock, market
 """
 
-
-class FillCounts(TypedDict):
-    fills: int
-    splits_and_merges: int
-    equal_rows: int
-    blocks: list[int]
-    """The first and the last, if there are any fills."""
+_FILL_COUNTS = """
+SELECT count(outcome) AS fills, count(*) - count(outcome) AS splits_and_merges,
+       count(*) FILTER (is_equal_row) AS equal_rows_kept
+FROM fills
+"""
 
 
-class LabelledShard(FillCounts):
+class LabelledShard(TypedDict):
     files: dict[str, str]
-    """By task, as is `rows`."""
+    """By task."""
     usable_file: str
     """Each wallet's number of rows that can be samples."""
-    rows: dict[str, int]
-    left_out: dict[str, int]
-    """Counts by reason."""
-    wallets: int
+    blocks: list[int]
+    """The first and the last, if there are any fills."""
+    counts: dict[str, int]
+    """This shard's part of the build record's `counts`, and likewise below."""
     dropped: dict[str, int]
-    sells: int
-    unbacked: int
+    left_out: dict[str, int]
 
 
 def label(
@@ -82,7 +80,8 @@ def label(
     wallets = names.wallets[start:stop]
     with attempt.connect() as db:
         dropped = sources.load_fills(db, inputs, wallets[0].as_py(), wallets[-1].as_py())
-        counts = _count_fills(db)
+        blocks = _checked_blocks(db)
+        [counts] = db.sql(_FILL_COUNTS).to_arrow_table().to_pylist()
         db.execute(_IDS)
         db.register("wallets", pa.table({"wallet": wallets, "number": np.arange(start, stop, dtype=np.int32)}))
         db.register("markets", names.markets.table)
@@ -92,80 +91,88 @@ def label(
         db.register("held", held)
         stances = Frame(db.sql(_STANCES).to_arrow_table())
 
+    counts["trades"] = len(trades)
+    counts["sells"] = int(trades["sell"].sum())
+    counts["unbacked_sells"] = int(trades["unbacked"].sum())
+    counts["stances"] = len(stances)
+    counts["wallets"] = len(np.unique(moves["wallet"]))
+
     left_out = {"positions with equal or empty holdings (no stance)": positions - len(stances)}
-    rows = {}
-    for task, noun, one in (("belief", "stances", stances), ("trade", "trades", trades)):
+    files = {}
+    usable = {}
+    for task, rows in (("belief", stances), ("trade", trades)):
         faults = {
             # With only one outcome known, a prompt would give the answer away.
-            "in markets with an unknown outcome": ~names.markets["named"][one["market"]],
-            "that rest on shares whose purchase is not in the input": one["unbacked"],
+            "in markets with an unknown outcome": ~names.markets["named"][rows["market"]],
+            "that rest on shares whose purchase is not in the input": rows["unbacked"],
         }
         if task == "belief":
-            faults[f"that cost under {min_stake:g} USDC"] = one["stake"] < round(min_stake * MICRO)
-        is_usable = np.ones(len(one), bool)
+            faults[f"that cost under {min_stake:g} USDC"] = rows["stake_usdc"] < round(min_stake * MICRO)
+        is_usable = np.ones(len(rows), bool)
         for reason, is_faulty in faults.items():
-            left_out[f"{noun} {reason} (no sample)"] = int(np.sum(is_usable & is_faulty))
+            left_out[f"{NOUNS[task]} {reason} (no sample)"] = int(np.sum(is_usable & is_faulty))
             is_usable &= ~is_faulty
-        rows[task] = Frame(one.table.append_column("usable", pa.array(is_usable)))
-    usable = {
-        task: np.bincount(one["wallet"][one["usable"]] - start, minlength=stop - start) for task, one in rows.items()
-    }
-    return {
-        "files": {task: scratch.save(attempt.folder / task, one.table) for task, one in rows.items()},
-        "usable_file": scratch.save(attempt.folder / "usable", usable),
-        "rows": {task: len(one) for task, one in rows.items()},
-        "left_out": left_out,
-        "wallets": int(running_totals.changes(moves["wallet"]).sum()),
-        "dropped": dropped,
-        "sells": int(trades["sell"].sum()),
-        "unbacked": int(trades["unbacked"].sum()),
-        **counts,
-    }
+        files[task] = scratch.save(attempt.folder / task, rows.table.append_column("usable", pa.array(is_usable)))
+        usable[task] = np.bincount(rows["wallet"][is_usable] - start, minlength=len(wallets))
+    usable_file = scratch.save(attempt.folder / "usable", usable)
+    return LabelledShard(
+        files=files, usable_file=usable_file, blocks=blocks, counts=counts, dropped=dropped, left_out=left_out
+    )
 
 
-def _count_fills(db: duckdb.DuckDBPyConnection) -> FillCounts:
-    [(fills, others, equal, first, last, volume)] = db.sql(
-        "SELECT count(outcome), count(*) - count(outcome), count(*) FILTER (is_equal_row), min(clock), max(clock), "
-        "sum(2 * shares::DOUBLE + usdc) FROM fills"
-    ).fetchall()
-    if fills + others and not 0 <= first <= last < 1 << running_totals.CLOCK_BITS:
-        odd = first if first < 0 else last
-        raise InputError(f"The input has a fill at {odd}, which is no block number or Unix time. Check that column.")
-    if (volume or 0) > _MOST:
+def _checked_blocks(db: duckdb.DuckDBPyConnection) -> list[int]:
+    """The fills' first and last block. Refuses clocks and amounts that 64 bits could not hold."""
+    query = "SELECT min(clock), max(clock), sum(2 * shares::DOUBLE + usdc) FROM fills"
+    [(first, last, volume)] = db.sql(query).fetchall()
+    if first is None:
+        return []
+    for clock in (first, last):
+        if not 0 <= clock < 1 << running_totals.CLOCK_BITS:
+            raise InputError(
+                f"The input has a fill at {clock}, which is no block number or Unix time. Check that column."
+            )
+    if volume > _MOST:
         raise InputError("The input's amounts add up to trillions of shares. Check that they are not in millionths.")
-    blocks = [first, last] if fills + others else []
-    return FillCounts(fills=fills, splits_and_merges=others, equal_rows=equal, blocks=blocks)
+    return [first, last]
 
 
 def _replay(moves: Frame) -> tuple[Frame, pa.Table, int]:
-    """Follow each holding through its moves. Gives the trades, the final stances, and the count of positions."""
-    position = running_totals.timeline(moves["wallet"], moves["market"].astype(np.int64) * 2 + moves["outcome"])
-    order = np.argsort(position, kind="stable")
-    position, clock, shares, sell = position[order], moves["clock"][order], moves["shares"][order], moves["sell"][order]
-    begins = running_totals.changes(position)
+    """Follow each holding through its moves. Gives the trades, the final stances, and the count of positions.
+
+    A holding is a wallet's shares of one outcome, and a position is its two holdings in one market. Amounts stay in
+    millionths.
+    """
+    holding = running_totals.timeline(moves["wallet"], moves["market"].astype(np.int64) * 2 + moves["outcome"])
+    order = np.argsort(holding, kind="stable")
+    holding = holding[order]
+    clock = moves["clock"][order]
+    shares = moves["shares"][order]
+    sell = moves["sell"][order]
+    begins = running_totals.changes(holding)
     after = running_totals.balance(np.where(sell, -shares, shares), begins)
     before = np.where(begins, 0, np.roll(after, 1))
+    unbacked = sell & (shares > before)
+    before = _without_dust(before)
+    after = _without_dust(after)
 
-    holdings = {
-        "holding_before": _without_dust(before),
-        "holding_after": _without_dust(after),
-        "holding_before_block": _without_dust(
-            before[running_totals.first_row(running_totals.changes(position, clock))]
-        ),
-        "direction": np.select([~sell, after < DUST], [INCREASE, CLOSE], DECREASE).astype(np.int8),
-        "unbacked": sell & (shares > before),
+    of_each_move = {
+        "holding_before": before,
+        "holding_after": after,
+        "holding": before[running_totals.first_row(running_totals.changes(holding, clock))],  # before the block
+        "direction": np.select([~sell, after == 0], [INCREASE, CLOSE], DECREASE).astype(np.int8),
+        "unbacked": unbacked,
     }
-    back = np.empty_like(order)
-    back[order] = np.arange(len(order))
-    trades = moves.table.drop_columns(["kind", "is_trade"])
-    for name, values in holdings.items():
+    back = np.argsort(order)
+    trades = moves.table.append_column("price", pa.array(moves["usdc"] / moves["shares"]))
+    for name, values in of_each_move.items():
         trades = trades.append_column(name, pa.array(values[back]))
-    trades = trades.append_column("price", pa.array(moves["usdc"] / moves["shares"]))
 
-    outcome = moves["outcome"][order]
-    final = np.where(np.roll(begins, -1), _without_dust(after), 0)
-    starts = np.flatnonzero(running_totals.changes(position // 2))
-    first, second = (np.add.reduceat(final * (outcome == side), starts) for side in (0, 1))
+    final = np.where(np.roll(begins, -1), after, 0)
+    starts = np.flatnonzero(running_totals.changes(holding // 2))
+    total = np.add.reduceat(final, starts)
+    second = np.add.reduceat(final * (holding % 2), starts)
+    first = total - second
+    most = np.maximum(first, second)
     # A split pays 1 USDC for a share of each outcome, and is here once for each of them.
     paid = np.where(sell, 0, np.where(moves["is_trade"][order], moves["usdc"][order], shares // 2))
     held = pa.table(
@@ -173,11 +180,11 @@ def _replay(moves: Frame) -> tuple[Frame, pa.Table, int]:
             "wallet": moves["wallet"][order[starts]],
             "market": moves["market"][order[starts]],
             "outcome": (second > first).astype(np.int8),
-            "held": np.maximum(first, second),
-            "total": first + second,
-            "unbacked": np.logical_or.reduceat(holdings["unbacked"], starts),
-            "stake": np.add.reduceat(paid, starts),
-            "confidence": 2 * np.maximum(first, second) / np.maximum(first + second, 1) - 1,
+            "stance_hold_amt": most,
+            "total_hold_amt": total,
+            "unbacked": np.logical_or.reduceat(unbacked, starts),
+            "stake_usdc": np.add.reduceat(paid, starts),
+            "confidence": 2 * most / np.maximum(total, 1) - 1,
             "clock": np.minimum.reduceat(clock, starts),
             "last_clock": np.maximum.reduceat(clock, starts),
         }

@@ -3,7 +3,7 @@
 In them a wallet or a market is a number. The stage `plan` gives out the numbers, and `Names` turns them back.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -31,7 +31,8 @@ SELECT market, market_id, question, event_slug, named,
        shown(question) AS shown_question,
        shown(event_slug) AS shown_event,
        [shown(lower(outcome0)), shown(lower(outcome1))] AS shown_choices,
-       shown(lower(outcome0)) || ' | ' || shown(lower(outcome1)) AS shown_outcomes
+       shown(lower(outcome0)) || ' | ' || shown(lower(outcome1)) AS shown_outcomes,
+       strlen(shown_question || shown_event || shown_outcomes) AS shown_bytes
 FROM markets ORDER BY market
 """
 
@@ -43,21 +44,15 @@ def save(path: Path, rows: pa.Table | Mapping[str, np.ndarray | pa.Array | pa.Ch
     return str(path)
 
 
-def read(path: str | Path) -> pa.Table:
+def read(path: str | Path) -> "Frame":
     with pa.memory_map(str(path)) as file:
-        return pa.ipc.open_file(file).read_all()
+        return Frame(pa.ipc.open_file(file).read_all())
 
 
-def stream(paths: Iterable[str], columns: list[str]) -> pa.RecordBatchReader:
+def stream(paths: Sequence[str], columns: list[str]) -> pa.RecordBatchReader:
     """Many files as one stream for DuckDB, with one mapped at a time."""
-    paths = list(paths)
-    batches = (batch for path in paths for batch in read(path).select(columns).to_batches(1 << 16))
-    return pa.RecordBatchReader.from_batches(read(paths[0]).select(columns).schema, batches)
-
-
-def array(table: pa.Table, name: str) -> pa.Array:
-    column = table[name]
-    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    batches = (batch for path in paths for batch in read(path).table.select(columns).to_batches(1 << 16))
+    return pa.RecordBatchReader.from_batches(read(paths[0]).table.select(columns).schema, batches)
 
 
 class Frame:
@@ -73,7 +68,8 @@ class Frame:
         return self.arrow(name).to_numpy(zero_copy_only=False)
 
     def arrow(self, name: str) -> pa.Array:
-        return array(self.table, name)
+        column = self.table[name]
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
     def where(self, keep: np.ndarray) -> "Frame":
         return self if keep.all() else Frame(self.table.filter(keep).combine_chunks())
@@ -94,23 +90,19 @@ class Names:
 
     @cached_property
     def wallets(self) -> pa.Array:
-        return array(feather.read_table(self.wallets_file), "wallet")
+        return Frame(feather.read_table(self.wallets_file)).arrow("wallet")
 
     @cached_property
     def markets(self) -> Frame:
         return Frame(feather.read_table(self.markets_file))
 
-    def market(self, name: str, market: np.ndarray) -> pa.Array:
-        return self.markets.arrow(name).take(market)
+    def market(self, name: str, rows: Frame) -> pa.Array:
+        """A column of the markets, for each row."""
+        return self.markets.arrow(name).take(rows["market"])
 
-    def outcome(self, name: str, market: np.ndarray, outcome: np.ndarray) -> pa.Array:
-        """From one of the markets' lists of two: `outcomes`, `choices` or `shown_choices`."""
-        return pc.list_flatten(self.markets.arrow(name)).take(market.astype(np.int64) * 2 + outcome)
-
-    def identity(self, rows: Frame) -> dict[str, pa.Array]:
-        """The columns that say whose row it is, and in which market."""
-        named = {name: self.market(name, rows["market"]) for name in ("market_id", "question", "event_slug")}
-        return {"wallet": self.wallets.take(rows["wallet"]), **named}
+    def outcome(self, name: str, rows: Frame) -> pa.Array:
+        """Each row's item of one of the markets' lists of two: `outcomes`, `choices` or `shown_choices`."""
+        return pc.list_flatten(self.markets.arrow(name)).take(rows["market"].astype(np.int64) * 2 + rows["outcome"])
 
 
 class ShardPlan(TypedDict):

@@ -1,5 +1,6 @@
 """Text a column at a time. A value is only ever joined in, so braces or quotes in it mean nothing."""
 
+from collections.abc import Callable
 from functools import cache
 from string import Formatter
 
@@ -17,24 +18,25 @@ def join(*pieces: pa.Array | str) -> pa.Array:
     return pc.binary_join_element_wise(*pieces, "")
 
 
-def fill(template: str, **columns: pa.Array) -> pa.Array:
-    """Fill in the template for every row, as `str.format` would."""
-    parsed = Formatter().parse(template)
-    return join(*(piece for words, name, _, _ in parsed for piece in ((words, columns[name]) if name else (words,))))
-
-
-def whole(values: np.ndarray) -> pa.Array:
-    return pa.array(np.rint(values).astype(np.int64)).cast(pa.string())
+def fill(template: str, word: Callable[[str], pa.Array]) -> pa.Array:
+    """Fill in the template for every row, as `str.format` would. `word` gives the column for each `{name}`."""
+    pieces = []
+    for literal, name, _, _ in Formatter().parse(template):
+        pieces.append(literal)
+        if name:
+            pieces.append(word(name))
+    return join(*pieces)
 
 
 def counted(counts: np.ndarray, noun: str) -> pa.Array:
-    return join(whole(counts), pc.if_else(counts == 1, f" {noun}", f" {noun}s"))
+    return join(fixed(counts, 0), pc.if_else(counts == 1, f" {noun}", f" {noun}s"))
 
 
 def fixed(values: np.ndarray, places: int) -> pa.Array:
     """Numbers of 0 or more, with so many decimal places."""
     units, fraction = np.divmod(np.rint(values * 10**places).astype(np.int64), 10**places)
-    return join(pa.array(units).cast(pa.string()), _fractions(places).take(fraction))
+    whole = pa.array(units).cast(pa.string())
+    return join(whole, _fractions(places).take(fraction)) if places else whole
 
 
 @cache
@@ -45,14 +47,13 @@ def _fractions(places: int) -> pa.Array:
 def runs(lines: pa.Array, counts: np.ndarray) -> pa.Array:
     """Join the lines into texts of `counts[i]` lines each. They lie end to end, so only the offsets are new."""
     _, offsets, characters = lines.buffers()
-    ends = np.frombuffer(offsets, np.int32, lines.offset + len(lines) + 1)[
-        lines.offset + running_totals.prefix_sums(counts)
-    ]
+    line_starts = np.frombuffer(offsets, np.int32, lines.offset + len(lines) + 1)
+    ends = line_starts[lines.offset + running_totals.prefix_sums(counts)]
     return pa.StringArray.from_buffers(len(counts), pa.py_buffer(ends), characters)
 
 
 def numbered(lines: pa.Array, picks: np.ndarray, counts: np.ndarray) -> pa.Array:
-    """Join `lines[picks]` into numbered lists of `counts[i]` lines each. A line is rendered only once."""
+    """Join `lines[picks]` into numbered lists of `counts[i]` lines each."""
     pieces = np.empty((len(picks), 2), np.int32)
     pieces[:, 0] = np.arange(len(picks)) - np.repeat(running_totals.prefix_sums(counts)[:-1], counts)
     pieces[:, 1] = picks + len(_NUMBERS)

@@ -1,81 +1,71 @@
 """One example's prompt in this project's wording. It equals what `build` writes, which works on whole columns."""
 
 import re
-from collections.abc import Mapping
 from functools import cache, lru_cache
+from typing import Any
 
-from behaviorkit.polymarket.prompts import PROFILE_HEADING, UNKNOWN_PRICE, Wording
+from behaviorkit.polymarket.prompts import PLACES, UNKNOWN_PRICE, Wording
 from behaviorkit.run.examples import Example, Record
 
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
+_FIELD_OF = {"choice": "label", "direction": "label", "confidence": "number", "amount": "number"}
+"""The words of a line that a `Record` has another name for."""
 
 
 def render(wording: Wording, example: Example, is_own_retrieval: bool) -> str:
     """A prompt with each of the profile, the history and the retrieved rows that the example has."""
-    words = {
-        "question": _shown(example.question),
-        "event": _shown(example.event),
-        "outcomes": example.outcomes and " | ".join(str(_shown(outcome)) for outcome in example.outcomes),
-        "outcome": _shown(example.outcome),
-        "last_price": _fixed(example.last_price, 3) or UNKNOWN_PRICE,
-        "holding": _fixed(example.holding, 2),
-    }
-    profile = "" if example.profile is None else f"{PROFILE_HEADING}{example.profile}\n\n"
-    past = profile + _history(wording, example.history)
-    target = _fill(wording.target if past else wording.bare_target, "\n", words)
-    return wording.task + past + target + _retrieved(wording, example.retrieved, is_own_retrieval) + wording.answer
+    history = []
+    if example.history is not None:
+        history.append(wording.history_heading if example.history else wording.no_history)
+        for number, record in enumerate(example.history, 1):
+            history.append(f"{number}. {_line(wording.history_line, record)}")
 
+    retrieved = []
+    if example.retrieved:
+        retrieved.append(wording.chosen_heading if is_own_retrieval else wording.retrieved_heading)
+        retrieved += [_line(wording.retrieved_line, record) for record in example.retrieved]
+    elif example.retrieved is not None and not is_own_retrieval:
+        retrieved.append(wording.none_retrieved)
 
-def _history(wording: Wording, records: list[Record] | None) -> str:
-    if records is None:
-        return ""
-    lines = [f"{number}. {_line(wording.history_line, record)}" for number, record in enumerate(records, 1)]
-    return (wording.history_heading + "".join(lines) if lines else wording.no_history) + "\n"
-
-
-def _retrieved(wording: Wording, records: list[Record] | None, is_own_retrieval: bool) -> str:
-    if records is None or (is_own_retrieval and not records):
-        return ""
-    heading = wording.chosen_heading if is_own_retrieval else wording.retrieved_heading
-    lines = [_line(wording.retrieved_line, record) for record in records]
-    return (heading + "".join(lines) if lines else wording.none_retrieved) + "\n"
+    is_bare = example.profile is None and example.history is None
+    target = _fill(wording.bare_target if is_bare else wording.target, "\n", example)
+    profile = None if example.profile is None else str(example.profile)
+    return "".join(wording.pieces(target, profile=profile, history=history, retrieved=retrieved))
 
 
 @lru_cache(maxsize=4096)
 def _line(template: str, record: Record) -> str:
-    label, number = _shown(record.label), _fixed(record.number, 2)
-    words = {
-        "question": _shown(record.question),
-        "event": _shown(record.event),
-        "outcome": _shown(record.outcome),
-        "choice": label,
-        "direction": label,
-        "confidence": number,
-        "amount": number,
-        "price": _fixed(record.price, 3),
-    }
-    return _fill(template.removesuffix("\n"), " | ", words) + "\n"
+    return _fill(template.removesuffix("\n"), " | ", record) + "\n"
 
 
-def _fill(template: str, separator: str, words: Mapping[str, object]) -> str:
-    """The template without those of its parts for which the data has no value."""
-    missing = tuple([name for name, word in words.items() if word is None])
-    return _without(template, separator, missing).format_map(words)
+def _fill(template: str, separator: str, row: Example | Record) -> str:
+    """The template without those of its parts for which the row has no value."""
+    filled = []
+    for part, names in _parts(template, separator):
+        words = {name: _word(name, getattr(row, _FIELD_OF.get(name, name))) for name in names}
+        if None not in words.values():
+            filled.append(part.format_map(words))
+    return separator.join(filled)
 
 
 @cache
-def _without(template: str, separator: str, names: tuple[str, ...]) -> str:
-    return separator.join(
-        part for part in template.split(separator) if not any(f"{{{name}}}" in part for name in names)
-    )
+def _parts(template: str, separator: str) -> list[tuple[str, list[str]]]:
+    """Each part of a template, with the names of its words."""
+    return [(part, re.findall(r"{(\w+)}", part)) for part in template.split(separator)]
+
+
+def _word(name: str, value: Any) -> str | None:
+    if value is None:
+        return UNKNOWN_PRICE if name == "last_price" else None
+    if name in PLACES:
+        places = PLACES[name]
+        return f"{round(value * 10**places) / 10**places:.{places}f}"
+    if name == "outcomes":
+        return " | ".join(map(_shown, value))
+    return _shown(value)
 
 
 @lru_cache(maxsize=1 << 16)
-def _shown(text: str | None) -> str | None:
+def _shown(text: str) -> str:
     """A market's text on one line and without `|`, so that it cannot pose as a row or a field."""
-    return text and _BREAKS.sub(" ", text.replace("|", "/")).strip()
-
-
-@lru_cache(maxsize=4096)
-def _fixed(value: float | None, places: int) -> str | None:
-    return None if value is None else f"{round(value * 10**places) / 10**places:.{places}f}"
+    return _BREAKS.sub(" ", text.replace("|", "/")).strip()

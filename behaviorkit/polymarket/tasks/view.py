@@ -6,10 +6,9 @@ from functools import cached_property, partial
 from itertools import repeat
 from typing import Any
 
-import numpy as np
-
 from behaviorkit.base.errors import NotShownError
 from behaviorkit.dataset.samples import table_of
+from behaviorkit.polymarket.habits import Habit
 from behaviorkit.polymarket.history import Earlier
 from behaviorkit.polymarket.running_totals import Integers
 from behaviorkit.polymarket.tasks import histories, profiles, rendering
@@ -36,14 +35,16 @@ class WalletView(View):
         return Timeline.of(self.kind, self.data)
 
     def rows(self, ids: Sequence[str]) -> Iterator[tuple[Example, Known]]:
-        places, long_parts = self.timeline.places_of(self.data, ids), {}
+        places = self.timeline.places_of(self.data, ids)
+        long_parts = {}
         if self.data.interface == "profile":
             long_parts["profile"] = self._cells("profile", ids)
         if self.data.interface == "retrieval":
             long_parts["retrieved"] = map(self._listed, self._cells("retrieved", ids))
         for start in range(0, len(ids), _BATCH_ROWS):
-            batch, rows = ids[start : start + _BATCH_ROWS], places[start : start + _BATCH_ROWS]
-            parts: dict[str, Any] = self._parts(batch, rows) | long_parts
+            batch = slice(start, start + _BATCH_ROWS)
+            rows = places[batch]
+            parts: dict[str, Any] = self._parts(ids[batch], rows) | long_parts
             examples = map(Example, *(parts.get(name, repeat(None)) for name in _FIELDS))
             for example, row in zip(examples, rows.tolist(), strict=True):
                 yield example, Known(partial(self._past, row, example.id), partial(self._support, example.time))
@@ -62,11 +63,12 @@ class WalletView(View):
         parts |= {"id": ids, "messages": [[] for _ in ids], "config": [self.data.config] * len(ids)}
         parts["outcomes"] = self._outcomes.of(rows)
         if interface in WITH_HISTORY:
-            picker = self._picker
-            is_lacking = isinstance(picker, Lacking)
-            parts["history"] = [picker] * len(ids) if is_lacking else timeline.histories(picker(rows, ids))
+            if isinstance(self._picker, Lacking):
+                parts["history"] = [self._picker] * len(ids)
+            else:
+                parts["history"] = timeline.histories(list(map(self._picker, rows.tolist(), ids)))
         if interface == "profile" and profiles.are_computed(timeline):
-            parts["profile_figures"] = self._figures.of(rows)
+            parts["profile_figures"] = profiles.figures(self._habits, rows)
         return parts
 
     def _cells(self, role: str, ids: Sequence[str]) -> Iterator[Any]:
@@ -83,8 +85,8 @@ class WalletView(View):
         return Outcomes(self.timeline)
 
     @cached_property
-    def _figures(self) -> profiles.Figures:
-        return self.data.dataset.remembered(("figures", self.kind.name), lambda: profiles.Figures(self.timeline))
+    def _habits(self) -> dict[str, Habit]:
+        return self.data.dataset.remembered(("habits", self.kind.name), lambda: profiles.habits_of(self.timeline))
 
     @cached_property
     def _picker(self) -> Any:
@@ -100,8 +102,8 @@ class WalletView(View):
         if self.data.interface == "nohistory":
             self.refuse_known()
         if self.control:
-            return Records(self.timeline, self._picker(np.array([row]), [id])[0])
-        return Records(self.timeline, self._earlier.all_of(row))
+            return Records(self.timeline, self._picker(row, id))
+        return Records(self.timeline, self._earlier.of(row))
 
     @cached_property
     def _earlier(self) -> Earlier:

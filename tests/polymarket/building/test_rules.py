@@ -62,7 +62,7 @@ def case(request, tmp_path_factory):
         patch.setattr(scratch, "SHARD_FILLS", 300)
         patch.setattr(table_jobs, "FILE_ROWS", 600)
         patch.setattr(table_jobs, "PROMPT_FILE_ROWS", 400)
-        patch.setattr(interfaces, "_BATCH_BYTES", 100_000)
+        patch.setattr(interfaces, "_BATCH_BYTES", 200_000)
         record = build(reference.write_fills(folder / "fills.csv", fills), folder / "tree", **options)
     return Case(folder, options, fills, *reference.label(fills), record)
 
