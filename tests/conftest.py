@@ -85,7 +85,7 @@ def without_reading_back(monkeypatch):
 @pytest.fixture
 def without_charts(monkeypatch):
     """A report's page gets empty images, since drawing them takes most of its time."""
-    for name in ("main_figure", "intervals", "by_slice", "calibration"):
+    for name in ("main_figure", "intervals", "by_slice", "by_tokens", "calibration"):
         monkeypatch.setattr(f"behaviorkit.score.reports.charts.{name}", lambda *arguments: "")
 
 

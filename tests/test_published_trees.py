@@ -148,9 +148,7 @@ def test_a_baseline_answers_as_on_the_built_tree_or_says_what_is_lacking(plain, 
 @seeds(3)
 def test_the_order_of_the_rows_changes_nothing(tied, tmp_path, seed):
     def all_that_is_known(example, known):
-        example.note = repr(
-            [[(*row, row.wallet, row.time) for row in part[-9:]] for part in (known.past, known.support)]
-        )
+        example.note = repr([list(part[-9:]) for part in (known.past, known.support)])
         return example
 
     def shown(tree, config, **options):

@@ -11,12 +11,13 @@ from itertools import product
 from pathlib import Path
 
 from behaviorkit import catalog
+from behaviorkit.api.grader import Grader
 from behaviorkit.api.opening import task_for
 from behaviorkit.api.outputs import require_spare
 from behaviorkit.api.predicting import questions_for
-from behaviorkit.api.scoring import Grader
 from behaviorkit.base import output
 from behaviorkit.base.errors import BehaviorBenchError, InputError, MissingExtraError, NotShownError, unknown_name, warn
+from behaviorkit.base.wording import grouped
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.chat import EndpointError, log
 from behaviorkit.dataset.tree import Source
@@ -28,7 +29,9 @@ from behaviorkit.run.examples import Predictor
 from behaviorkit.run.method import BASELINE, Method, model_name, without_unused
 from behaviorkit.run.questions import IDLE_SEED, Questions
 from behaviorkit.run.results import EvaluateResult, Gap, RunResult
+from behaviorkit.score import reports
 from behaviorkit.score.matching import Graded, Grading
+from behaviorkit.score.reports.paper import metrics_to_show
 
 REPORTS = ("table.md", "table.tex", "table.csv", "figure.pdf", "report.html")
 
@@ -64,6 +67,7 @@ def evaluate(
     seed: int = 0,
     against: str | None = None,
     *,
+    metrics: Sequence[str] = (),
     split: str | None = None,
     fresh: bool = False,
     resume: bool = False,
@@ -74,13 +78,13 @@ def evaluate(
 
     `configs` are by default BehaviorBench's eight. Each of `controls` is run on `direct`. With `repeats` above 1, each
     run is made that many times, with `repeat` from 0. `against` names the method that gains are measured against; by
-    default it is each column's best baseline. `fresh` and `resume` are as in `run`. A run that cannot be made, or
-    that has no usable answer, leaves a gap.
+    default it is each column's best baseline. `metrics` are as in `report`, and `fresh` and `resume` as in `run`. A run
+    that cannot be made, or that has no usable answer, leaves a gap.
     """
     if not isinstance(methods, list | tuple) or not methods or repeats < 1:
         raise InputError("Give a list of one or more methods, and 1 or more repeats.")
-    if isinstance(configs, str) or isinstance(controls, str):
-        raise InputError('Give configs and controls as lists, such as configs=["belief-direct"].')
+    if any(isinstance(names, str) for names in (configs, controls, metrics)):
+        raise InputError('Give configs, controls and metrics as lists, such as configs=["belief-direct"].')
     configs = list(dict.fromkeys(configs or [config.name for config in BENCHMARK.configs if config.interface]))
     benchmark = catalog.for_config(configs[0])
     for config in configs:
@@ -90,6 +94,7 @@ def evaluate(
     controls = [str(Control.parse(text)) for text in dict.fromkeys(controls)]
     cells = list(_cells(given, {config: benchmark.config(config).interface for config in configs}, controls, repeats))
     _require_names(cells, against)
+    metrics_to_show(metrics, {task_for(config): list(benchmark.config(config).stems) for config in configs})
     dataset = catalog.open_dataset(data or benchmark.repo_id, benchmark=benchmark)
     grader = Grader(dataset, Grading())
     graded: list[tuple[_Cell, Graded]] = []
@@ -122,7 +127,7 @@ def evaluate(
     try:
         with output.replacing(folder, None) as replacement:
             result = _run_all(cells, run, folder, progress)
-            _add_reports(result, graded, against, replacement.new, progress)
+            _add_reports(result, graded, against, metrics, replacement.new, progress)
             replacement.commit(stale=REPORTS)
     finally:
         with suppress(OSError):
@@ -159,7 +164,16 @@ def _run_all(
             unreachable.discard(name)
             if made.get("errors"):
                 failed += 1
+    _warn_of(gaps)
     return EvaluateResult(out=str(folder), table=[], markdown="", files=[], runs=runs, gaps=gaps, failed=failed)
+
+
+def _warn_of(gaps: Sequence[Gap]) -> None:
+    """Give each reason once."""
+    for reason, same in grouped((gap["reason"], gap) for gap in gaps).items():
+        methods = dict.fromkeys(gap["method"] for gap in same)
+        cells = dict.fromkeys(" under ".join(filter(None, [gap["config"], gap["control"]])) for gap in same)
+        warn(f"{'; '.join(methods)} has no score on {', '.join(cells)}. {reason}")
 
 
 def _path_of(cell: _Cell, folder: Path, taken: set[str]) -> Path:
@@ -175,11 +189,14 @@ def _path_of(cell: _Cell, folder: Path, taken: set[str]) -> Path:
 
 
 def _add_reports(
-    result: EvaluateResult, graded: list[tuple[_Cell, Graded]], against: str | None, folder: Path, progress: Progress
+    result: EvaluateResult,
+    graded: list[tuple[_Cell, Graded]],
+    against: str | None,
+    metrics: Sequence[str],
+    folder: Path,
+    progress: Progress,
 ) -> None:
-    from behaviorkit.score import reports
-
-    # A caption has no place for a traceback.
+    # A table has no place for a traceback.
     gaps = [gap | {"reason": gap["reason"].partition("\n")[0]} for gap in result["gaps"]]
     # A cell that lacks a repeat stays empty, since a mean of the repeats that happened to work would mislead.
     empty = {(gap["method"], gap["config"], gap["control"]) for gap in gaps}
@@ -187,7 +204,7 @@ def _add_reports(
     if not runs:
         reasons = dict.fromkeys(gap["reason"] for gap in gaps[:3])
         raise InputError(f"Nothing could be run. {' '.join(reasons)}")
-    report = reports.Report(runs, progress, "paper", against, gaps)
+    report = reports.Report(runs, progress, "paper", against, metrics, gaps)
     for done, name in enumerate(REPORTS):
         progress("writing reports", done, len(REPORTS))
         try:

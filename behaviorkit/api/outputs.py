@@ -33,8 +33,10 @@ def require_spare(out: Source | None, option: str, inputs: Iterable[Source | Dat
 
 
 def _is_read_from(dataset: Dataset, path: Path) -> bool:
+    if dataset.commit:
+        return False
     root = dataset.tree.root.resolve()
-    if dataset.commit or not path.is_file() or not path.is_relative_to(root):
+    if not path.is_file() or not path.is_relative_to(root):
         return False
     inside = path.relative_to(root).as_posix()
     return inside in (CARD, CROISSANT) or inside.startswith("metadata/") or dataset.file(inside).is_table

@@ -20,6 +20,7 @@ from behaviorkit.run.method import Method, endpoint_of, without_unused
 from behaviorkit.run.questions import Labelled, Questions
 from behaviorkit.run.results import ExportResult, RunResult, ShowResult
 from behaviorkit.run.templating import Template
+from behaviorkit.score.logprobs import with_probabilities
 
 
 def examples(
@@ -170,4 +171,5 @@ def questions_for(
         structured=method.structured,
         prepare=None if method.prepare is None else Function.of(method.prepare, "prepare"),
         repeat=None if repeat is None else int(repeat),
+        weigh=with_probabilities if method.probabilities else None,
     )

@@ -3,9 +3,10 @@
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from behaviorkit import catalog
 from behaviorkit.api.grader import Grader, grade_baseline, require_threshold_applies
@@ -19,11 +20,11 @@ from behaviorkit.files import InputFile
 from behaviorkit.run import runfile
 from behaviorkit.run.method import BASELINE
 from behaviorkit.run.results import CompareResult, ScoreResult
-from behaviorkit.run.split import sample
-from behaviorkit.score import comparing, hub_results, predictions, row_files, summary
+from behaviorkit.run.split import sample, take
+from behaviorkit.score import comparing, hub_results, predictions, row_files, slices, summary
 from behaviorkit.score.matching import AnswerKey, Grading, answer_key, grade
 from behaviorkit.score.notes import about_gaps
-from behaviorkit.score.sides import slicing
+from behaviorkit.score.slices import By
 
 if TYPE_CHECKING:
     from behaviorkit.polymarket.audit import AuditResult
@@ -41,6 +42,7 @@ def score(
     model: str | None = None,
     prompt: str | None = None,
     answer_column: str | None = None,
+    by: By | None = None,
     rows: Source | None = None,
     hub_result: Source | None = None,
     encoding: str | None = None,
@@ -50,11 +52,13 @@ def score(
     `file` is a path, a DataFrame, an Arrow table, a `datasets.Dataset` or a list of dicts. `limit` and `seed` score it
     on the sample that `run` draws. `rows` is a file to write each row's result to, and `hub_result` one to write for
     the Hub's leaderboard.
+
+    `by` is a slice of your own: a column of the file or of the data, or a mapping from id to group.
     """
     task_for(config)
     _require_suffix(rows, "--rows", row_files.SUFFIXES)
     _require_suffix(hub_result, "--hub-result", hub_results.SUFFIXES)
-    grading = Grading(threshold, limit, seed, answer_column)
+    grading = Grading(threshold, limit, seed, answer_column, by, keeps_replies=bool(rows))
     options = {"config": config, "split": split, "model": model, "prompt": prompt}
     stated = {key: value for key, value in options.items() if value is not None}
     with _as_file(file, encoding) as given:
@@ -70,17 +74,18 @@ def score(
         require_spare(rows, "--rows", inputs)
         require_spare(hub_result, "--hub-result", inputs)
         with ThreadPoolExecutor(1) as pool:  # slicing is Arrow's and NumPy's work, so it can go on beside the parsing
-            sliced = pool.submit(slicing, task, opened)
+            sliced = pool.submit(slices.of_task, task, opened)
             run = grade(given, task, opened, header or stated, grading)
     require_threshold_applies(threshold, [run])
     for note in about_gaps(run):
         warn(note)
-    slices, about_slices = sliced.result()
+    of_all_rows, about_slices = sliced.result()
+    groups = take(of_all_rows, run.truth["row"]) | slices.of_user(by, [run])
     if hub_result:
         hub_results.write(Path(hub_result), run)
     if rows:
-        row_files.write_scored(Path(rows), run, slices)
-    return summary.score(run, slices, about_slices)
+        row_files.write_scored(Path(rows), run, groups)
+    return summary.score(run, groups, about_slices)
 
 
 @contextmanager
@@ -93,8 +98,8 @@ def _as_file(file: Source | Any, encoding: str | None) -> Iterator[InputFile]:
 
 
 def compare(
-    first: Source,
-    second: Source,
+    first: Source | Sequence[Source],
+    second: Source | Sequence[Source],
     *,
     config: str | None = None,
     data: Source | None = None,
@@ -104,16 +109,19 @@ def compare(
     threshold: float | None = None,
     answer_column: str | None = None,
     encoding: str | None = None,
+    by: By | None = None,
     rows: Source | None = None,
 ) -> CompareResult:
-    """The paired difference, first minus second, on the same rows. A side is a file or `baseline:NAME`.
+    """The paired difference, first minus second, on the same rows.
 
+    A side is a file, a list of the files of one method's repeats, or `baseline:NAME`. `by` is as in `score`.
     A row that a file lacks counts as wrong, unless a run file, or `limit` and `seed`, declare a sample. `rows` is a
     file to write the rows to on which the two give different labels.
     """
     _require_suffix(rows, "--rows", row_files.SUFFIXES)
-    grader = Grader(data, Grading(threshold, limit, seed, answer_column))
-    files = [side for side in (first, second) if not str(side).startswith(BASELINE)]
+    grader = Grader(data, Grading(threshold, limit, seed, answer_column, by, keeps_replies=bool(rows)))
+    given = [_repeats(first), _repeats(second)]
+    files = [source for source in chain(*given) if not str(source).startswith(BASELINE)]
     runs = grader.all(_input_files(files, encoding), config, split)
     key: AnswerKey
     if runs:
@@ -125,12 +133,21 @@ def compare(
         raise InputError("Two baselines do not say which rows to compare them on. Pass --config, and --data.")
     require_spare(rows, "--rows", [*files, *(run.data.dataset for run in (key, *runs))])
     sides = []
-    for side in (first, second):
-        sides.append([runs.pop(0) if side in files else grade_baseline(str(side), key)])
+    for sources in given:
+        sides.append([runs.pop(0) if source in files else grade_baseline(str(source), key) for source in sources])
     ours, theirs, notes = comparing.pair(*sides)
+    groups = slices.of_user(by, [*ours, *theirs])
     if rows:
-        row_files.write_differing(Path(rows), ours[0], theirs[0])
-    return comparing.compare(ours, theirs, notes)
+        row_files.write_differing(Path(rows), ours[0], theirs[0], groups)
+    return comparing.compare(ours, theirs, groups, notes)
+
+
+def _repeats(side: Source | Sequence[Source]) -> Sequence[Source]:
+    if not isinstance(side, list | tuple):
+        return [cast(Source, side)]
+    if not side or len({Path(str(source)).resolve() for source in side}) < len(side):
+        raise InputError("A side is an empty list, or names a file twice. Give each repeat's file once.")
+    return side
 
 
 def report(
@@ -147,27 +164,28 @@ def report(
     encoding: str | None = None,
     layout: str = "leaderboard",
     against: str | None = None,
+    metrics: Sequence[str] = (),
     progress: Progress = silent,
 ) -> Path:
     """Write a report on these files and return its path. Its suffix chooses HTML, Markdown, CSV or LaTeX.
 
     The layout "paper" is the main table, or its figure as PDF. It marks gains over the method named by `against`, or
-    else over each column's best baseline.
+    else over each column's best baseline. `metrics` take the place of a task's two in it.
     """
     from behaviorkit.score import reports
 
     if layout not in reports.LAYOUTS:
         raise unknown_name("layout", layout, reports.LAYOUTS)
     out = Path(out)
-    if layout != "paper" and (against is not None or out.suffix.lower() == ".pdf"):
-        raise InputError("--against and a .pdf figure belong to the main table. Pass --layout paper.")
+    if layout != "paper" and (against is not None or metrics or out.suffix.lower() == ".pdf"):
+        raise InputError("--against, --metric and a .pdf figure belong to the main table. Pass --layout paper.")
     _require_suffix(out, "--out", reports.SUFFIXES)
     if isinstance(files, str | Path) or not files:
         raise InputError("A report needs a list of one or more files.")
     distinct = list(dict.fromkeys(_input_files(files, encoding)))
     runs = Grader(data, Grading(threshold, limit, seed, answer_column)).all(distinct, config, split, progress)
     require_spare(out, "--out", [*files, *{run.data.dataset for run in runs}])
-    reports.Report(runs, progress, layout, against).write(out)
+    reports.Report(runs, progress, layout, against, metrics).write(out)
     return out
 
 

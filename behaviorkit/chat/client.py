@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 from behaviorkit.base.errors import BehaviorBenchError, require, warn
+from behaviorkit.base.log_values import JsonObject, as_object, first_in, objects
 from behaviorkit.base.secrets import credentials_in
 from behaviorkit.chat import transport
 from behaviorkit.chat.endpoint import CONCESSIONS, DEFAULT_KEY_VARIABLE, NO_SEED, OPENAI_URL, Endpoint
@@ -66,7 +67,7 @@ class Client:
     async def send(self, prompt: Prompt) -> Reply:
         """Ask for one reply. Raises EndpointError if there is no point in sending more."""
         reply, status_code = await self._request(prompt)
-        notes = [prompt.note]
+        notes = [prompt.note, reply.note]
         if NO_SEED in self._concessions:
             notes.append("the server takes no seed")
         if reply.prompt_tokens and prompt.characters > max(1000, _MOST_CHARACTERS_A_TOKEN * reply.prompt_tokens):
@@ -101,7 +102,19 @@ class Client:
                 if is_asked_for and self._endpoint.body(prompt, {*self._concessions, concession}) != body:
                     self._concessions.add(concession)
                     return await self._request(prompt)
+        if prompt.weigh and reply.status in ("ok", "cut_off") and reply.response:
+            reply = prompt.weigh(reply, self._tokens(response.content))
         return reply, response.status_code
+
+    def _tokens(self, completion: bytes) -> list[JsonObject]:
+        choices = objects(as_object(completion.decode("utf-8-sig", "replace")).get("choices"))
+        tokens = objects(first_in(choices[:1], ["logprobs.content"]))
+        if not any(token.get("top_logprobs") for token in tokens):
+            raise EndpointError(
+                f"{self._address} sent no log-probabilities for {self._endpoint.model}. "
+                "Use a server and a model that give top_logprobs, or leave --probabilities out."
+            )
+        return tokens
 
     def _stop_if_hopeless(self, status_code: int | None, detail: str | None) -> None:
         if status_code == transport.NO_CREDIT:

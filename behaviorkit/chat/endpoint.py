@@ -16,6 +16,7 @@ DEFAULT_KEY_VARIABLE = "OPENAI_API_KEY"
 OPENAI_URL = "https://api.openai.com/v1"
 NEWER_LIMIT_KEY = "max_completion_tokens"
 """OpenAI's reasoning models refuse `max_tokens` and ask for this name, which many other servers would ignore."""
+_MOST_LOGPROBS = 20
 NO_SEED = "no seed"
 NO_BOUNDS = "no bounds"
 CONCESSIONS = {NEWER_LIMIT_KEY: NEWER_LIMIT_KEY, NO_SEED: r"\bseed\b", NO_BOUNDS: r"\bminimum\b|schema.*\bmaximum\b"}
@@ -57,8 +58,8 @@ class Endpoint:
             raise InputError('--extra-body sets "seed", so every repeat would be the same. Take it out.')
         if extra.get("n") not in (None, 1):
             warn('--extra-body asks for "n" replies to each prompt. All are paid for, and only the first is used.')
-        if extra.get("logprobs") or extra.get("top_logprobs"):
-            warn('--extra-body asks for "logprobs". They are paid for and not used: only the text of a reply is read.')
+        if extra.get("logprobs"):
+            warn('--extra-body asks for "logprobs". They are paid for, and are read only with --probabilities.')
         for number, (name, value) in enumerate((self.headers or {}).items(), 1):
             is_name = re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII)
             if not (is_name and re.fullmatch(r"([!-~]( *[!-~])*)?", value)):
@@ -97,6 +98,8 @@ class Endpoint:
             schema = _without_bounds(prompt.schema) if NO_BOUNDS in concessions else prompt.schema
             answer = {"name": "answer", "schema": schema, "strict": True}
             body["response_format"] = {"type": "json_schema", "json_schema": answer}
+        if prompt.weigh:
+            body.update(logprobs=True, top_logprobs=_MOST_LOGPROBS)
         return {**without_none(body), **(self.extra_body or {})}
 
 

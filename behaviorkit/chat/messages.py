@@ -1,11 +1,11 @@
 """A prompt, a reply, and the ways in which a request can end."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from behaviorkit.base.log_values import as_object
+from behaviorkit.base.log_values import JsonObject, as_object
 
 Message = Mapping[str, str]
 Status = Literal["ok", "cut_off", "refused", "empty", "failed"]
@@ -38,6 +38,8 @@ class Prompt:
     """Recorded with the reply, such as that the prompt was shortened."""
     schema: Mapping[str, Any] | None = None
     """A JSON Schema that the reply must fit."""
+    weigh: "Callable[[Reply, Sequence[JsonObject]], Reply] | None" = None
+    """If it is given, log-probabilities are asked for, and it adds what they say to the reply."""
 
     @property
     def digest(self) -> str:
@@ -62,6 +64,8 @@ class Reply:
     prompt: str | None = None
     """The prompt's digest."""
     note: str | None = None
+    probabilities: Mapping[str, float] | None = None
+    """Of each label, from the log-probabilities."""
 
 
 @dataclass(frozen=True)

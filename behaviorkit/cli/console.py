@@ -57,7 +57,7 @@ def _cell(value: object) -> str:
 
 @contextmanager
 def progress(announce: bool = True) -> Iterator[Progress]:
-    """Bars on a terminal; elsewhere a line every few seconds of a stage and, with `announce`, at its start."""
+    """One bar on a terminal; elsewhere a line every few seconds of a stage and, with `announce`, at its start."""
     if not sys.stderr.isatty():
         shown: dict[str, float] = {}
 
@@ -77,11 +77,9 @@ def progress(announce: bool = True) -> Iterator[Progress]:
 
     columns = (bars.TextColumn("{task.description}", markup=False), bars.BarColumn(), bars.MofNCompleteColumn())
     with bars.Progress(*columns, bars.TimeElapsedColumn(), console=Console(stderr=True), transient=True) as display:
-        tasks: dict[str, bars.TaskID] = {}
+        task = display.add_task("", total=None)
 
         def bar(stage: str, done: int, total: int | None) -> None:
-            if stage not in tasks:
-                tasks[stage] = display.add_task(_printable(stage), total=total)
-            display.update(tasks[stage], completed=done, total=total, visible=done != total)
+            display.update(task, description=_printable(stage), completed=done, total=total or 0)
 
         yield bar

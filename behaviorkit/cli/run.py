@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import replace
@@ -18,7 +19,7 @@ from typer import Option
 from behaviorkit.base.wording import first_few, grouped
 from behaviorkit.base.work import Progress
 from behaviorkit.cli import console
-from behaviorkit.cli.options import AsJson, Config, Data, Encoding, Split
+from behaviorkit.cli.options import AsJson, Config, Encoding, Metrics
 from behaviorkit.run import functions
 from behaviorkit.run.results import EvaluateResult, RunResult
 from behaviorkit.score import notation
@@ -27,8 +28,10 @@ _FUNCTION = "FILE.py:NAME"
 _CONTROLS = "own, none, last:K, other-markets, other-events or swapped"
 
 Format = StrEnum("Format", ["sft", "batch"])
+Data = Annotated[str | None, Option(metavar="DIR|REPO", help="The dataset. Default: the benchmark's Hub repo.")]
+Split = Annotated[str | None, Option(help="A split, or all. Default: test (for respan, all).")]
 Limit = Annotated[int | None, Option(min=1, help="Use a sample of this many rows. Every interface draws the same.")]
-Seed = Annotated[int, Option(help="The seed of that sample. Without --repeat, it also seeds --control swapped.")]
+Seed = Annotated[int, Option(help="The seed of that sample, and of the control swapped in a run without repeats.")]
 Control = Annotated[str | None, Option(metavar="NAME", help=f"Replace the history with one of: {_CONTROLS}.")]
 Predictor = Annotated[
     str | None, Option(metavar=_FUNCTION, help="Your function from an example to an answer. module:NAME works too.")
@@ -44,6 +47,9 @@ BatchSize = Annotated[int | None, Option(min=1, help="Give your function lists o
 Template = Annotated[Path | None, Option(metavar="FILE", help="A Jinja template that writes each prompt.")]
 System = Annotated[str | None, Option(metavar="TEXT", help="A system message in place of the row's.")]
 Structured = Annotated[bool, Option("--structured", help="Send a JSON schema with the row's outcomes.")]
+Probabilities = Annotated[
+    bool, Option("--probabilities", help="Read each label's probability from a chat model's log-probabilities.")
+]
 BaseUrl = Annotated[
     str | None, Option(metavar="URL", help="An OpenAI-compatible server. Default: OPENAI_BASE_URL, else OpenAI.")
 ]
@@ -64,16 +70,16 @@ DryRun = Annotated[bool, Option("--dry-run", help="Count the requests and their 
 
 
 @contextmanager
-def _running_users_code(as_json: bool) -> Iterator[Progress]:
+def _running_users_code(as_json: bool, announce: bool = True) -> Iterator[Progress]:
     """Show progress. With --json, what the user's code or its libraries print goes to stderr."""
     if not as_json:
-        with console.progress() as progress:
+        with console.progress(announce) as progress:
             yield progress
         return
     stdout = os.dup(1)
     os.dup2(2, 1)
     try:
-        with redirect_stdout(sys.stderr), console.progress() as progress:
+        with redirect_stdout(sys.stderr), console.progress(announce) as progress:
             yield progress
     finally:
         os.dup2(stdout, 1)
@@ -93,7 +99,7 @@ def show(
     config: Config,
     id: Annotated[str | None, Option("--id", metavar="ID", help="The row's id. Default: the first row.")] = None,
     data: Data = None,
-    split: Annotated[str | None, Option(help="A split, or all. Default: test (for respan, all).")] = None,
+    split: Split = None,
     control: Control = None,
     prepare: Prepare = None,
     as_json: AsJson = False,
@@ -133,6 +139,7 @@ def run(
     template: Template = None,
     system: System = None,
     structured: Structured = False,
+    probabilities: Probabilities = False,
     base_url: BaseUrl = None,
     api_key_env: ApiKeyEnv = None,
     header: Header = None,
@@ -173,6 +180,7 @@ def run(
             system=system,
             max_chars=max_chars,
             structured=structured,
+            probabilities=probabilities,
             base_url=base_url,
             max_tokens=max_tokens,
             temperature=temperature,
@@ -199,7 +207,9 @@ def run(
     else:
         _print_run(result)
         console.say(f"Next: behaviorbench score {result['config']} {shlex.quote(result['out'])}")
-    _print_cautions(result)
+    for note, count in result["notes"].items():
+        console.warn(f"{count:,} rows: {note}")
+    _print_cautions([result])
     if result.get("errors"):
         raise typer.Exit(1)
 
@@ -212,7 +222,7 @@ def evaluate(
     prepare: Prepare = None,
     name: Name = None,
     batch_size: BatchSize = None,
-    data: Annotated[str | None, Option(metavar="DIR|REPO", help="The dataset. Default: the Hub's.")] = None,
+    data: Data = None,
     config: Annotated[
         list[str] | None, Option(metavar="NAME", help="A config to run on. Repeatable. Default: all eight.")
     ] = None,
@@ -223,12 +233,14 @@ def evaluate(
     against: Annotated[
         str | None, Option(metavar="NAME", help="The method to measure gains against. Default: the best baseline.")
     ] = None,
-    split: Annotated[str | None, Option(help="The split to score. Default: test.")] = None,
+    metric: Metrics = None,
+    split: Split = None,
     limit: Limit = None,
     seed: Seed = 0,
     template: Template = None,
     system: System = None,
     structured: Structured = False,
+    probabilities: Probabilities = False,
     base_url: BaseUrl = None,
     api_key_env: ApiKeyEnv = None,
     header: Header = None,
@@ -258,7 +270,7 @@ def evaluate(
 
     if prepare and not has_function and all(model_name.startswith(BASELINE) for model_name in models):
         raise typer.BadParameter("evaluate does not apply it to baselines. Use `run` for that.", param_hint="--prepare")
-    with _saying_how_to_resume(), _running_users_code(as_json) as progress:
+    with _saying_how_to_resume(), _running_users_code(as_json, announce=False) as progress:
         function, own_fit, own_prepare = functions.find({"--predictor": predictor, "--fit": fit, "--prepare": prepare})
         shared = Method(
             "",
@@ -268,6 +280,7 @@ def evaluate(
             template=template,
             system=system,
             structured=structured,
+            probabilities=probabilities,
             base_url=base_url,
             max_tokens=max_tokens,
             temperature=temperature,
@@ -294,6 +307,7 @@ def evaluate(
             limit=limit,
             seed=seed,
             against=against,
+            metrics=metric or (),
             split=split,
             fresh=fresh,
             resume=resume,
@@ -306,11 +320,7 @@ def evaluate(
         _print_plan(result)
     else:
         _print_experiment(result)
-    for made in result["runs"]:
-        _print_cautions(made)
-    for gap in result["gaps"]:
-        where = ", ".join(filter(None, [gap["config"], gap["control"]]))
-        console.warn(f"{gap['method']} has no score on {where}. {gap['reason']}")
+    _print_cautions(result["runs"])
     if result["failed"]:
         raise typer.Exit(1)
 
@@ -380,16 +390,19 @@ def _print_run(result: RunResult) -> None:
         console.say(f"Tokens: {result['prompt_tokens']:,} in prompts, {result['completion_tokens']:,} in replies.")
 
 
-def _print_cautions(result: RunResult) -> None:
-    for note, count in result["notes"].items():
-        console.warn(f"{count:,} rows: {note}")
-    statuses = result.get("statuses", {})
-    if statuses.get("cut_off"):
+def _print_cautions(runs: list[RunResult]) -> None:
+    statuses: Counter[str] = Counter()
+    errors: Counter[str] = Counter()
+    for made in runs:
+        statuses.update(made.get("statuses"))
+        errors.update(made.get("errors"))
+    if statuses["cut_off"]:
         console.warn("Some replies hit the token limit. A model that reasons needs a larger --max-tokens.")
-    if statuses.get("failed"):
+    if errors:
+        files = first_few([made["out"] for made in runs if made["errors"]])
         console.fail(
-            f"{result['out']}: {statuses['failed']:,} rows failed ({'; '.join(result['errors'])}). "
-            "They score as wrong. To ask only for those again, run the same command, for a function with --resume."
+            f"{files}: {statuses['failed']:,} rows failed ({first_few(list(errors))}). They score as wrong. "
+            "To ask only for those again, run the same command, for a function with --resume."
         )
 
 

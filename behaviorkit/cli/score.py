@@ -1,5 +1,6 @@
 """`behaviorbench score`, `compare` and `report`."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -9,11 +10,18 @@ from typer import Argument, Option
 from behaviorkit.base.wording import counted
 from behaviorkit.cli import console
 from behaviorkit.cli.console import say, say_json, say_table, warn
-from behaviorkit.cli.options import AsJson, Config, Data, Encoding, Split
-from behaviorkit.run.results import CompareResult, ScoreResult
+from behaviorkit.cli.options import AsJson, Config, Encoding, Metrics
+from behaviorkit.run.results import CompareResult, Difference, ScoreResult
 from behaviorkit.score import notation
 from behaviorkit.score.notation import counts, interval, number, share, with_interval
 
+Data = Annotated[
+    str | None,
+    Option(metavar="DIR|REPO", help="The dataset. Default: what a run file records, else the benchmark's Hub repo."),
+]
+Split = Annotated[
+    str | None, Option(help="A split, or all. Default: what a run file records, else test (for respan, all).")
+]
 PlainConfig = Annotated[
     str | None,
     Option("--config", help="A config of the task, such as belief-direct. Needed only if no FILE is a run file."),
@@ -26,6 +34,11 @@ SampleLimit = Annotated[int | None, Option(min=1, help="Score only the rows that
 SampleSeed = Annotated[int | None, Option(help="The seed that drew those rows. Default: a run file's own, or 0.")]
 AnswerColumn = Annotated[
     str | None, Option(metavar="NAME", help="The column that holds the replies, if it is not called response.")
+]
+
+By = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Also group the rows by this column of the predictions or the data."),
 ]
 
 _Result = TypeVar("_Result", ScoreResult, CompareResult)
@@ -47,6 +60,7 @@ def score(
     prompt: Annotated[
         str | None, Option(help="The prompt's name, to record for a file that `run` did not write.")
     ] = None,
+    by: By = None,
     rows: Annotated[
         Path | None, Option(metavar="FILE", help="Also write each row's result to this .csv, .jsonl or .parquet file.")
     ] = None,
@@ -70,6 +84,7 @@ def score(
         prompt=prompt,
         limit=limit,
         seed=seed,
+        by=by,
         rows=rows,
         hub_result=hub_result,
         answer_column=answer_column,
@@ -97,6 +112,8 @@ def _print_score(result: ScoreResult) -> None:
         say(f"Unanswered: {failures}.")
     if missing := counts(result["missing_numbers"]):
         say(f"Rows without a usable number: {missing}.")
+    if tokens := counts(result["tokens"]):
+        say(f"Tokens: {tokens}.")
 
     means = result["per_cluster"]
     lines: list[list[object]] = []
@@ -129,8 +146,8 @@ def _print_table(header: Sequence[str], lines: Sequence[Sequence[object]]) -> No
 
 
 def compare(
-    first: Annotated[str, Argument(metavar="FIRST", help="A file of predictions, or baseline:NAME.")],
-    second: Annotated[str, Argument(metavar="SECOND", help="Another file, or baseline:NAME.")],
+    first: Annotated[str, Argument(metavar="FIRST", help="A file, its repeats as A,B,C, or baseline:NAME.")],
+    second: Annotated[str, Argument(metavar="SECOND", help="Likewise.")],
     config: PlainConfig = None,
     data: Data = None,
     split: Split = None,
@@ -139,6 +156,7 @@ def compare(
     threshold: Threshold = None,
     answer_column: AnswerColumn = None,
     encoding: Encoding = None,
+    by: By = None,
     rows: Annotated[
         Path | None,
         Option(metavar="FILE", help="Also write the rows whose labels differ to this .csv, .jsonl or .parquet file."),
@@ -149,8 +167,8 @@ def compare(
     from behaviorkit.api import scoring
 
     result = scoring.compare(
-        first,
-        second,
+        _files(first),
+        _files(second),
         config=config,
         data=data,
         split=split,
@@ -159,9 +177,15 @@ def compare(
         threshold=threshold,
         answer_column=answer_column,
         encoding=encoding,
+        by=by,
         rows=rows,
     )
     _print(result, _print_comparison, as_json)
+
+
+def _files(side: str) -> list[str]:
+    """Commas part the files of repeats, unless they are in one file's name."""
+    return [side] if os.path.exists(side) else side.split(",")
 
 
 def _print_comparison(result: CompareResult) -> None:
@@ -169,15 +193,22 @@ def _print_comparison(result: CompareResult) -> None:
         side = result[name]
         say(f"{name}: {side['file']}, {side['config']}, {side['answered']:,} of {result['rows']:,} rows answered.")
         say(f"  {notation.setup(side)}")
-    lines = []
-    for metric, gap in result["metrics"].items():
-        figures = number(gap["first"]), number(gap["second"]), number(gap["value"], "+"), interval(gap, "+")
-        lines.append([metric, *figures, gap["better"] or "cannot tell"])
-    _print_table(["metric", "first", "second", "difference", "95% interval", "better"], lines)
+    header = ["first", "second", "difference", "95% interval", "p", "better"]
+    _print_table(["metric", *header], [[name, *_gap(gap)] for name, gap in result["metrics"].items()])
+    for name, groups in result["slices"].items():
+        lines = []
+        for group, figures in groups.items():
+            lines += [[group, figures["rows"], metric, *_gap(gap)] for metric, gap in figures["metrics"].items()]
+        _print_table([name, "rows", "metric", *header], lines)
     wins = counted(result["wins"], "row")
     losses = counted(result["losses"], "row")
     say(f"\nOnly the first has the right label on {wins}, and only the second on {losses}.")
     say(f"{notation.data(result['first'])}\n{notation.resampling(result)}")
+
+
+def _gap(gap: Difference) -> list[str]:
+    figures = number(gap["first"]), number(gap["second"]), number(gap["value"], "+"), interval(gap, "+")
+    return [*figures, "" if gap["p"] is None else f"{gap['p']:.3g}", gap["better"] or "cannot tell"]
 
 
 def report(
@@ -210,6 +241,7 @@ def report(
             help="With --layout paper, mark gains over this method. Default: each column's best baseline.",
         ),
     ] = None,
+    metric: Metrics = None,
 ) -> None:
     """Put several runs and the baselines in one report: a page with charts, or tables for a paper."""
     from behaviorkit.api import scoring
@@ -228,6 +260,7 @@ def report(
             seed=seed,
             layout=layout,
             against=against,
+            metrics=metric or (),
             progress=progress,
         )
     say(f"Wrote {out}.")

@@ -140,7 +140,7 @@ class Samples:
     """Some parts, end to end. A role that a part lacks is taken from the first of the `lenders` that has it."""
 
     def __init__(self, parts: Sequence[Part], lenders: Sequence[Config] = ()) -> None:
-        self.parts, self._lenders = parts, lenders
+        self.parts, self.lenders = parts, lenders
         self.config, self.dataset = parts[-1].config, parts[-1].config.dataset
         self.splits = [part.split.name for part in parts]
         self.is_ours = all(part.is_ours for part in parts)
@@ -157,8 +157,8 @@ class Samples:
     def source(self, name: str) -> Part | None:
         """Where the last part's values of a role come from. None unless every part has the role."""
         if name not in self._sources:
-            is_everywhere = all(part.lender(name, self._lenders) is not None for part in reversed(self.parts))
-            self._sources[name] = self.parts[-1].lender(name, self._lenders) if is_everywhere else None
+            is_everywhere = all(part.lender(name, self.lenders) is not None for part in reversed(self.parts))
+            self._sources[name] = self.parts[-1].lender(name, self.lenders) if is_everywhere else None
         return self._sources[name]
 
     def has(self, name: str) -> bool:
@@ -201,7 +201,7 @@ class Samples:
         """A role's values in the files' order."""
         tables = []
         for part in self.parts:
-            source = part.lender(name, self._lenders)
+            source = part.lender(name, self.lenders)
             assert source is not None, name
             values = source.column(name) if source is part else source.column(name).take(part.places_in(source))
             tables.append(pa.table([values], [name]))

@@ -165,6 +165,7 @@ def _set_aside(out: Path, header: Mapping[str, Any]) -> Path | None:
 def _with_totals(result: RunResult, replies: Collection[Reply]) -> RunResult:
     errors = Counter(str(reply.detail) for reply in replies if reply.status == "failed")
     result["statuses"] = dict(Counter(reply.status for reply in replies))
+    result["notes"] = dict(Counter(reply.note for reply in replies if reply.note))
     result["errors"] = dict(errors.most_common(3))
     result["prompt_tokens"] = sum(reply.prompt_tokens or 0 for reply in replies)
     result["completion_tokens"] = sum(reply.completion_tokens or 0 for reply in replies)

@@ -13,7 +13,7 @@ from behaviorkit.run.functions import Function
 
 BASELINE = "baseline:"
 _OF_ENDPOINT = [setting.name for setting in fields(Endpoint) if setting.name not in ("model", "seed")]
-_FOR_CHAT = ["structured", *(name for name in _OF_ENDPOINT if name != "concurrency")]
+_FOR_CHAT = ["structured", "probabilities", *(name for name in _OF_ENDPOINT if name != "concurrency")]
 _NOT_FOR = {
     "chat model": ["batch_size"],
     "function": _FOR_CHAT,
@@ -51,6 +51,8 @@ class Method:
 
     structured: bool = False
     """Send a chat model a JSON schema with the row's outcomes."""
+    probabilities: bool = False
+    """Ask a chat model for log-probabilities, and read each label's probability from them."""
     base_url: str | None = field(default=None, repr=False)
     """An OpenAI-compatible server. This and the settings below are as in `Endpoint`."""
     max_tokens: int | None = None

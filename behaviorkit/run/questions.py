@@ -1,14 +1,14 @@
 """The rows that a method is asked about, as examples or as prompts. Runs, exports and harnesses all take them here."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from behaviorkit.base.errors import InputError, NotShownError
-from behaviorkit.chat.messages import Prompt, without_none
+from behaviorkit.chat.messages import Prompt, Reply, without_none
 from behaviorkit.run.answer_key import fingerprint, read_truth
 from behaviorkit.run.controls import SWAPPED, Control
 from behaviorkit.run.examples import Example
@@ -47,6 +47,8 @@ class Questions:
     structured: bool = False
     prepare: Function | None = None
     repeat: int | None = None
+    weigh: Callable[..., Reply] | None = None
+    """What reads probabilities from a reply's tokens, if they are wanted. It takes the form and the outcomes first."""
 
     def __post_init__(self) -> None:
         config = self.data.config
@@ -55,6 +57,8 @@ class Questions:
             raise InputError(f"The limit is {self.limit}. Give 1 or more, or leave it out.")
         if self.max_chars is not None and self.task.max_chars is None:
             raise InputError(f"The prompts of {config} are fixed, and cannot be shortened. Leave --max-chars out.")
+        if self.weigh and (threshold := self.task.form.threshold):
+            raise InputError(f"An answer to {config} states its own {threshold.name}. Leave --probabilities out.")
         if self.control and self.data.interface not in interfaces:
             mend = f"Use the {' or '.join(interfaces)} interface" if interfaces else "Leave --control out"
             raise NotShownError(f"A control replaces the history, which {config} does not list. {mend}.")
@@ -119,6 +123,7 @@ class Questions:
             "template": self.template and self.template.text,
             "system": self.system,
             "structured": self.structured or None,
+            "probabilities": self.weigh and True,
             SYSTEM_COLUMN: (self.system is None and data.samples.has(SYSTEM_COLUMN)) or None,
         }
         return {
@@ -154,17 +159,20 @@ class Questions:
 
     def prompts(self, ids: Collection[str] | None = None) -> Iterator[Prompt]:
         """What a chat model is sent, in the data's order. Where the data's own prompts serve, nothing else is read."""
-        form = self.task.form
+        is_open = self.task.form.label.open
         ordered = self.ids if ids is None else self.in_order(ids)
-        if self._is_rendered or self.prepare or self.template or (self.structured and form.label.open):
+        needs_outcomes = is_open and (self.structured or self.weigh)
+        if self._is_rendered or self.prepare or self.template or needs_outcomes:
             for example in self.examples(ordered):
-                offered = example.outcomes if form.label.open else None
-                schema = form.json_schema(offered) if self.structured else None
-                yield Prompt(example.id, example.messages, example.note, schema)
+                yield self._prompt(example.id, example.messages, example.note, example.outcomes if is_open else None)
         else:
-            schema = form.json_schema(None) if self.structured else None
             for id, messages in zip(ordered, self._stored(ordered), strict=False):
-                yield Prompt(id, self._with_system(messages), schema=schema)
+                yield self._prompt(id, self._with_system(messages), None, None)
+
+    def _prompt(self, id: str, messages: Messages, note: str | None, outcomes: Sequence[str] | None) -> Prompt:
+        form = self.task.form
+        schema = form.json_schema(outcomes) if self.structured else None
+        return Prompt(id, messages, note, schema, self.weigh and partial(self.weigh, form, outcomes))
 
     def _stored(self, ids: Sequence[str]) -> Iterator[Messages]:
         rows = self.data.samples

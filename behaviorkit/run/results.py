@@ -124,19 +124,31 @@ class ScoreResult(Provenance, Resampled):
 class Difference(Estimate):
     first: float
     second: float
+    p: float | None
+    """Two-sided, and under 0.05 just where the interval leaves out 0. The least is 1e-9."""
     better: Literal["first", "second"] | None
+
+
+class ComparedSlice(TypedDict):
+    rows: int
+    metrics: dict[str, Difference]
 
 
 class ComparedRun(Provenance):
     file: str
+    """For several repeats, their files with commas between."""
+    repeats: int
     config: str
     answered: int
+    """As a mean over the repeats. So are `wins` and `losses`."""
 
 
 class CompareResult(Resampled):
     split: str
     rows: int
     metrics: dict[str, Difference]
+    slices: dict[str, dict[str, ComparedSlice]]
+    """The groups of `by`, if it was given."""
     wins: int
     """The rows on which the first has the right label and the second does not."""
     losses: int
@@ -168,7 +180,7 @@ class TableRow(TypedDict):
     sd: float | None
     """The standard deviation of the repeats, or None for a single run."""
     gain: float | None
-    """This value minus that of the method that the column is held against. For an error, a negative gain is good."""
+    """This value minus that of the metric's best baseline, or of `against`. For an error, a negative gain is good."""
     gain_low: float | None
     gain_high: float | None
 

@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import cycle
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.dataset.samples import objects
-from behaviorkit.run.results import ComparedRun, CompareResult, Difference
-from behaviorkit.score.intervals import Draws
-from behaviorkit.score.matching import Graded
+from behaviorkit.run.results import ComparedRun, ComparedSlice, CompareResult, Difference
+from behaviorkit.run.split import Columns
+from behaviorkit.score.intervals import Draws, P
 from behaviorkit.score.metrics import Metric
 from behaviorkit.score.notes import about_answers, about_data
 from behaviorkit.score.sides import Side, measure_sides, shared_metrics
+from behaviorkit.score.slices import groups
 from behaviorkit.score.summary import resampled
 
 _BETTER: dict[int, Literal["first", "second"]] = {1: "first", -1: "second"}
@@ -22,6 +24,13 @@ _BETTER: dict[int, Literal["first", "second"]] = {1: "first", -1: "second"}
 
 def pair(ours: Side, theirs: Side) -> tuple[Side, Side, list[str]]:
     """Both on the rows that all their runs were graded on, with notes. Only a run file or a limit makes a sample."""
+    for first, *others in (ours, theirs):
+        for run in others:
+            if run.is_run and first.is_run and (run.data.config, run.control) != (first.data.config, first.control):
+                raise InputError(
+                    f"{first.name} and {run.name} differ in config or control, so they are not repeats of one method. "
+                    "Compare one of them at a time."
+                )
     first, *others = runs = [*ours, *theirs]
     shared = set(first.ids)
     for run in others:
@@ -40,36 +49,48 @@ def pair(ours: Side, theirs: Side) -> tuple[Side, Side, list[str]]:
     return [run.only(ids) for run in ours], [run.only(ids) for run in theirs], notes
 
 
-def compare(ours: Side, theirs: Side, about_rows: Sequence[str]) -> CompareResult:
-    """Ours minus theirs, for what `pair` gives. Rows are counted on each side's first repeat."""
+def compare(ours: Side, theirs: Side, slices: Columns, about_rows: Sequence[str]) -> CompareResult:
+    """Ours minus theirs, for what `pair` gives."""
     runs = [*ours, *theirs]
+    first = ours[0]
     notes = [*about_rows]
     for run in runs:
         notes += [f"{run.name}: {note}" for note in about_answers(run)]
-    metrics = shared_metrics(runs)
-    our_draws, their_draws = measure_sides(metrics, [ours, theirs])
-    differences = {}
-    for metric in metrics:
-        name = metric.name
-        gap = our_draws[name] - their_draws[name]
-        better = _BETTER.get(verdict(metric, gap, ours, theirs))
-        differences[name] = Difference(
-            **gap.estimate(), first=our_draws[name].value, second=their_draws[name].value, better=better
-        )
-        if gap.sign() and not better:
+    differences = _differences(shared_metrics(runs), ours, theirs)
+    for name, gap in differences.items():
+        if gap["p"] is not None and gap["p"] < P and not gap["better"]:
             notes.append(f"Neither is called better in {name}: the lead is owed to rows that were not answered.")
-    first, second = ours[0], theirs[0]
+    sliced: dict[str, dict[str, ComparedSlice]] = {}
+    for name, values in slices.items():
+        sliced[name] = {}
+        for group, parts in groups(values, [ours, theirs]):
+            sliced[name][group] = ComparedSlice(rows=parts[0][0].rows, metrics=_differences(first.headline, *parts))
+    we_are_right, they_are_right = (np.mean([run.is_right for run in side], axis=0) for side in (ours, theirs))
     return CompareResult(
         split=first.data.split,
         rows=first.rows,
         metrics=differences,
-        wins=int((first.is_right > second.is_right).sum()),
-        losses=int((first.is_right < second.is_right).sum()),
-        first=_compared(first),
-        second=_compared(second),
+        slices=sliced,
+        wins=round(we_are_right @ (1 - they_are_right)),
+        losses=round(they_are_right @ (1 - we_are_right)),
+        first=_compared(ours),
+        second=_compared(theirs),
         **resampled(first),
-        notes=[*notes, *dict.fromkeys([*about_data(first), *about_data(second)])],
+        notes=[*notes, *dict.fromkeys([*about_data(first), *about_data(theirs[0])])],
     )
+
+
+def _differences(metrics: Sequence[Metric], ours: Side, theirs: Side) -> dict[str, Difference]:
+    our_draws, their_draws = measure_sides(metrics, [ours, theirs])
+    differences = {}
+    for metric in metrics:
+        first, second = our_draws[metric.name], their_draws[metric.name]
+        gap = first - second
+        better = _BETTER.get(verdict(metric, gap, ours, theirs))
+        differences[metric.name] = Difference(
+            **gap.estimate(), first=first.value, second=second.value, p=gap.p_value(), better=better
+        )
+    return differences
 
 
 def verdict(metric: Metric, gap: Draws, ours: Side, theirs: Side) -> int:
@@ -97,5 +118,15 @@ def verdict(metric: Metric, gap: Draws, ours: Side, theirs: Side) -> int:
     return lead if (fair[metric.name] - other_draws[metric.name]).sign() == direction else 0
 
 
-def _compared(run: Graded) -> ComparedRun:
-    return ComparedRun(file=run.name, config=run.data.config, answered=run.answered, **run.provenance)
+def _compared(side: Side) -> ComparedRun:
+    run = side[0]
+    compared = ComparedRun(
+        file=", ".join(repeat.name for repeat in side),
+        repeats=len(side),
+        config=run.data.config,
+        answered=round(fmean(repeat.answered for repeat in side)),
+        **run.provenance,
+    )
+    if len(side) > 1:
+        compared["repeat"] = None
+    return compared

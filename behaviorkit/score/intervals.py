@@ -22,7 +22,9 @@ RESAMPLES = 2000
 SEED = 0
 _CELLS = 1 << 18
 """Weights drawn at a time: few enough to stay in the processor's cache."""
+P = 0.05
 _Z = 1.959964
+_LEAST_P = 1e-9
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 """From weights (resamples × clusters) to a value for each resample."""
@@ -138,7 +140,18 @@ class Draws:
         reach = math.sqrt(margin**2 + lift**2)
         return value + lift - reach, value + lift + reach
 
-    def _margin(self) -> float:
+    def p_value(self) -> float | None:
+        """Of a difference, two-sided: the interval that just reaches 0 is that of the confidence 1 - p."""
+        from scipy.optimize import brentq
+
+        size = abs(self.value)
+        if self.interval() is None:
+            return None
+        if self._margin(_LEAST_P) <= size:
+            return _LEAST_P
+        return float(brentq(lambda p: self._margin(p) - size, _LEAST_P, 1)) if size else 1.0
+
+    def _margin(self, p: float = P) -> float:
         """Half the width of a symmetric interval. The clusters and each method's seeds have their own Student's t."""
         clusters = max(self.clusters, 2)
         variance = np.nanvar(self.values[1:]) * clusters / (clusters - 1)  # a resample may lack a metric's rows
@@ -146,9 +159,9 @@ class Draws:
             variance += 2 * (self.bad_row / self.rows) ** 2  # as if each side had lost one more row
         elif self.scale is Scale.ERROR:
             variance += (self.bad_row / self.rows) ** 2
-        margins = [_t(clusters - 1) * math.sqrt(variance)]
+        margins = [_t(clusters - 1, p) * math.sqrt(variance)]
         for figures in self.repeats:
-            margins.append(_t(len(figures) - 1) * np.std(figures, ddof=1) / math.sqrt(len(figures)))
+            margins.append(_t(len(figures) - 1, p) * np.std(figures, ddof=1) / math.sqrt(len(figures)))
         return math.hypot(*margins)
 
     def _of_share(self, margin: float) -> tuple[float, float]:
@@ -165,5 +178,5 @@ class Draws:
         return max(min(centre - reach, share), 0), min(max(centre + reach, share), 1)
 
 
-def _t(degrees_of_freedom: float) -> float:
-    return float(stdtrit(degrees_of_freedom, 0.975))
+def _t(degrees_of_freedom: float, p: float = P) -> float:
+    return float(stdtrit(degrees_of_freedom, 1 - p / 2))

@@ -26,13 +26,16 @@ from behaviorkit.run.results import DataInfo, Provenance
 from behaviorkit.run.split import Columns, Data, sample, take
 from behaviorkit.run.task import Task
 from behaviorkit.score import predictions
-from behaviorkit.score.metrics import Metric, has_probabilities, probability_terms
+from behaviorkit.score.metrics import TOKENS, Metric, has_probabilities, probability_terms
 from behaviorkit.score.predictions import Row
 
 LOPSIDED = 0.9
 """From this share of one label up, a constant answer scores nearly as well as any method."""
 _MISTAKES = 4
-_SETTINGS = ("limit", "seed", "max_tokens", "temperature", "max_chars", "system", "structured", "extra_body", "headers")
+_SETTINGS = (
+    *("limit", "seed", "max_tokens", "temperature", "max_chars"),
+    *("system", "structured", "probabilities", "extra_body", "headers"),
+)
 
 
 @dataclass(frozen=True)
@@ -103,11 +106,11 @@ class Graded(AnswerKey):
     run_info: Mapping[str, Any]
     """The run's header, or what is known of a plain file. Its `limit` is that of the rows graded."""
     answers: Columns
-    """What `tabulate` gives, and `is_listed`: whether the file has the row."""
+    """What `tabulate` gives, and `is_listed`: whether the file has the row. Where the file has them, also each row's
+    TOKENS, and those of `by` and `response` that were asked for."""
     served_by: Sequence[str] = ()
     reply_notes: Sequence[tuple[str, int]] = ()
     """The commonest, each with its number of rows."""
-    tokens: Sequence[tuple[str, int]] = ()
     mistakes: Sequence[Mistake] = ()
 
     def at(self, rows: np.ndarray) -> Self:
@@ -194,6 +197,10 @@ class Grading:
     seed: int | None = None
     """Of the sample that `limit` draws. Without it, a run file's own seed, or else 0."""
     answer_column: str | None = None
+    by: object = None
+    """If it is text, the file's column of that name is kept."""
+    keeps_replies: bool = False
+    """A report on many runs has no room for them."""
 
     def __post_init__(self) -> None:
         if self.threshold is not None and not 0 <= self.threshold <= 1:
@@ -215,7 +222,8 @@ def grade(file: InputFile, task: Task, data: Data, run_info: Mapping[str, Any], 
         )
     run_limit, run_seed = run_info.get("limit"), run_info.get("seed", 0)
     covered = sample(key.ids, run_limit, run_seed)
-    rows = predictions.read(file, task, key.truth, None if "source" in run_info else grading.answer_column)
+    answer_column = None if "source" in run_info else grading.answer_column
+    rows = predictions.read(file, task, key.truth, answer_column, grading.by if isinstance(grading.by, str) else None)
     _refuse_foreign(file, rows, set(key.ids[covered]), task, data)
     if grading.limit and grading.limit < key.rows:
         seed = run_seed if grading.seed is None else grading.seed
@@ -245,9 +253,14 @@ def grade(file: InputFile, task: Task, data: Data, run_info: Mapping[str, Any], 
     def stated(fact: str) -> list[Any]:
         return [reply[fact] for reply in replies if reply.get(fact)]
 
-    tokens = []
-    for kind in ("prompt", "completion"):
-        tokens.append((kind, sum(count for count in stated(f"{kind}_tokens") if type(count) is int)))
+    for name in TOKENS:
+        counts = [reply.get(name) for reply in replies]
+        if int in map(type, counts):
+            answers[name] = np.array([count if type(count) is int else np.nan for count in counts], float)
+    if grading.by is not None and any("by" in reply for reply in replies):
+        answers["by"] = objects([reply.get("by") for reply in replies])
+    if grading.keeps_replies:
+        answers["response"] = objects([reply.get("response") for reply in replies])
     return Graded(
         task,
         data,
@@ -258,7 +271,6 @@ def grade(file: InputFile, task: Task, data: Data, run_info: Mapping[str, Any], 
         answers,
         served_by=sorted(set(map(str, stated("served_by")))),
         reply_notes=Counter(map(str, stated("note"))).most_common(5),
-        tokens=tokens,
         mistakes=_mistakes(key, answers[form.label.name], failures, replies),
     )
 

@@ -143,6 +143,27 @@ class BalancedAccuracy(Metric):
         return mean_recall
 
 
+@dataclass(frozen=True)
+class Tokens(Metric):
+    """The mean count of the rows that state one."""
+
+    scale = Scale.ERROR
+    needs_numbers = False
+
+    def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
+        counts = answers[self.name]
+        sums = clusters.sums([np.nan_to_num(counts), ~np.isnan(counts)])
+
+        def mean(weights: np.ndarray) -> np.ndarray:
+            totals, rows = (weights @ sums).T
+            return totals / np.where(rows, rows, np.nan)
+
+        return mean
+
+
+TOKENS = {name: Tokens(name) for name in ("prompt_tokens", "completion_tokens")}
+
+
 class MedianError(OfRows):
     def value(self, truth: Columns, answers: Columns) -> float:
         return float(np.median(self.per_row(truth, answers)))

@@ -37,6 +37,14 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in " ".join(text.split()))
 
 
+def metric_name(name: str) -> str:
+    return " ".join(word.upper() if word in ("mae", "ae", "f1") else word for word in name.split("_"))
+
+
+def interface_name(name: str) -> str:
+    return name.replace("nohistory", "no history").capitalize()
+
+
 def counts(counted: Mapping[str, int]) -> str:
     return ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in counted.items() if count)
 
@@ -53,13 +61,6 @@ def setup(result: Provenance) -> str:
         threshold = result["threshold"]
         text += f" Threshold: {'not given, as no probability was used' if threshold is None else threshold}."
     return text
-
-
-def origin(result: Provenance) -> str:
-    """What the data is, in a few words. Only its hashes can show that it is the published data."""
-    source = result["data"]
-    is_doubtful = source["published_hashes"] in ("differ", "unknown")
-    return f"{source['name']}, not verified as the published data" if is_doubtful else f"{source['origin']} data"
 
 
 def data(result: Provenance) -> str:

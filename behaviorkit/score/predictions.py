@@ -32,8 +32,11 @@ _PROBABILITY = re.compile(r"p[ _.:-]+(.+)|p ?\((.+)\)", re.IGNORECASE)
 """The name of a column of one label's probability: `p_yes`, `P Yes` or `P(yes)`."""
 
 
-def read(file: InputFile, task: Task, truth: Columns, answer_column: str | None = None) -> dict[str, Row]:
-    """Every row of a file, by id. `answer_column` names the column to take the label from, in place of `response`."""
+def read(file: InputFile, task: Task, truth: Columns, answer_column: str | None, by: str | None) -> dict[str, Row]:
+    """Every row of a file, by id. `answer_column` names the column to take the label from, in place of `response`.
+
+    The cell of the column `by` is kept as it is, under "by".
+    """
     form = task.form
     meaningful = [
         answer_column or "response",
@@ -49,12 +52,15 @@ def read(file: InputFile, task: Task, truth: Columns, answer_column: str | None 
                 f"{file}, line {line}: {task.id_column} {id[:80]} is also on line {rows[id]['line']}. "
                 "Keep one answer for each row."
             )
+        kept = {"line": line}
+        if by in record:
+            kept["by"] = record[by]
         if not answer_column and _is_plain_reply(record):
             columns["response"] = None
         else:
             columns |= dict.fromkeys(record)
             record = _row(form, record, answer_column, file, line)
-        record["line"] = line
+        record.update(kept)
         rows[id] = record
     if not rows:
         raise InputError(f"{file} has no rows, and so no score. Give a file with an answer for each row.")

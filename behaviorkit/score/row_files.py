@@ -19,27 +19,24 @@ SUFFIXES = (".csv", ".jsonl", ".parquet")
 
 
 def write_scored(path: Path, run: Graded, slices: Columns) -> None:
-    """Each row's truth, answer, errors, failure and slices."""
-    _write(path, _truth_columns(run) | _answer_columns(run) | take(slices, run.truth["row"]))
+    """Each row's question, truth, reply, answer, errors, failure and slices."""
+    _write(path, _truth_columns(run) | _answer_columns(run) | slices)
 
 
-def write_differing(path: Path, first: Graded, second: Graded) -> None:
-    """The rows to which the two give different labels, each with its question."""
+def write_differing(path: Path, first: Graded, second: Graded, slices: Columns) -> None:
+    """The rows to which the two give different labels."""
     differs = first.given_labels != second.given_labels
-    questions = {}
-    if differs.any():
-        questions = {example.id: example.question or example.behavior for example in first.at(differs).examples()}
-    columns = {first.task.id_column: first.ids, "question": objects([questions.get(id) for id in first.ids])}
-    columns |= _truth_columns(first)
+    columns = _truth_columns(first.at(differs)) | take(slices, differs)
     for side, run in (("first", first), ("second", second)):
         for name, values in _answer_columns(run).items():
-            columns[f"{side}_{name}"] = values
-    _write(path, take(columns, differs))
+            columns[f"{side}_{name}"] = values[differs]
+    _write(path, columns)
 
 
 def _truth_columns(run: Graded) -> Columns:
     task, truth = run.task, run.truth
-    columns = {task.id_column: run.ids}
+    questions = {example.id: example.question or example.behavior for example in run.examples()} if run.rows else {}
+    columns = {task.id_column: run.ids, "question": objects([questions.get(id) for id in run.ids])}
     role = task.cluster_role
     if run.data.samples.has(role):
         columns[role] = run.data.samples.texts(role).at(truth["row"])
@@ -54,7 +51,7 @@ def _answer_columns(run: Graded) -> Columns:
     for name, metric in run.metrics.items():
         if isinstance(metric, Mean) and metric.is_error:
             columns[name.replace("_mae", "_error")] = metric.per_row(run.truth, answers)
-    return columns | {name: answers[name] for name in ("true_probability", "failure") if name in answers}
+    return columns | {name: answers[name] for name in ("true_probability", "failure", "response") if name in answers}
 
 
 def _write(path: Path, columns: Columns) -> None:

@@ -18,6 +18,7 @@ from behaviorkit.run.split import Columns
 from behaviorkit.score.intervals import RESAMPLES, SEED, Draws
 from behaviorkit.score.matching import Graded
 from behaviorkit.score.metrics import (
+    TOKENS,
     Mean,
     Metric,
     Terms,
@@ -29,7 +30,7 @@ from behaviorkit.score.metrics import (
     row_terms,
 )
 from behaviorkit.score.notes import about_answers, about_data
-from behaviorkit.score.sides import measure_groups
+from behaviorkit.score.slices import measure_groups
 
 FORMAT_VERSION = 1
 _CONFUSION_LABELS = 5
@@ -38,6 +39,7 @@ _OTHER = "(other)"
 
 
 def score(run: Graded, slices: Columns, about_slices: Sequence[str]) -> ScoreResult:
+    """`slices` has each row's group in each slice."""
     answers = run.answers
     metrics = list(run.metrics.values())
     by_cluster = {}
@@ -69,7 +71,7 @@ def score(run: Graded, slices: Columns, about_slices: Sequence[str]) -> ScoreRes
         calibration=points,
         slices=sliced,
         confusion=confusion(run),
-        tokens=dict(run.tokens),
+        tokens={name.removesuffix("_tokens"): int(np.nansum(answers.get(name, 0))) for name in TOKENS},
         **run.provenance,
         **resampled(run),
         notes=[*about_answers(run), *about_data(run), *about_slices],

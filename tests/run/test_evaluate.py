@@ -35,7 +35,8 @@ def test_a_stopped_experiment_resumes_and_gives_the_table(cli, simulated_tree, t
     answered = []
     with chat_server(lambda request: Fail(401) if len(answered) >= 20 else answered.append(request) or YES) as server:
         stopped = cli(*command, "--base-url", server.url, "--concurrency", 1)
-        assert stopped.code == 1 and "org/m has no score on belief-nohistory" in stopped.err
+        assert stopped.code == 1 and "belief-nohistory" in stopped.err
+        assert [stopped.err.count(words) for words in ("org/m has no score", "refused access", "Run 1")] == [1, 1, 0]
         server.script = lambda request: answered.append(request) or YES
         ran = cli(*command, "--base-url", server.url, "--json")
     assert (ran.code, "does not use" in ran.err) == (0, False), ran.err
@@ -53,6 +54,11 @@ def test_a_stopped_experiment_resumes_and_gives_the_table(cli, simulated_tree, t
     mean = sum(score["choice_accuracy"]["value"] for score in scores) / 2
     assert cells["Ours", "belief-direct", None]["value"] == pytest.approx(mean)
     assert cells["org/m", "belief-direct", "swapped"]["sd"] == 0
+    tokens = {row["metric"]: row for row in json.loads(ran.out)["table"] if row["config"] == "belief-nohistory"}
+    _, *lines = map(json.loads, (tmp_path / "runs/org-m.belief-nohistory.repeat-0.jsonl").read_text().splitlines())
+    for name in ("prompt_tokens", "completion_tokens"):
+        assert tokens[name]["method"] == "org/m"
+        assert tokens[name]["value"] == pytest.approx(sum(line[name] for line in lines) / 6)
     assert "Ours" in {row["method"] for row in csv.DictReader((tmp_path / "runs/table.csv").open())}
     assert all((tmp_path / "runs" / name).stat().st_size for name in ("table.tex", "figure.pdf", "report.html"))
 
@@ -68,9 +74,7 @@ def test_a_cell_that_cannot_be_run_leaves_a_gap_and_the_data_is_opened_once(rewo
     result = api.evaluate([method], tmp_path, reworded_tree, configs, ["swapped"], limit=5)
     gaps = {(gap["config"], gap["control"]): gap["reason"] for gap in result["gaps"] if gap["method"] == "Ours"}
     assert "block_number" in gaps["trade-direct", "swapped"] and "TypeError" in gaps["belief-nohistory", None]
-    assert (len(gaps), len(opened)) == (4, 1) and "block_number" in (tmp_path / "table.md").read_text().replace(
-        "\\", ""
-    )
+    assert (len(gaps), len(opened)) == (4, 1) and "block_number" in (tmp_path / "report.html").read_text()
     assert "block_number" in gaps["trade-direct", None] and "Ours" not in {row["method"] for row in result["table"]}
 
 
@@ -83,6 +87,7 @@ def test_a_configs_answer_key_is_read_once_for_all_its_runs(simulated_tree, tmp_
     assert (len(result["runs"]), read) == (7, ["test"])
 
 
+@pytest.mark.filterwarnings("ignore:Ours has no score")
 def test_a_cell_that_lacks_a_repeat_is_empty_and_its_traceback_stays_out_of_the_table(
     simulated_tree, tmp_path, monkeypatch
 ):
@@ -120,11 +125,13 @@ def test_a_run_on_another_split_is_refused_for_its_split(simulated_tree, tmp_pat
         (["m"], {"controls": ["swaped"]}, "swapped"),
         (["m"], {"controls": ["none"], "configs": ["belief-profile"]}, "direct"),
         (["m"], {"configs": ["belief-source"]}, "no prompts"),
+        (["m"], {"metrics": ["choice_acuracy"]}, "choice_accuracy"),
         (["m"], {"limit": 0}, "limit"),
         (["m"], {"configs": "belief-direct"}, "lists"),
         (["m"], {"controls": "swapped"}, "lists"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.* has no score")
 def test_a_mistake_is_refused_before_anything_is_run(simulated_tree, tmp_path, methods, options, words):
     with pytest.raises(api.BehaviorBenchError, match=words):
         api.evaluate(methods, tmp_path / "runs", simulated_tree, **options)

@@ -1,7 +1,13 @@
 """The paper's main table, held against pandas and scikit-learn."""
 
+import base64
 import json
 import random
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -72,9 +78,8 @@ def experiment(once, simulated_tree):
                     path = folder / f"{config}-{control}-{repeat}.jsonl"
                     write_run(path, like, answers, name="Ours", repeat=repeat, control=control, prepare="my.py:pick")
         files = list(map(InputFile, sorted(folder.glob("*.jsonl"))))
-        report = Report(
-            Grader(simulated_tree, Grading()).all(files, None, None), silent, "paper", "baseline:majority", [GAP]
-        )
+        runs = Grader(simulated_tree, Grading()).all(files, None, None)
+        report = Report(runs, silent, "paper", "baseline:majority", (), [GAP])
         for name in REPORTS:
             report.write(folder / name)
         (folder / "table.json").write_text(json.dumps(report.records()))
@@ -183,28 +188,120 @@ def test_every_figure_equals_that_of_pandas_and_scikit_learn(experiment, simulat
     assert saved[list(GAP)].to_dict("records")[-1] == GAP
 
 
-def test_each_format_shows_the_cells_their_marks_and_the_warnings(experiment):
-    texts = {name: (experiment / name).read_text(errors="replace") for name in REPORTS}
-    table = json.loads((experiment / "table.json").read_text())
-    caption, grid, _ = texts["table.md"].split("\n\n")
-    header, _, *lines = (line.strip("| ").split(" | ") for line in grid.splitlines())
-    assert header == ["method", "Belief direct", "Belief profile", "Trade direct", "Trade retrieval"]
-    rows = {line[0]: dict(zip(header, line, strict=True)) for line in lines}
-    assert list(rows)[-4:] == ["Ours", "Ours, other-markets", "Ours, swapped", "chat_1"]
-    assert set(rows["chat_1"].values()) == {"chat_1", "–"}
-    for one in (one for one in table if one["metric"] in ("choice_accuracy", "direction_accuracy")):
-        mark = "" if one["gain"] is None else "↑" if one["gain_low"] > 0 else "↓" if one["gain_high"] < 0 else ""
-        sd = "" if one["sd"] is None else f" ±{one['sd']:.3f}"
-        cell = rows[", ".join(filter(None, [one["method"], one["control"]]))][
-            one["config"].replace("-", " ").capitalize()
-        ]
-        assert cell == f"{one['value']:.3f}{mark}{sd} [{one['low']:.3f}, {one['high']:.3f}]"
-    assert "↑" in rows["Ours"]["Trade direct"] and "↓" in rows["Ours, swapped"]["Trade direct"]
+def panels_in(markdown):
+    """For each task, each row's cells by their column's heading."""
+    panels = {}
+    for grid in markdown.split("\n\n")[1:-1]:
+        header, _, *lines = ([cell.strip() for cell in line.split("|")[1:-1]] for line in grid.splitlines())
+        panels[header[0]] = {line[0]: dict(zip(header[1:], line[1:], strict=True)) for line in lines}
+    return panels
 
+
+HEADINGS = {
+    "choice_accuracy": "choice accuracy ↑",
+    "confidence_mae": "confidence MAE ↓",
+    "direction_accuracy": "direction accuracy ↑",
+    "amount_log_mae": "amount log MAE ↓",
+}
+LABELS = {
+    ("baseline:majority", None): "Majority label",
+    ("baseline:last", None): "Last label",
+    ("baseline:frequency", None): "Wallet frequency",
+    ("baseline:crowd", None): "Crowd vote",
+    ("Ours", None): "Ours",
+    ("Ours", "other-markets"): "Ours, other markets only",
+    ("Ours", "swapped"): "Ours, another wallet",
+}
+
+
+def test_the_table_shows_both_halves_of_each_task_with_marks_and_the_best_in_bold(experiment):
+    panels = panels_in((experiment / "table.md").read_text())
+    labels = list(LABELS.values())
+    assert list(panels["Trade"]) == ["*Baselines*", *labels[:4], "*Methods*", *labels[4:]]
+    assert list(panels["Belief"]["chat_1"].values()) == ["–"] * 4
+    table = pd.read_json(experiment / "table.json", precise_float=True).replace({np.nan: None})
+    for (config, metric), column in table[table.metric.isin(HEADINGS)].groupby(["config", "metric"]):
+        task, interface = config.title().split("-")
+        best = column.value.max() if "accuracy" in metric else column.value.min()
+        for row in column.itertuples():
+            value = f"**{best:.3f}**" if f"{row.value:.3f}" == f"{best:.3f}" else f"{row.value:.3f}"
+            mark = "" if row.gain is None else "↑" if row.gain_low > 0 else "↓" if row.gain_high < 0 else ""
+            sd = "" if row.sd is None else f" ±{row.sd:.3f}"
+            cell = panels[task][LABELS[row.method, row.control]][f"{interface}: {HEADINGS[metric]}"]
+            assert cell == f"{value}{mark}{sd} [{row.low:.3f}, {row.high:.3f}]"
+    assert "↑" in panels["Trade"]["Ours"]["Direct: direction accuracy ↑"]
+    assert "↓" in panels["Trade"]["Ours, another wallet"]["Direct: direction accuracy ↑"]
+
+
+def test_the_caption_is_for_the_reader_and_advice_goes_to_the_terminal_and_the_page(experiment, cli, tmp_path):
+    texts = {name: (experiment / name).read_text(errors="replace") for name in REPORTS}
     [latex_caption] = [line for line in texts["table.tex"].splitlines() if line.startswith(r"\caption")]
-    for words in ("simulated", "baseline:boosted is missing", "my.py:pick", GAP["reason"]):
-        assert words in caption and words in latex_caption and words in texts["report.html"]
-    assert r"chat\_1 & -- & " in texts["table.tex"] and texts["figure.pdf"].startswith("%PDF")
+    printed = cli("report", *experiment.glob("*direct-None*"), "--layout", "paper", "--out", tmp_path / "t.tex").err
+    for caption in (latex_caption, texts["table.md"].partition("\n")[0]):
+        assert "simulated" in caption and caption.count(". ") < 5
+        assert not any(words in caption for words in ("--", "&#", "baseline:", "my.py", GAP["reason"]))
+    for words in ("baseline:boosted is missing", "my.py:pick"):
+        assert printed.count(words) == 1 and words in texts["report.html"]
+    assert GAP["reason"] in texts["report.html"] and texts["figure.pdf"].startswith("%PDF")
+    assert r"chat\_1 & -- & " in texts["table.tex"] and r"\textbf{0." in texts["table.tex"]
+
+
+def test_other_metrics_can_be_chosen_and_each_has_its_own_best_baseline(experiment, cli, tmp_path):
+    command = ["report", *experiment.glob("*direct-None*"), "--layout", "paper", "--metric", "direction_log_loss"]
+    assert cli(*command, "--out", tmp_path / "t.md").code == cli(*command, "--out", tmp_path / "t.csv").code == 0
+    panels = panels_in((tmp_path / "t.md").read_text())
+    assert list(panels["Trade"]["Ours"]) == ["Direct: direction log loss ↓"] and len(panels["Belief"]["Ours"]) == 2
+    for (_, metric), rows in pd.read_csv(tmp_path / "t.csv").groupby(["config", "metric"]):
+        values = rows.set_index("method").value.drop("Ours", errors="ignore")
+        best = values.max() if "accuracy" in metric or "f1" in metric else values.min()
+        assert values[rows.against.iloc[0]] == best
+    assert 'mean "choice_brier"' in cli(*command, "--metric", "choice_bier", "--out", tmp_path / "t.md").err
+
+
+def named(name, experiment, simulated_tree, tmp_path):
+    answers = guesses(truth_of(simulated_tree, "belief-direct"), 1, 0)
+    source = {"name": str(simulated_tree), "revision": None}
+    write_run(tmp_path / "run.jsonl", experiment / "belief-direct-majority.jsonl", answers, name=name, source=source)
+    return [tmp_path / "run.jsonl"]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
+def test_the_table_compiles_in_two_columns_and_stays_on_the_page(experiment, simulated_tree, tmp_path):
+    files = named("Ours (α=0.5, Δ≥2×) é ł #1 & <b>_$\\x", experiment, simulated_tree, tmp_path)
+    api.report(files, tmp_path / "small.tex", layout="paper")
+    shutil.copy(experiment / "table.tex", tmp_path)
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
+    (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}Text\input{small}\input{table}\end{document}")
+    ran = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
+    assert ran.returncode == 0 and b"Overfull" not in ran.stdout and b"too large" not in ran.stdout, ran.stdout
+
+
+def test_letters_that_pdflatex_or_the_figures_font_lacks_are_named(experiment, simulated_tree, cli, tmp_path):
+    command = ["report", *named("α Ж 模型", experiment, simulated_tree, tmp_path), "--layout", "paper", "--out"]
+    assert "cannot set Ж模型. Compile the table with lualatex" in cli(*command, tmp_path / "t.tex").err
+    assert r"$\alpha$ Ж 模型" in (tmp_path / "t.tex").read_text()
+    assert "font lacks 模型." in cli(*command, tmp_path / "t.pdf").err
+
+
+def test_the_figure_marks_what_differs_and_its_legend_has_only_what_it_shows(experiment, simulated_tree, tmp_path):
+    page = api.report(named("Ours", experiment, simulated_tree, tmp_path), tmp_path / "t.html", layout="paper")
+    svg = ElementTree.fromstring(base64.b64decode(re.search('base64,([^"]+)', page.read_text())[1]))
+    words = [text for text in svg.itertext() if text.strip()]
+    table = pd.read_csv(api.report([tmp_path / "run.jsonl"], tmp_path / "t.csv", layout="paper"))
+    gains = table[table.metric == "choice_accuracy"]
+    assert ("higher than the best baseline" in words) == (gains.gain_low > 0).any()
+    assert ("lower than the best baseline" in words) == (gains.gain_high < 0).any()
+    assert "the best baseline" in words and not any(simulated_tree.name + "/" in text for text in words)
+    assert words.count("Wallet frequency") == 1 and not any("baseline:" in text for text in words)
+
+
+def test_a_baseline_with_a_retriever_and_no_name_has_a_row_of_its_own(simulated_tree, tmp_path):
+    def retrieve(example, known):
+        return replace(example, retrieved=known.support[-1:])
+
+    api.run("belief-retrieval", "baseline:crowd", tmp_path / "run.jsonl", data=simulated_tree, prepare=retrieve)
+    text = api.report([tmp_path / "run.jsonl"], tmp_path / "t.md", layout="paper").read_text()
+    assert {"Crowd vote", "crowd with test_main_table.py:retrieve"} < set(panels_in(text)["Belief"])
 
 
 def test_report_makes_the_same_table_and_by_default_marks_gains_over_the_best_baseline(experiment, tmp_path, cli):

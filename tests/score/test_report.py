@@ -48,7 +48,7 @@ def test_the_report_is_self_contained_and_text_stays_text(simulated_tree, tmp_pa
     charts = [
         ElementTree.fromstring(base64.b64decode(url.removeprefix("data:image/svg+xml;base64,"))) for url in page.urls
     ]
-    assert len(charts) == 12 and MARKUP[:-1] in "".join(charts[0].itertext())
+    assert len(charts) == 13 and MARKUP[:-1] in "".join(charts[0].itertext())
 
 
 def test_a_report_of_one_row_from_a_plain_file_and_a_slip_of_the_arguments(simulated_tree, tmp_path, cli):

@@ -4,10 +4,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from behaviorkit.base import output
+from behaviorkit.base.errors import warn
 from behaviorkit.base.work import Progress
 from behaviorkit.run.results import Gap, TableRow
 from behaviorkit.score.matching import Graded
-from behaviorkit.score.reports import markup, records, sections
+from behaviorkit.score.reports import latex, markup, records, sections
 from behaviorkit.score.reports.boards import arrange
 from behaviorkit.score.reports.paper import MainTable
 
@@ -19,18 +20,28 @@ class Report:
     """Runs that are scored once, and can then be written in any format."""
 
     def __init__(
-        self, runs: Sequence[Graded], progress: Progress, layout: str, against: str | None, gaps: Sequence[Gap] = ()
+        self,
+        runs: Sequence[Graded],
+        progress: Progress,
+        layout: str,
+        against: str | None,
+        metrics: Sequence[str],
+        gaps: Sequence[Gap] = (),
     ) -> None:
         is_paper = layout == "paper"
         self._boards = list(arrange(runs, progress, baselines_on_each_interface=is_paper))
-        self._main = MainTable(self._boards, against, gaps) if is_paper else None
+        self._main = None
+        if is_paper:
+            self._main = MainTable(self._boards, against, metrics, gaps)
+            for warning in self._main.warnings():
+                warn(warning)
 
     def records(self) -> list[TableRow]:
         """Every metric of every cell of the main table."""
         rows: list[TableRow] = []
         if self._main:
             for _, column, entry in self._main.cells():
-                rows += records.table_rows(entry, column.reference)
+                rows += records.table_rows(entry, column)
         return rows
 
     def markdown(self) -> str:
@@ -58,7 +69,7 @@ class Report:
             case ".md":
                 text = self.markdown()
             case ".tex":
-                text = markup.latex(self._tables())
+                text = latex.write(self._tables())
             case _:
                 from behaviorkit.score.reports import page
 

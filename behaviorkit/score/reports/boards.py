@@ -10,12 +10,13 @@ from statistics import fmean
 from behaviorkit.base.wording import counted, grouped
 from behaviorkit.base.work import Progress
 from behaviorkit.run.method import BASELINE
-from behaviorkit.run.split import Columns
-from behaviorkit.score import notation
+from behaviorkit.run.split import ALL, Columns, take
+from behaviorkit.score import notation, slices
 from behaviorkit.score.intervals import Draws
 from behaviorkit.score.matching import Graded, grade_baselines
+from behaviorkit.score.metrics import TOKENS
 from behaviorkit.score.notes import about_answers, about_data
-from behaviorkit.score.sides import Side, measure_sides, shared_metrics, slicing
+from behaviorkit.score.sides import Side, measure_sides, shared_metrics
 
 _VARY_BY_REPEAT = {"repeat", "prompt", "source", "version", "address"}
 """The keys of a header in which the repeats of one method may differ."""
@@ -46,9 +47,12 @@ class Entry:
         self.lacks_numbers = self.with_number < first.rows
 
         # A run that gave no number at all has no error of the number.
-        metrics = [metric for metric in shared_metrics(runs) if all(with_number) or not metric.needs_numbers]
-        self.has_probabilities = any(metric.needs_probabilities for metric in metrics)
-        [self.draws] = measure_sides(metrics, [runs])
+        self.metrics = [metric for metric in shared_metrics(runs) if all(with_number) or not metric.needs_numbers]
+        self.has_probabilities = any(metric.needs_probabilities for metric in self.metrics)
+        for name, metric in TOKENS.items():
+            if all(name in run.answers for run in runs):
+                self.metrics.append(metric)
+        [self.draws] = measure_sides(self.metrics, [runs])
 
     def minus(self, other: "Entry | None", metric: str) -> Draws | None:
         """The paired difference from another entry, if both have this metric."""
@@ -78,7 +82,8 @@ class Board:
         self.first = first = entries[0].first
         """Any one run, for what all of them share: the rows and the data."""
         self.task = first.task
-        self.description = f"{counted(first.rows, 'row')} of {first.data.split} ({notation.origin(first.provenance)})"
+        self.size = counted(first.rows, "row" if first.data.split == ALL else f"{first.data.split} row")
+        self.origin = _origin(first)
         self.source = notation.data(first.provenance)
         lead = first.headline[0]
         self.ranked = sorted(entries, key=lambda entry: entry.draws[lead.name].value, reverse=lead.higher_is_better)
@@ -113,7 +118,17 @@ class Board:
 
     @cached_property
     def slicing(self) -> tuple[Columns, list[str]]:
-        return slicing(self.task, self.first.data)
+        of_all_rows, notes = slices.of_task(self.task, self.first.data)
+        return take(of_all_rows, self.first.truth["row"]), notes
+
+
+def _origin(run: Graded) -> str:
+    """What the data is, in a few words. Only its hashes, or its own repo, can show that it is the published data."""
+    source = run.provenance["data"]
+    is_own_repo = source["revision"] and source["name"] == run.data.benchmark.repo_id
+    if source["published_hashes"] == "differ" or (source["published_hashes"] == "unknown" and not is_own_repo):
+        return "data that is not verified as the published data"
+    return f"{source['origin']} data"
 
 
 def with_names(notes: Iterable[tuple[str, str]]) -> list[str]:
@@ -172,6 +187,8 @@ def _methods(runs: Sequence[Graded]) -> list[tuple[str, Side, bool]]:
 def _names(run: Graded) -> list[str]:
     """What a run could be called, the shortest first."""
     method = run.provenance["name"] or run.provenance["model"]
+    if run.provenance["prepare"] and str(method).startswith(BASELINE):
+        method = f"{str(method).removeprefix(BASELINE)} with {run.provenance['prepare']}"
     file = Path(run.name).name
     return [method, f"{method}, {file}", f"{method}, {run.name}"] if method else [file, run.name]
 

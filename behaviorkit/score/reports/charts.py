@@ -2,24 +2,29 @@
 
 import base64
 import colorsys
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
-from behaviorkit.base.errors import require
-from behaviorkit.score.metrics import Terms
+from behaviorkit.base.errors import require, warn
+from behaviorkit.score.metrics import TOKENS, Terms
 from behaviorkit.score.metrics import calibration as calibration_points
-from behaviorkit.score.notation import printable
+from behaviorkit.score.notation import interface_name, metric_name, printable
 from behaviorkit.score.reports.boards import Board, Entry
-from behaviorkit.score.reports.paper import MainTable
-from behaviorkit.score.sides import Group
+from behaviorkit.score.reports.paper import MainTable, Panel
+from behaviorkit.score.slices import Group
 
 alt = require("altair", "report")
 
 _MODEL = "#1f5fbf"
 _BASELINE = "#7a828e"
 _SHAPES = ("circle", "square", "triangle-up", "diamond", "cross")
+_LEAD_SHAPES = {1: "triangle-up", -1: "triangle-down", 0: "circle"}
+_BEYOND_THE_FONT = re.compile("[^\0-\u052f\u1e00-\u1eff\u2010-\u2026←↑→↓−≤≥≈€™]")
+"""Liberation Sans, which comes with vl-convert, has the Latin, Greek and Cyrillic letters."""
 
 
 def main_figure(main: MainTable) -> str:
@@ -27,44 +32,79 @@ def main_figure(main: MainTable) -> str:
 
 
 def main_figure_pdf(main: MainTable) -> bytes:
-    return require("vl_convert", "report").vegalite_to_pdf(_styled(_main_figure(main)), allowed_base_urls=[])
+    chart = _styled(_main_figure(main))
+    names = "".join(entry.name for entry in main.entries)
+    if others := "".join(dict.fromkeys(_BEYOND_THE_FONT.findall(printable(names)))):
+        warn(
+            f"The figure's font lacks {others}. They are drawn only if an installed font has them, so look at the "
+            "figure. If they are missing, install one such as Noto Sans, or give the method another --name."
+        )
+    return require("vl_convert", "report").vegalite_to_pdf(chart, allowed_base_urls=[])
 
 
 def _main_figure(main: MainTable) -> Any:
-    """The main table as a panel for each column. It has no colour: shapes tell the kinds of row apart."""
-    kinds = method, controlled, baseline = "method", "method under a control", "baseline"
-    legend = alt.Legend(orient="bottom", title=None, labelFontSize=12, symbolOpacity=1)
-    shape = alt.Shape("kind:N", legend=legend).scale(domain=kinds, range=["circle", "diamond", "square"])
-    fill = alt.Fill("kind:N", legend=legend).scale(domain=kinds, range=["black", "#999", "white"])
-    y = _lines([printable(row.label) for row in main.rows], labelLimit=260, labelPadding=6)
+    """Each task's first metric, in a panel for each interface. It needs no colour."""
+    kinds = {
+        1: f"higher than {main.reference_name}",
+        -1: f"lower than {main.reference_name}",
+        0: "no clear difference",
+    }
+    points = {panel.board.task.name: list(_points(panel, kinds)) for panel in main.panels}
+    used = [lead for lead in kinds if any(row["kind"] == kinds[lead] for row in chain(*points.values()))]
+    legend = alt.Legend(orient="bottom", title=None, labelFontSize=12, labelLimit=0, symbolOpacity=1)
+    domain = [kinds[lead] for lead in used]
+    shape = alt.Shape("kind:N", legend=legend).scale(domain=domain, range=[_LEAD_SHAPES[lead] for lead in used])
+    fill = alt.Fill("kind:N", legend=legend).scale(domain=domain, range=["black" if lead else "white" for lead in used])
+    dash = alt.StrokeDash(datum=main.reference_name, legend=legend, scale={"range": [[3, 3]]})
     base = alt.Chart(width=150, height=alt.Step(16))
-    reference = base.transform_filter("datum.is_reference").mark_rule(strokeDash=[3, 3], color="#555")
-    bars = base.mark_rule(strokeWidth=1.5, color="black").encode(x="low:Q", x2="high:Q", y=y)
-    points = base.mark_point(size=45, opacity=1, stroke="black", strokeWidth=1).encode(y, shape, fill)
-    panels = alt.Column("panel:N", sort=None, title=None).header(labelFontSize=13, labelFontWeight="bold")
-    tasks = []
-    for board in main.boards:
-        metric = board.task.headline[0]
-        rows = []
-        for column in main.columns:
-            for key, entry in column.cells.items():
-                if entry not in board.entries:
-                    continue
-                kind = controlled if entry.control else method
-                rows.append(
-                    {
-                        "label": printable(key.label),
-                        "panel": f"{column.task} {column.interface}",
-                        "kind": baseline if entry.is_baseline else kind,
-                        "is_reference": entry is column.reference,
-                        **entry.draws[metric].estimate(),
-                    }
-                )
-        x = alt.X("value:Q", title=metric.replace("_", " ")).scale(zero=False, padding=6).axis(tickCount=4)
-        layers = alt.layer(reference.encode(x), bars, points.encode(x), data={"values": rows})
-        title = alt.Title(printable(board.description), anchor="start", fontSize=11, fontWeight="normal", offset=2)
-        tasks.append(layers.facet(column=panels, spacing=14, title=title))
-    return alt.vconcat(*tasks)
+    reference = base.transform_filter("datum.is_reference").mark_rule(color="#555").encode(strokeDash=dash)
+    charts = []
+    for panel in main.panels:
+        task = panel.board.task.name
+        y = _lines([printable(row.label) for row in panel.rows], labelLimit=0, labelPadding=6)
+        x = alt.X("value:Q", title=metric_name(panel.metrics[0].name)).scale(zero=False, padding=8)
+        x = x.axis(tickCount=3, labelOverlap=True, labelSeparation=6, labelFlush=False, titleFontWeight="normal")
+        bars = base.mark_rule(strokeWidth=1.2, color="black").encode(x="low:Q", x2="high:Q", y=y)
+        marks = base.mark_point(size=55, opacity=1, stroke="black", strokeWidth=1).encode(x, y, shape, fill)
+        layers = alt.layer(reference.encode(x), bars, marks, data={"values": points[task]})
+        order = [interface_name(column.interface) for column in panel.columns]
+        header = alt.Column("interface:N", sort=order, title=None).header(labelFontSize=12, labelPadding=4)
+        subtitle = f"{panel.board.size} of {panel.board.origin}; bars are 95% intervals"
+        title = alt.Title(task, subtitle=subtitle, anchor="start", subtitleFontSize=11, offset=6)
+        charts.append(layers.facet(column=header, spacing=18, title=title))
+    return alt.vconcat(*charts)
+
+
+def _points(panel: Panel, kinds: Mapping[int, str]) -> Iterator[dict[str, Any]]:
+    metric = panel.metrics[0]
+    for column in panel.columns:
+        for row, entry in column.cells.items():
+            if draws := entry.draws.get(metric.name):
+                yield {
+                    "label": printable(row.label),
+                    "interface": interface_name(column.interface),
+                    "kind": kinds[column.lead(entry, metric)],
+                    "is_reference": entry is column.reference(metric),
+                    **draws.estimate(),
+                }
+
+
+def by_tokens(board: Board) -> str | None:
+    """The first metric against the tokens that a row takes. None if no server counted them."""
+    metric = board.task.headline[0]
+    entries = [entry for entry in board.ranked if entry.draws.keys() >= TOKENS.keys()]
+    if not entries:
+        return None
+    rows = []
+    for entry in entries:
+        tokens = sum(entry.draws[name].value for name in TOKENS)
+        rows.append({"label": printable(entry.label), "tokens": tokens, **entry.draws[metric].estimate()})
+    color, shape = _by_entry(board, entries, orient="right", columns=1)
+    x = alt.X("tokens:Q", title="tokens in a row's prompt and reply")
+    y = alt.Y("value:Q", title=metric).scale(zero=False, padding=8)
+    base = alt.Chart({"values": rows}, width=420, height=240).encode(x, color)
+    bars = base.mark_rule(strokeWidth=1.5).encode(y="low:Q", y2="high:Q")
+    return _url(bars + base.mark_point(filled=True, size=60, opacity=1).encode(y, shape))
 
 
 def intervals(board: Board) -> str:

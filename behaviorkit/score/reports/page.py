@@ -14,7 +14,7 @@ from behaviorkit.score.matching import Graded
 from behaviorkit.score.reports import charts, sections
 from behaviorkit.score.reports.boards import Board
 from behaviorkit.score.reports.paper import MainTable
-from behaviorkit.score.sides import Group, measure_groups
+from behaviorkit.score.slices import Group, measure_groups
 
 _SHOWN_AT_EACH_END = 4000
 """Characters of a long prompt or reply."""

@@ -1,107 +1,158 @@
-"""A paper's main table: a row for each method, and a column for each task and interface."""
+"""A paper's main table: a panel for each task, a row for each method, and a column for each metric and interface."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from typing import NamedTuple
 
 from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.base.wording import grouped
 from behaviorkit.run.method import BASELINE
 from behaviorkit.run.results import Gap
-from behaviorkit.score import notation
+from behaviorkit.run.task import Task
+from behaviorkit.score.comparing import verdict
+from behaviorkit.score.metrics import TOKENS, Metric
 from behaviorkit.score.reports.boards import Board, Entry, with_names
+
+_BASELINES = {
+    "majority": "Majority label",
+    "last": "Last label",
+    "frequency": "Wallet frequency",
+    "crowd": "Crowd vote",
+    "boosted": "Boosted trees",
+}
+_CONTROLS = {
+    "own": "reworded prompt",
+    "none": "no history",
+    "other-markets": "other markets only",
+    "other-events": "other events only",
+    "swapped": "another wallet",
+}
 
 
 class RowKey(NamedTuple):
     method: str
-    control: str | None
+    control: str | None = None
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.method.startswith(BASELINE)
 
     @property
     def label(self) -> str:
-        return ", ".join(filter(None, self))
+        """In words for a paper's reader."""
+        name = self.method.removeprefix(BASELINE)
+        if self.is_baseline:
+            name = _BASELINES.get(name, f"Always {name}")
+        if not self.control:
+            return name
+        return f"{name}, {_CONTROLS.get(self.control, self.control.replace(':', ' '))}"
 
 
 class Column(NamedTuple):
-    task: str
+    config: str
     interface: str
     """Empty for plain files that do not say which interface they answer."""
-    config: str
     cells: dict[RowKey, Entry]
-    reference: Entry | None
-    """What the column's gains are over."""
+    rivals: list[Entry]
+    """The baselines, or the method that gains are to be measured against."""
+
+    def reference(self, metric: Metric) -> Entry | None:
+        """What the column's gains in this metric are over."""
+        return best(self.rivals, metric)
+
+    def lead(self, entry: Entry, metric: Metric) -> int:
+        """1 if the entry's figure is surely higher than that of the reference, -1 if it is lower, and otherwise 0."""
+        reference = self.reference(metric)
+        gain = entry.minus(reference, metric.name)
+        if reference and gain and verdict(metric, gain, entry.runs, reference.runs):
+            return gain.sign()
+        return 0
+
+
+def best(entries: Iterable[Entry], metric: Metric) -> Entry | None:
+    choose = max if metric.higher_is_better else min
+    scored = [entry for entry in entries if metric.name in entry.draws]
+    return choose(scored, key=lambda entry: entry.draws[metric.name].value, default=None)
+
+
+class Panel(NamedTuple):
+    board: Board
+    metrics: list[Metric]
+    columns: list[Column]
+    rows: list[RowKey]
+    """The baselines and then the other methods, each followed by its controls."""
+
+
+def metrics_to_show(names: Sequence[str], splits: Mapping[Task, Sequence[str]]) -> dict[Task, list[Metric]]:
+    """For each task, those of the named metrics that it has, or else its headline."""
+    shown = {}
+    known: dict[str, Metric] = {}
+    for task in splits:
+        own = {metric.name: metric for metric in (*task.metrics(splits[task]), *TOKENS.values())}
+        chosen = [name for name in dict.fromkeys(names) if name in own]
+        shown[task] = [own[name] for name in chosen or task.headline]
+        known |= own
+    for name in names:
+        if name not in known:
+            raise unknown_name("metric", name, known, "--metric")
+    return shown
 
 
 class MainTable:
-    def __init__(self, boards: Sequence[Board], against: str | None, gaps: Sequence[Gap]) -> None:
-        self.boards = _one_for_each_task(boards)
+    def __init__(
+        self, boards: Sequence[Board], against: str | None, metrics: Sequence[str], gaps: Sequence[Gap]
+    ) -> None:
         self.against = against
+        self.reference_name = RowKey(against).label if against else "the best baseline"
         self.gaps = gaps
-        self.entries: list[Entry] = []
-        order = []
-        for board in self.boards:
-            self.entries += board.entries
-            order += [BASELINE + name for name in board.task.baselines]
-
-        keys = [RowKey(entry.name, entry.control) for entry in self.entries]
-        keys += [RowKey(gap["method"], gap["control"]) for gap in gaps]
-        names = dict.fromkeys([key.method for key in keys if not key.control] + [gap["method"] for gap in gaps])
+        boards = _one_for_each_task(boards)
+        shown = metrics_to_show(metrics, {board.task: board.first.data.splits for board in boards})
+        self.panels = [self._panel(board, shown[board.task]) for board in boards]
+        self.entries = [entry for _, _, entry in self.cells()]
+        names = [entry.name for entry in self.entries if not entry.control] + [gap["method"] for gap in gaps]
         if against is not None and against not in names:
-            raise unknown_name("method", against, names, "--against")
-        order += [key.method for key in keys]
-        self.rows = sorted(dict.fromkeys(keys), key=lambda key: (order.index(key.method), bool(key.control)))
-        """The baselines and then the other methods, each followed by its controls."""
-        self.columns = list(_columns(self.boards, against, gaps))
+            raise unknown_name("method", against, dict.fromkeys(names), "--against")
+
+    def _panel(self, board: Board, metrics: list[Metric]) -> Panel:
+        """It has a column for each config with an entry or a gap, in the benchmark's order."""
+        data = board.first.data
+        task = str(data.found.spec.task)
+        interfaces = {spec.name: spec.interface for spec in data.benchmark.configs if spec.task == task}
+        interfaces.setdefault(task, "")
+        rows = [RowKey(entry.name, entry.control) for entry in board.entries]
+        columns = []
+        for config, interface in interfaces.items():
+            cells = {RowKey(entry.name, entry.control): entry for entry in board.entries if entry.config == config}
+            rivals = []
+            for entry in cells.values():
+                is_wanted = entry.name == self.against if self.against else entry.is_baseline
+                if is_wanted and not entry.control:
+                    rivals.append(entry)
+            empty = [RowKey(gap["method"], gap["control"]) for gap in self.gaps if gap["config"] == config]
+            rows += empty
+            if cells or empty:
+                columns.append(Column(config, interface or "", cells, rivals))
+        order = [BASELINE + name for name in board.task.baselines] + [row.method for row in rows]
+        rows.sort(key=lambda row: (order.index(row.method), bool(row.control)))
+        return Panel(board, metrics, columns, list(dict.fromkeys(rows)))
 
     def cells(self) -> Iterator[tuple[RowKey, Column, Entry]]:
-        for row in self.rows:
-            for column in self.columns:
+        for panel in self.panels:
+            for row, column in product(panel.rows, panel.columns):
                 if row in column.cells:
                     yield row, column, column.cells[row]
 
-    def warnings(self) -> Iterator[str]:
-        """What a reader must know. A warning is given once, with the names of all that it is about."""
+    def warnings(self) -> list[str]:
+        """What the table's author must know. Each is given once, with the names of all that it is about."""
         named = []
-        for board in self.boards:
-            for note in board.notes:
-                if not all(note in other.notes for other in self.boards):
-                    named.append((note, board.task.name))
-                elif board is self.boards[0]:
-                    yield note
+        for panel in self.panels:
+            named += [(note, panel.board.task.name) for note in panel.board.notes]
         by_method = grouped((entry.name, entry) for entry in self.entries)
         for row, column, entry in self.cells():
             for note in entry.notes:
                 is_general = all(note in other.notes for other in by_method[row.method])
                 named.append((note, row.method if is_general else f"{row.label} on {column.config}"))
-        for gap in self.gaps:
-            row = RowKey(gap["method"], gap["control"])
-            if not row.method.startswith(BASELINE):
-                named.append((f"no score. {gap['reason']}", f"{row.label} on {gap['config']}"))
-        yield from with_names(named)
-        for name, entries in by_method.items():
-            least = min(entry.answered / entry.first.rows for entry in entries)
-            if least < 1:
-                share = notation.share(least, 1)
-                yield f"{name} answered as few as {share} of a cell's rows, and the rest count as wrong."
-
-
-def _columns(boards: Sequence[Board], against: str | None, gaps: Sequence[Gap]) -> Iterator[Column]:
-    """Each config that has an entry or a gap, in the benchmark's order."""
-    cells: dict[str, dict[RowKey, Entry]] = {gap["config"]: {} for gap in gaps}
-    references: dict[str, Entry] = {}
-    interfaces: dict[str, dict[str, str]] = {}
-    for board in boards:
-        for spec in board.first.data.benchmark.configs:
-            if spec.task and spec.interface:
-                interfaces.setdefault(spec.task, {})[spec.name] = spec.interface
-        for entry in board.ranked:
-            cells.setdefault(entry.config, {})[RowKey(entry.name, entry.control)] = entry
-            is_wanted = entry.name == against if against else entry.is_baseline
-            if is_wanted and not entry.control:
-                references.setdefault(entry.config, entry)
-    for task, by_config in interfaces.items():
-        by_config.setdefault(task, "")
-        for config, interface in by_config.items():
-            if config in cells:
-                yield Column(task.title(), interface, config, cells[config], references.get(config))
+        return with_names(named)
 
 
 def _one_for_each_task(boards: Sequence[Board]) -> list[Board]:
@@ -117,4 +168,4 @@ def _one_for_each_task(boards: Sequence[Board]) -> list[Board]:
                         "compare them. Give runs on the same data and split, and with the same --seed."
                     )
         chosen.append(fullest)
-    return chosen
+    return sorted(chosen, key=lambda board: board.task.name)

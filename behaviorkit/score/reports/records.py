@@ -5,20 +5,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from behaviorkit.files.writing import csv_text
 from behaviorkit.run.results import TableRow
 from behaviorkit.score.reports.boards import Board, Entry
-from behaviorkit.score.reports.paper import MainTable
+from behaviorkit.score.reports.paper import Column, MainTable
 
 Line = Mapping[str, object]
 
 
-def table_rows(entry: Entry, reference: Entry | None) -> Iterator[TableRow]:
-    for metric, draws in entry.draws.items():
-        gain = entry.minus(reference, metric)
+def table_rows(entry: Entry, column: Column | None) -> Iterator[TableRow]:
+    """Only a column of the main table gives it gains."""
+    for metric in entry.metrics:
+        draws = entry.draws[metric.name]
+        gain = entry.minus(column and column.reference(metric), metric.name)
         low, high = (gain and gain.interval()) or (None, None)
         yield TableRow(
             method=entry.name,
             config=entry.config,
             control=entry.control,
-            metric=metric,
+            metric=metric.name,
             **draws.estimate(),
             sd=draws.sd,
             gain=gain.value if gain else None,
@@ -40,15 +42,16 @@ def main_csv(main: MainTable) -> str:
     """It also has a line for each cell that could not be run."""
     lines: list[Line] = []
     for _, column, entry in main.cells():
-        lines += _lines(entry, column.reference)
+        lines += _lines(entry, column)
     header = [*TableRow.__annotations__, "against", "repeats", "rows", "answered", "with_number", "origin", "reason"]
     return _csv(header, [*lines, *main.gaps])
 
 
-def _lines(entry: Entry, reference: Entry | None) -> Iterator[Line]:
+def _lines(entry: Entry, column: Column | None) -> Iterator[Line]:
     """Each line has the columns of both layouts."""
     run = entry.first
-    for row in table_rows(entry, reference):
+    for metric, row in zip(entry.metrics, table_rows(entry, column), strict=True):
+        reference = column and column.reference(metric)
         yield dict(
             row,
             task=run.task.name,

@@ -1,18 +1,18 @@
 """What each table of a report holds."""
 
 from collections.abc import Iterator, Sequence
+from itertools import product
 
 from behaviorkit.base.wording import grouped
 from behaviorkit.run.method import BASELINE
 from behaviorkit.score import notation, summary
-from behaviorkit.score.comparing import verdict
-from behaviorkit.score.intervals import Draws
+from behaviorkit.score.intervals import Draws, Scale
 from behaviorkit.score.metrics import Metric
-from behaviorkit.score.notation import number, share
+from behaviorkit.score.notation import interface_name, metric_name, number, share
 from behaviorkit.score.reports.boards import Board, Entry
-from behaviorkit.score.reports.markup import Cell, ShownTable, ShownValue
-from behaviorkit.score.reports.paper import MainTable
-from behaviorkit.score.sides import measure_groups
+from behaviorkit.score.reports.markup import Cell, Grid, Rows, ShownTable, ShownValue
+from behaviorkit.score.reports.paper import Column, MainTable, Panel, RowKey, best
+from behaviorkit.score.slices import measure_groups
 
 _HABIT = BASELINE + "frequency"
 """The wallet's own commonest answer, which a method must beat to show that it knows more."""
@@ -26,56 +26,77 @@ _GAPS = {
     "swapped": "the wallet and the rows of the target's market together",
 }
 """What the change under each control is owed to."""
+_DAGGER = "† marks an error that includes rows without a number, and cannot be ranked with the others."
 _PERSONAL = "the wallet alone: this is personalisation"
-_SWAPPED = (
-    "The control swapped shows another wallet's history, and also leaves out the target's market. So only its gap "
-    "from the control other-markets measures personalisation."
-)
 
 
 def main_table(main: MainTable) -> ShownTable:
-    rows: list[list[Cell]] = []
-    for row in main.rows:
-        cells = [_main_cell(column.cells.get(row), column.reference) for column in main.columns]
-        rows.append([row.label, *cells])
-    notes = [f"{board.task.name}. {board.source}" for board in main.boards]
-    notes += [f"{gap['method']} has no score on {gap['config']}: {gap['reason']}" for gap in main.gaps]
-    header = ["method", *(column.interface for column in main.columns)]
-    groups = ["", *(column.task for column in main.columns)]
-    return ShownTable("Main table", " ".join(_main_caption(main)), header, rows, list(main.warnings()), notes, groups)
+    notes = [f"{panel.board.task.name}. {panel.board.source}" for panel in main.panels]
+    caption = " ".join(_main_caption(main))
+    return ShownTable("Main table", caption, list(map(_panel, main.panels)), notes, "tab:behaviorbench")
 
 
-def _main_cell(entry: Entry | None, reference: Entry | None) -> Cell:
-    if not entry:
-        return _figure(None)
-    metric = entry.first.headline[0]
-    gain = entry.minus(reference, metric.name)
-    lead = verdict(metric, gain, entry.runs, reference.runs) if gain and reference else 0
-    return _figure(entry.draws[metric.name], _MARKS[lead])
+def _panel(panel: Panel) -> Grid:
+    header = [panel.board.task.name]
+    groups = [""]
+    lines: dict[RowKey, list[Cell]] = {row: [row.label] for row in panel.rows}
+    for metric, column in product(panel.metrics, panel.columns):
+        header.append(interface_name(column.interface))
+        groups.append(_heading(metric))
+        cells = _main_cells(column, metric)
+        for row, line in lines.items():
+            line.append(cells.get(row, _figure(None)))
+    sections = grouped(("Baselines" if row.is_baseline else "Methods", line) for row, line in lines.items())
+    return Grid(header, sections, groups)
+
+
+def _main_cells(column: Column, metric: Metric) -> dict[RowKey, ShownValue]:
+    """Figures that look the same are all the best. Rows that were not answered can lower an error, so it is not."""
+    ranked = [entry for entry in column.cells.values() if not _dagger(metric, entry)]
+    top = best(ranked, metric) if metric.scale is not Scale.BIASED else None
+    cells = {}
+    for row, entry in column.cells.items():
+        if draws := entry.draws.get(metric.name):
+            cell = _figure(draws, _MARKS[column.lead(entry, metric)] + _dagger(metric, entry))
+            is_best = top is not None and entry in ranked and cell.value == number(top.draws[metric.name].value)
+            cells[row] = cell._replace(is_best=is_best)
+    return cells
 
 
 def _main_caption(main: MainTable) -> Iterator[str]:
-    for board in main.boards:
-        yield f"{board.task.name}: {_words(board.task.headline[0])} on {board.description}."
-    units = dict.fromkeys(board.task.resampled_by(board.first.data) for board in main.boards)
+    """For the paper's reader. Advice for its author goes to the terminal."""
+    boards = [panel.board for panel in main.panels]
+    for origin, same in grouped((board.origin, board) for board in boards).items():
+        tasks = " and ".join(f"{board.task.name} ({board.size})" for board in same)
+        yield f"Results for {tasks}, on {origin}."
+    units = dict.fromkeys(board.task.resampled_by(board.first.data) for board in boards)
     yield f"In brackets are 95% intervals, from resampling by {' or '.join(units)}."
     yield from _repeats(main.entries)
-    reference = main.against or "the column's best baseline"
-    yield f"↑ and ↓ mark a paired gain or loss against {reference} whose interval leaves out 0."
-    if unmarked := [column.config for column in main.columns if column.cells and not column.reference]:
-        yield f"There is nothing to compare with on {', '.join(unmarked)}."
-    if any(len(column.cells) < len(main.rows) for column in main.columns):
-        yield "A dash is a cell that has no score. A baseline runs only on interfaces that show what it needs."
-    if any(row.control == "swapped" for row in main.rows):
-        yield _SWAPPED
+    yield (
+        "The best of each column is bold, and an arrow marks a figure that is higher or lower than that of "
+        f"{main.reference_name} (paired, at the 5% level)."
+    )
+    for name, entries in grouped((entry.name, entry) for entry in main.entries).items():
+        least = min(entry.answered / entry.first.rows for entry in entries)
+        if least < 1:
+            yield f"{name} answered at least {share(least, 1)} of a cell's rows, and the rest count as wrong."
+    for panel in main.panels:
+        if any(_dagger(metric, entry) for metric, entry in product(panel.metrics, panel.board.entries)):
+            yield _DAGGER
+            break
 
 
 def of_board(board: Board) -> Iterator[ShownTable]:
     """A board's tables. Each carries the warnings, since it may go into a paper alone."""
     for table in [leaderboard(board, False), leaderboard(board, True), *comparisons(board)]:
         if table:
-            caption = f"{board.task.name}, {board.description}. {table.caption}"
-            yield table._replace(caption=caption, warnings=board.notes + board.entry_notes, notes=[board.source])
+            caption = [f"{board.task.name}, {board.size} of {board.origin}.", table.caption]
+            caption += board.notes + board.entry_notes
+            yield table._replace(caption=" ".join(caption), notes=[board.source])
+
+
+def _plain(title: str, caption: str, header: list[str], rows: Rows) -> ShownTable | None:
+    return ShownTable(title, caption, [Grid(header, {"": rows})]) if rows else None
 
 
 def leaderboard(board: Board, of_probabilities: bool) -> ShownTable | None:
@@ -96,22 +117,22 @@ def leaderboard(board: Board, of_probabilities: bool) -> ShownTable | None:
         caption.append(notation.CALIBRATION)
     elif any(entry.lacks_numbers for entry in entries):
         columns["with a number"] = [ShownValue(share(entry.with_number, first.rows)) for entry in entries]
-        caption.append("† marks an error that includes rows without a number, and cannot be ranked with the others.")
+        caption.append(_DAGGER)
     constant: list[Cell] = ["best constant", *[""] * (len(columns) - 1)]
     metrics = [metric for metric in entries[0].first.metrics.values() if metric.needs_probabilities == of_probabilities]
-    best = summary.best_constants(first, metrics)
+    constants = summary.best_constants(first, metrics)
     for metric in metrics:
         columns[_heading(metric)] = [_figure(entry.draws.get(metric.name), _dagger(metric, entry)) for entry in entries]
-        constant.append(ShownValue(number(best[metric.name])))
+        constant.append(ShownValue(number(constants[metric.name])))
     rows = [*zip(*columns.values(), strict=True), constant]
-    return ShownTable("Probabilities" if of_probabilities else "Leaderboard", " ".join(caption), list(columns), rows)
+    return _plain("Probabilities" if of_probabilities else "Leaderboard", " ".join(caption), list(columns), rows)
 
 
 def comparisons(board: Board) -> list[ShownTable]:
-    return [table for table in (_controls(board), _interfaces(board), _against_habit(board)) if table and table.rows]
+    return [table for table in (_controls(board), _interfaces(board), _against_habit(board)) if table]
 
 
-def _controls(board: Board) -> ShownTable:
+def _controls(board: Board) -> ShownTable | None:
     """Each control against the same method's `own`, or else against its run with no control."""
     rows: list[list[Cell]] = []
     for entry in board.entries:
@@ -133,7 +154,10 @@ def _controls(board: Board) -> ShownTable:
         "this project's wording of the prompt."
     )
     if any(entry.control == "swapped" for entry in board.entries):
-        caption += f" {_SWAPPED}"
+        caption += (
+            " The control swapped shows another wallet's history, and also leaves out the target's market. So only "
+            "its gap from the control other-markets measures personalisation."
+        )
     header = [
         "method",
         "interface",
@@ -142,10 +166,10 @@ def _controls(board: Board) -> ShownTable:
         *map(_heading, board.first.headline),
         "the change is owed to",
     ]
-    return ShownTable("Controls", caption, header, rows)
+    return _plain("Controls", caption, header, rows)
 
 
-def _interfaces(board: Board) -> ShownTable:
+def _interfaces(board: Board) -> ShownTable | None:
     """Each method's other interfaces against its first."""
     methods = [entry for entry in _without_control(board) if entry.interface and not entry.is_baseline]
     rows: list[list[Cell]] = []
@@ -154,7 +178,7 @@ def _interfaces(board: Board) -> ShownTable:
             rows.append([name, entry.interface, reference.interface, *_changes(entry, reference)])
     caption = "The paired change from one interface to another, with its 95% interval."
     header = ["method", "interface", "against", *map(_heading, board.first.headline)]
-    return ShownTable("Interfaces side by side", caption, header, rows)
+    return _plain("Interfaces side by side", caption, header, rows)
 
 
 def _against_habit(board: Board) -> ShownTable | None:
@@ -173,11 +197,11 @@ def _against_habit(board: Board) -> ShownTable | None:
         gains = [_figure(sides[place][metric] - sides[0][metric]) for _, _, sides in groups]
         rows.append([entry.name, entry.interface, *gains])
     caption = (
-        f"The paired gain in {_words(metric)} over {_HABIT}, with its 95% interval. Rows are grouped by "
+        f"The paired gain in {metric_name(metric)} over {_HABIT}, with its 95% interval. Rows are grouped by "
         "consistency: the share of the commonest label in the wallet's history."
     )
     header = ["method", "interface", *(f"{name} ({size:,} rows)" for name, size, _ in groups)]
-    return ShownTable("Gain over habit", caption, header, rows) if groups else None
+    return _plain("Gain over habit", caption, header, rows) if groups else None
 
 
 def _without_control(board: Board) -> list[Entry]:
@@ -192,12 +216,8 @@ def _repeats(entries: Sequence[Entry]) -> Iterator[str]:
         yield f"A figure with ± is the mean of {' or '.join(map(str, counts))} repeats, with their standard deviation."
 
 
-def _words(metric: str) -> str:
-    return metric.replace("_", " ")
-
-
 def _heading(metric: Metric) -> str:
-    return _words(metric.name) + (" ↑" if metric.higher_is_better else " ↓")
+    return metric_name(metric.name) + (" ↑" if metric.higher_is_better else " ↓")
 
 
 def _changes(entry: Entry, reference: Entry) -> Iterator[ShownValue]:
@@ -216,4 +236,4 @@ def _figure(draws: Draws | None, mark: str = "") -> ShownValue:
     sign = "+" if draws.is_difference else ""
     interval = ", ".join(number(end, sign) for end in draws.interval() or ())
     sd = "" if draws.sd is None else f"±{number(draws.sd)}"
-    return ShownValue(number(draws.value, sign) + mark, sd, interval and f"[{interval}]")
+    return ShownValue(number(draws.value, sign), mark, sd, interval and f"[{interval}]")
