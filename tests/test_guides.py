@@ -6,6 +6,7 @@ import runpy
 import shlex
 import shutil
 import sys
+from glob import glob
 from pathlib import Path
 from unittest.mock import patch
 
@@ -16,6 +17,7 @@ from behaviorkit.cli.main import main
 from tests import histories as h
 from tests.chat_server import chat_server
 from tests.polymarket_server import polymarket_server
+from tests.score.test_logprobs import completion
 from tests.test_project import ROOT, SAMPLE, run
 
 BLOCK = re.compile(r"(?:[Ss]ave this as `([^`]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.M | re.S)
@@ -28,6 +30,7 @@ def in_this_process(line):
     program, *arguments = shlex.split(line, comments=True) or [""]
     if program not in ("behaviorbench", "python") or {"|", ">", ">>", "&&"} & set(arguments):
         return False
+    arguments = [path for word in arguments for path in (sorted(glob(word)) if "*" in word else []) or [word]]
     with patch.object(sys, "argv", arguments), pytest.raises(SystemExit) as stopped:
         main(arguments) if program == "behaviorbench" else runpy.run_path(arguments[0], run_name="__main__")
         sys.exit()
@@ -93,13 +96,14 @@ def test_the_readme(follow, clone, hub):
 @pytest.mark.usefixtures("without_charts")
 def test_the_researchers_guide(follow, clone, monkeypatch):
     monkeypatch.setattr(sys, "path", list(sys.path))
-    with chat_server(lambda request: '{"choice": "yes", "confidence": 1}') as server:
+    reply = completion(['{"choice": "', {"yes": 0.6, "no": 0.3}, '", "confidence": 1}'])
+    with chat_server(lambda request: reply | {"usage": {"prompt_tokens": 700, "completion_tokens": 9}}) as server:
         printed = follow(page("docs/evaluation.md"), [("http://localhost:8000/v1", server.url)])
     assert shown_output_is_missing(page("docs/evaluation.md"), printed) == []
-    table = (clone / "runs/table.tex").read_text()
-    assert all(words in table for words in ("Forest", "MODEL", "swapped", "baseline:last"))
-    assert all((clone / name).stat().st_size for name in ("runs/report.html", "rows.csv", "train.jsonl"))
-    assert "against baseline:boosted" in (clone / "table.md").read_text()
+    table = (clone / "table.tex").read_text()
+    assert all(words in table for words in ("Forest, another wallet", "MODEL", "Same market", "Boosted trees"))
+    assert all((clone / name).stat().st_size for name in ("runs/report.html", "figure.pdf", "rows.csv", "train.jsonl"))
+    assert "700.0" in (clone / "cost.md").read_text()
 
 
 def test_the_guide_to_scores(follow, clone):
