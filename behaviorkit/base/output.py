@@ -38,7 +38,7 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except Exception as error:
         if is_disk_full(error):
-            path = next((one.parent for one in (path, *path.parents) if one.name.startswith(_WORK)), path)
+            path = next((place.parent for place in (path, *path.parents) if place.name.startswith(_WORK)), path)
             mend = "Nothing that was there has changed. Free some space, and run again."
             raise OutputError(f"{path}: the disk is full. {mend}") from None
         if isinstance(error, OSError) and error.errno in _NOT_WRITABLE:

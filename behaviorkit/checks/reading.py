@@ -14,7 +14,7 @@ from behaviorkit.dataset.card import BY_DATASETS
 from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.dataset.file import File
 from behaviorkit.dataset.placing import NOT_LISTED, SAVED_TO_DISK
-from behaviorkit.files.cells import STAYS_TEXT
+from behaviorkit.files.tables.csv_columns import STAYS_TEXT
 
 
 def _notes(dataset: Dataset, code: str) -> Iterator[Finding]:

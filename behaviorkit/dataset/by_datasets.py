@@ -15,7 +15,7 @@ from behaviorkit.base.errors import FileError, first_cause
 from behaviorkit.base.work import cached
 from behaviorkit.dataset.card import CARD, join_front
 from behaviorkit.files.opening import InputFile, sha256
-from behaviorkit.files.tables import Scan, TableFile
+from behaviorkit.files.tables import ParquetTable, Scan
 from behaviorkit.files.writing import yaml_text
 
 _SETTINGS_OF_DATASETS = threading.Lock()
@@ -47,7 +47,7 @@ def loaded(source: str | Mapping[str, Any], *arguments: Any, **options: Any) -> 
 
 
 @dataclass
-class ReadByDatasets(TableFile):
+class ReadByDatasets(ParquetTable):
     """A text table whose rows are those that `datasets` gave. `file` is a Parquet copy of them, in its cache."""
 
     card: str = ""
@@ -85,4 +85,4 @@ class ReadByDatasets(TableFile):
 
     @cached
     def scan(self) -> Scan:
-        return replace(TableFile(self.file).scan, footer=None, is_plain=False)
+        return replace(ParquetTable(self.file).scan, footer=None, is_plain=False)

@@ -162,7 +162,7 @@ class File:
             decimal_mark=stated.decimal_mark,
             types=tuple((name, pa.type_for_alias(kind)) for name, kind in stated.types.items()),
         )
-        return tables.TableFile(self.open(peek), reading, self._note)
+        return tables.open_table(self.open(peek), reading, self._note)
 
     @cached
     def table(self) -> tables.TableFile:
@@ -243,7 +243,7 @@ class File:
     def batches(self, schema: pa.Schema, rows: int = 4096) -> Iterator[pa.RecordBatch]:
         """Its rows. Those of a text file come from its scratch copy if there is one, which spares parsing it again."""
         if self.parquet and not self.is_parquet:
-            return tables.TableFile(InputFile(self.parquet)).batches(schema, rows)
+            return tables.ParquetTable(InputFile(self.parquet)).batches(schema, rows)
         return self.table.batches(schema, rows)
 
     # The steps of `Dataset.read_all`.

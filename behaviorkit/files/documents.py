@@ -4,7 +4,7 @@ import json
 import re
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import yaml
@@ -12,9 +12,17 @@ import yaml
 from behaviorkit.base.errors import FileError
 from behaviorkit.files.opening import InputFile, with_line_feeds
 
+if sys.version_info >= (3, 14):
+    import zipfile
+
+    from compression.zstd import ZstdError
+else:
+    from backports.zstd import ZstdError, zipfile
+
 MAX_DOCUMENT = 512 << 20
-"""Characters."""
+"""Bytes."""
 MAX_DEPTH = 200
+FIX_JSON = "Fix the file, or get it again."
 _PLAIN = re.compile(r"(?i:true|false)|\d{4}-\d\d-\d\d|-?(0|[1-9]\d*)(\.(0|\d*[1-9]))?(e[-+]\d+)?")
 
 
@@ -29,12 +37,12 @@ class YamlLoader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore
 
 def read_text(file: InputFile, limit: int = MAX_DOCUMENT, keep_ends: bool = False) -> str:
     """The whole text. Every kind of line end becomes a line feed, unless `keep_ends`."""
-    pieces, size = [], 0
+    content = bytearray()
     for piece in file.pieces():
-        pieces.append(piece)
-        if (size := size + len(piece)) > limit:
+        content += piece
+        if len(content) > limit:
             raise FileError(file, f"over the limit of {limit >> 20} MiB", "Check that this is the right file.")
-    return "".join(pieces) if keep_ends else with_line_feeds("".join(pieces))
+    return content.decode() if keep_ends else with_line_feeds(content.decode())
 
 
 def read_json(file: InputFile) -> Any:
@@ -44,13 +52,9 @@ def read_json(file: InputFile) -> Any:
 def parse_json(text: str, name: str) -> Any:
     try:
         value = json.loads(text)
-    except RecursionError:
-        raise too_deep(name) from None
-    except ValueError as error:
-        place = f"line {getattr(error, 'lineno', 1)}"
-        raise FileError(name, json_fault(error), "Fix the file, or get it again.", place) from None
-    if is_too_deep(value):
-        raise too_deep(name)
+        require_shallow(value)
+    except (ValueError, RecursionError) as error:
+        raise FileError(name, json_fault(error), FIX_JSON, f"line {getattr(error, 'lineno', 1)}") from None
     return value
 
 
@@ -61,8 +65,10 @@ def parse_object(text: str, name: str) -> dict[str, Any]:
     return value
 
 
-def json_fault(error: ValueError) -> str:
-    """Why the text is not JSON, in a user's words."""
+def json_fault(error: ValueError | RecursionError) -> str:
+    """Why the text cannot be read as JSON, in a user's words."""
+    if isinstance(error, RecursionError):
+        return f"nested over {MAX_DEPTH} levels deep, which is the limit"
     if not isinstance(error, json.JSONDecodeError):
         return f"a number is over the limit of {sys.get_int_max_str_digits():,} digits"
     rest = error.doc[error.pos : error.pos + 64]
@@ -71,32 +77,39 @@ def json_fault(error: ValueError) -> str:
     return f"not JSON ({error.msg.removesuffix(' at')})"
 
 
-def is_too_deep(value: Any) -> bool:
-    level = [value]
-    for _ in range(MAX_DEPTH + 1):
-        if not (nested := [one for one in level if isinstance(one, list | dict)]):
-            return False
-        level = [item for one in nested for item in (one.values() if isinstance(one, dict) else one)]
-    return True
+def require_shallow(value: Any, depth: int = 1) -> None:
+    """Raise RecursionError, as Python's own parser does at a greater depth, if a value is nested past the limit."""
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    for item in _inside(value):
+        if isinstance(item, list | dict):
+            require_shallow(item, depth + 1)
 
 
-def too_deep(file: object, place: str = "") -> FileError:
-    reason = f"nested over {MAX_DEPTH} levels deep, which is the limit"
-    return FileError(file, reason, "Flatten the value, or check that this is data.", place)
+def _inside(value: Any) -> Iterable[Any]:
+    if isinstance(value, dict):
+        return value.values()
+    return value if isinstance(value, list) else ()
 
 
 def objects_in(value: Any) -> Iterator[dict[str, Any]]:
     """Every object in a JSON value, outermost first."""
     if isinstance(value, dict):
         yield value
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from objects_in(item)
+    for item in _inside(value):
+        yield from objects_in(item)
 
 
 def as_list(value: Any) -> list[Any]:
     """JSON-LD and cards let one item stand for a list of one."""
-    return value if isinstance(value, list) else [] if value is None else [value]
+    if value is None:
+        return []
+    return value if isinstance(value, list) else [value]
+
+
+def as_objects(value: Any) -> list[dict[str, Any]]:
+    """The objects among what `as_list` gives."""
+    return [item for item in as_list(value) if isinstance(item, dict)]
 
 
 def parse_yaml(text: str, name: str, first_line: int = 1, loader: Any = YamlLoader) -> Any:
@@ -114,14 +127,6 @@ def parse_mapping(text: str, name: str, first_line: int = 1, loader: Any = YamlL
     if not isinstance(value, dict):
         raise FileError(name, "the YAML is not a mapping", "Write it as `key: value` lines.")
     return value
-
-
-if sys.version_info >= (3, 14):
-    import zipfile
-
-    from compression.zstd import ZstdError
-else:
-    from backports.zstd import ZstdError, zipfile
 
 
 def json_members(file: InputFile, is_wanted: Callable[[str], bool]) -> Iterator[tuple[str, Any]]:

@@ -19,7 +19,7 @@ from isal import igzip, isal_zlib
 from behaviorkit.base.errors import FileError, GzipError, InputError, LfsPointerError, UnreadableError
 
 MAX_LINE = 64 << 20
-"""Characters in one line or cell."""
+"""Bytes in one line, give or take a block, and characters in one cell."""
 MAX_RATIO = 200
 FREE_SIZE = 128 << 20
 """A compressed file may unpack to this many bytes, or to MAX_RATIO times its size if that is more."""
@@ -102,49 +102,46 @@ class InputFile:
             reason = f"unpacks to over {MAX_RATIO} times its size, which is the limit"
             raise FileError(self, reason, "If the file is sound, pass it uncompressed.")
 
-    def pieces(self) -> Iterator[str]:
-        """The text in pieces. ASCII reads the same in any encoding, so what first departs from it decides."""
-        decoder: codecs.IncrementalDecoder | None = None
+    def pieces(self) -> Iterator[bytes]:
+        """The text in pieces of UTF-8. ASCII reads the same in any encoding, so what first departs from it decides."""
         is_ascii = True
         for number, block in enumerate(chain(self.blocks(), [b""])):
-            decoder = decoder or codecs.getincrementaldecoder(json.detect_encoding(block))()
+            if number == 0:
+                encoding = json.detect_encoding(block)
+                decoder: codecs.IncrementalDecoder = codecs.getincrementaldecoder(encoding)()
             try:
                 try:
-                    piece = decoder.decode(block, final=not block)
+                    text = decoder.decode(block, final=not block)
                 except UnicodeDecodeError as error:
                     if not (self.encoding and is_ascii):
                         raise
                     decoder = codecs.getincrementaldecoder(self.encoding)()
-                    piece = decoder.decode(error.object, final=not block)
+                    text = decoder.decode(error.object, final=not block)
             except UnicodeDecodeError as error:
                 line = self._line_after(number) + error.object.count(b"\n", 0, error.start)
                 reason = "not text in Unicode" + (f", nor all in {self.encoding}" if self.encoding else "")
                 mend = "Save it as UTF-8, or name its encoding with --encoding. The likeliest is cp1252."
                 raise FileError(self, reason, mend, f"line {line}") from None
-            is_ascii = is_ascii and piece.isascii()
-            yield piece
+            is_ascii = is_ascii and text.isascii()
+            yield block if encoding == "utf-8" and not self.encoding else text.encode()
 
-    @contextmanager
-    def open_lines(self, keep_ends: bool = False) -> Iterator[IO[str]]:
+    def open_lines(self, keep_ends: bool = False) -> IO[str]:
         """The text, to be read by lines. Every kind of line end becomes a line feed, unless `keep_ends`."""
-        with io.TextIOWrapper(_Stream(self.utf8_pieces()), "utf-8", newline="" if keep_ends else None) as text:
-            yield text
+        return io.TextIOWrapper(_Stream(self.pieces_of_lines()), "utf-8", newline="" if keep_ends else None)
 
-    def utf8_pieces(self) -> Iterator[bytes]:
-        """The text in pieces of UTF-8. A line past the limit is refused."""
+    def pieces_of_lines(self) -> Iterator[bytes]:
+        """The pieces, for one who reads by lines. A line past the limit is refused."""
         length = 0
         for number, piece in enumerate(self.pieces()):
-            end = piece.rfind("\n")
-            end = max(end, piece.rfind("\r", end + 1))
-            if length + (len(piece) if end < 0 else re.search("[\n\r]", piece).start()) > MAX_LINE:  # type: ignore[union-attr]
+            length = 0 if b"\n" in piece or b"\r" in piece else length + len(piece)
+            if length > MAX_LINE:
                 reason = f"over the limit of {MAX_LINE >> 20} MiB for one line"
                 raise FileError(self, reason, "Write one row on each line.", f"line {self._line_after(number)}")
-            length = len(piece) - 1 - end + (length if end < 0 else 0)
-            yield piece.encode()
+            yield piece
 
     def _line_after(self, pieces: int) -> int:
         """The number of the line that so many pieces end in. Lines are counted only for a message."""
-        return 1 + sum(piece.count("\n") for piece in islice(self.pieces(), pieces))
+        return 1 + sum(piece.count(b"\n") for piece in islice(self.pieces(), pieces))
 
     def kind(self) -> Literal["parquet", "workbook", "json", "text"]:
         """The format that the content shows, whatever the file's name."""
@@ -160,8 +157,7 @@ class InputFile:
         for magic, what in _ARCHIVES.items():
             if head.startswith(magic):
                 raise FileError(self, f"this is {what}", "Unpack it first.")
-        start = head[: 1 << 16].decode(json.detect_encoding(head), errors="replace")
-        start = with_line_feeds(start).lstrip("\ufeff \t\n")
+        start = _start_of(head)
         if re.match(r"[\x01-\x08]|.*\x00", start) or start.count("\0") > 8:
             raise FileError(self, "binary data of an unknown kind", "Pass CSV, JSON, JSON Lines, Parquet or .xlsx.")
         if re.match(r"<(!doctype|html|\?xml)", start, re.IGNORECASE):
@@ -172,7 +168,12 @@ class InputFile:
 
     def start(self) -> str:
         """The beginning of the text, from its first character that is not white space."""
-        return with_line_feeds(next(self.pieces(), "")[: 1 << 16]).lstrip("\ufeff \t\n")
+        return _start_of(next(self.pieces()))
+
+
+def _start_of(block: bytes) -> str:
+    text = block[: 1 << 16].decode(json.detect_encoding(block), errors="replace")
+    return with_line_feeds(text).lstrip("\ufeff \t\n")
 
 
 class _Stream(io.BufferedIOBase):

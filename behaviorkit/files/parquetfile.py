@@ -30,7 +30,7 @@ def open_parquet(file: InputFile, **options: Any) -> Iterator[pq.ParquetFile]:
             stored = stack.enter_context(tempfile.TemporaryFile())
             stored.writelines(file.blocks())
         try:
-            yield pq.ParquetFile(stored, pre_buffer=False, **options)
+            yield pq.ParquetFile(stored, pre_buffer=False, buffer_size=1 << 20, **options)
         except (pa.ArrowException, OSError, UnicodeDecodeError, OverflowError) as error:
             if getattr(error, "errno", None) or (isinstance(error, OSError) and type(error) is not OSError):
                 raise  # the disk's or the network's, and no fault of the file
@@ -63,14 +63,14 @@ class ParquetFile(RowFile):
             raise FileError(file, reason, "If the file is sound, save it as CSV.")
 
     def records(self) -> Iterator[NumberedRow]:
-        with open_parquet(self.file, buffer_size=1 << 20) as file:
+        with open_parquet(self.file) as file:
             batches = file.iter_batches(1024, use_threads=False)
             yield from enumerate((row for batch in batches for row in batch.to_pylist()), 1)
 
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         """Text that repeats comes dictionary-encoded, as it is stored."""
         # The footer's figures for each column would do for this, but Arrow aborts the process if they are damaged.
-        with open_parquet(self.file, buffer_size=1 << 20) as file:
+        with open_parquet(self.file) as file:
             sample = next(file.iter_batches(_SAMPLE_ROWS, columns=list(columns), use_threads=False), None)
             if sample is None:
                 return
@@ -78,7 +78,7 @@ class ParquetFile(RowFile):
             coded = [name for name in columns if _recurs(sample[name])]
         step = max(1, min(_BATCH_ROWS, _BATCH_BYTES * len(sample) // max(sample.nbytes, 1)))
         first = 1
-        with open_parquet(self.file, buffer_size=1 << 20, read_dictionary=coded) as file:
+        with open_parquet(self.file, read_dictionary=coded) as file:
             for batch in file.iter_batches(step, columns=list(columns), use_threads=False):
                 batch.validate(full=True)
                 yield Batch(pa.table(batch), np.arange(first, first + batch.num_rows))

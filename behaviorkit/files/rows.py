@@ -1,11 +1,10 @@
 """What the readers of all formats have in common."""
 
 import functools
-import itertools
 import json
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,8 +17,7 @@ from behaviorkit.files.opening import InputFile
 HEADER_SEARCH = 100
 """The header must be among this many rows that are not empty."""
 MAX_COLUMNS = 20_000
-_BATCH_ROWS = 32_768
-_BATCH_CHARACTERS = 32 << 20
+BATCH_CHARACTERS = 8 << 20
 
 
 @dataclass(frozen=True)
@@ -55,6 +53,7 @@ class Batch:
 
 
 NumberedRow = tuple[int, dict[str, Any]] | Broken
+NumberedCells = tuple[int, list[str]]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -78,27 +77,52 @@ class RowFile(ABC):
     def records(self) -> Iterator[NumberedRow]:
         """The rows one by one."""
 
+    @abstractmethod
     def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
         """The `columns` of all rows, in pieces of bounded size. Only Parquet gives other types than text."""
-        return to_batches(self.records(), columns)
 
 
-def to_batches(records: Iterator[NumberedRow], columns: Sequence[str]) -> Iterator[Batch]:
+class Grid(RowFile):
+    """A file of cells below a header, such as CSV or a sheet."""
+
+    def __init__(self, file: InputFile, line: int, header: Sequence[str], expected: Collection[str]) -> None:
+        super().__init__(file)
+        self.names = column_names(file, line, header, expected)
+        self.columns = [name for name in self.names if name]
+
+    @abstractmethod
+    def rows(self) -> Iterator[NumberedCells | Broken]:
+        """The rows, with one cell for each of `names`."""
+
+    def records(self) -> Iterator[NumberedRow]:
+        for row in self.rows():
+            if isinstance(row, Broken):
+                yield row
+            else:
+                line, cells = row
+                yield line, {name: cell for name, cell in zip(self.names, cells, strict=True) if name}
+
+    def batches(self, columns: Sequence[str]) -> Iterator[Batch]:
+        return to_batches(self.rows(), self.names, columns)
+
+
+def to_batches(rows: Iterator[NumberedCells | Broken], names: Sequence[str], columns: Sequence[str]) -> Iterator[Batch]:
+    """The `columns` of rows that have one cell for each of `names`."""
     while True:
         lines, cells, broken, size = [], [], [], 0
-        for record in itertools.islice(records, _BATCH_ROWS):
-            if isinstance(record, Broken):
-                broken.append(record)
-                size += len(record.text)
+        for row in rows:
+            if isinstance(row, Broken):
+                broken.append(row)
+                size += len(row.text)
             else:
-                lines.append(record[0])
-                cells.append([as_text(record[1].get(name)) for name in columns])
-                size += sum(map(len, cells[-1]))
-            if size > _BATCH_CHARACTERS:
+                lines.append(row[0])
+                cells += row[1]
+                size += len(",".join(row[1]))
+            if size > BATCH_CHARACTERS:
                 break
         if not lines and not broken:
             return
-        table = pa.table({name: text_array([row[at] for row in cells]) for at, name in enumerate(columns)})
+        table = pa.table({name: text_array(cells[names.index(name) :: len(names)]) for name in columns})
         yield Batch(table, np.array(lines, np.int64), broken)
 
 
@@ -130,39 +154,43 @@ def column_names(file: InputFile, line: int, cells: Sequence[str], expected: Col
     if len(cells) > MAX_COLUMNS:
         reason = f"over the limit of {MAX_COLUMNS:,} columns"
         raise FileError(file, reason, "Check that this is the right file.", f"line {line}")
-    names: dict[str, int] = {}
-    for at, cell in enumerate(cells):
+    names, seen = [], set()
+    for cell in cells:
         name = cell.strip().strip("\ufeff")
-        if name in names and fold(name) in expected:
+        if name in seen and fold(name) in expected:
             raise FileError(file, f'two columns are named "{name}"', "Remove or rename one.", f"line {line}")
-        names.setdefault(name, at)
-    places = {at: name for name, at in names.items()}
-    return [places.get(at, "") for at in range(len(cells))]
+        names.append("" if name in seen else name)
+        seen.add(name)
+    return names
 
 
-class Header:
-    """Puts rows of cells under a header's names, passing over empty rows and the header's repeats."""
+def is_blank(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip()
 
-    def __init__(self, names: list[str], may_repeat: bool = True) -> None:
-        self.names = names
-        self._folded = {fold(name): name for name in names if name and may_repeat}
-        self._current = names
 
-    @property
-    def reordered(self) -> bool:
-        """Whether the latest repeat had the columns in another order."""
-        return self._current != self.names
+def under_header(
+    rows: Iterable[NumberedCells], names: list[str], delimiter: str = ",", may_repeat: bool = True
+) -> Iterator[NumberedCells | Broken]:
+    """Give each row one cell for each of `names`. Empty rows are passed over.
 
-    def record(self, line: int, cells: Sequence[str], delimiter: str = ",") -> NumberedRow | None:
-        first = next((cell for cell in cells if cell.strip()), None)
-        if first is None:
-            return None
-        if len(first) < 200 and fold(first) in self._folded and set(map(fold, cells)) >= self._folded.keys():
-            self._current = [self._folded.get(fold(cell), "") for cell in cells]
-            return None
-        names = self._current
-        if any(names[len(cells) :]) or any(cell.strip() for cell in cells[len(names) :]):
-            return Broken(
-                line, f"the header has {len(names)} cells, but this row has {len(cells)}", delimiter.join(cells)
-            )
-        return line, {name: cell for name, cell in zip(names, cells, strict=False) if name}
+    So are the header's repeats, if it `may_repeat`. They may have the columns in another order, as in joined files.
+    """
+    by_fold = {fold(name): name for name in names if name}
+    if not by_fold:
+        return
+    lowered = {"", *map(str.lower, names)}
+    probe = names.index(next(filter(None, names)))
+    order = names
+    for line, cells in rows:
+        if order == names and len(cells) == len(names) and cells[probe].strip().lower() not in lowered:
+            yield line, cells  # nearly every row: it is plainly neither empty nor a header
+        elif is_blank(cells):
+            continue
+        elif may_repeat and header_score(cells, by_fold) == len(by_fold):
+            order = [by_fold.get(fold(cell), "") for cell in cells]
+        elif any(order[len(cells) :]) or not is_blank(cells[len(order) :]):
+            reason = f"the header has {len(order)} cells, but this row has {len(cells)}"
+            yield Broken(line, reason, delimiter.join(cells))
+        else:
+            by_name = dict(zip(order, cells, strict=False))
+            yield line, [by_name.get(name, "") for name in names]

@@ -92,7 +92,7 @@ def whole_numbers(text: pa.Array) -> np.ndarray:
     if pc.all(pc.ascii_is_decimal(text)).as_py():
         return pc.cast(text, pa.float64()).to_numpy()
     coded = text.dictionary_encode()
-    values = np.array([whole_number(one) for one in coded.dictionary.to_pylist()], np.float64)
+    values = np.array(list(map(whole_number, coded.dictionary.to_pylist())), np.float64)
     return values[coded.indices.to_numpy()]
 
 
@@ -131,7 +131,9 @@ def date_order(text: pa.Array) -> str | None:
     """The order that dates such as 25/12/2024 show, or None if they show neither or both."""
     day_first = matches(text, r"^(1[3-9]|[23]\d)[/-]\d\d?[/-]\d\d|^\d\d?\.\d\d?\.\d\d").any()
     month_first = matches(text, r"^\d\d?[/-](1[3-9]|[23]\d)[/-]\d\d").any()
-    return None if day_first == month_first else "dmy" if day_first else "mdy"
+    if day_first == month_first:
+        return None
+    return "dmy" if day_first else "mdy"
 
 
 def needs_order(text: pa.Array) -> np.ndarray:
@@ -154,7 +156,7 @@ def times(text: pa.Array, order: str | None) -> np.ndarray:
         counts = rest & matches(text, r"^\d{10,19}([.,]\d*)?$")
         seconds[counts] = epoch_seconds(numbers(pc.replace_substring(text.filter(counts), ",", "."), None))
         rest &= ~counts
-        seconds[rest] = [_time(first, order) for first in text.filter(rest).to_pylist()]
+        seconds[rest] = [_time(written, order) for written in text.filter(rest).to_pylist()]
     seconds[(seconds < EARLIEST) | (seconds >= LATEST)] = np.nan
     return seconds
 

@@ -23,36 +23,21 @@ _NOT_TEXT_ELSEWHERE = re.compile(r"[-+]?(\d[\d_]*\.?[\d_]*|\.[\d_]+)([eE][-+]?\d
 """What PyYAML leaves bare, and other readers of YAML take for a number or a boolean, such as 08 or 1e3."""
 
 
-class _Sink(io.RawIOBase):
+class _Sink(io.BufferedWriter):
     """A file whose failure waits for `check`: Arrow aborts the process if a write fails inside a chunked column."""
 
-    def __init__(self, path: Path) -> None:
-        self.size = 0
-        self._file = path.open("wb")
-        self._error: OSError | None = None
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self.size
+    _error: OSError | None = None
 
     def write(self, data: Any) -> int:
         try:
-            if self._error is None:
-                self._file.write(data)
+            super().write(data)
         except OSError as error:
             self._error = error
-        self.size += len(data)
         return len(data)
 
     def check(self) -> None:
         if self._error:
             raise self._error
-
-    def close(self) -> None:
-        super().close()
-        self._file.close()
 
 
 class ShardWriter:
@@ -93,9 +78,10 @@ class ShardWriter:
         if not self._waiting:
             return
         if self._writer is None:
-            self.paths.append(self._name(len(self.paths)))
-            self.paths[-1].parent.mkdir(parents=True, exist_ok=True)
-            self._sink = _Sink(self.paths[-1])
+            path = self._name(len(self.paths))
+            self.paths.append(path)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._sink = _Sink(io.FileIO(path, "w"))
             self._writer = pq.ParquetWriter(
                 self._sink,
                 self._schema,
@@ -108,9 +94,9 @@ class ShardWriter:
             )
         group = pa.concat_tables(self._waiting)
         self._waiting, self._waiting_bytes = [], 0
-        self._writer.write_table(group, row_group_size=group.num_rows)
+        self._writer.write_table(group, row_group_size=len(group))
         self._sink.check()
-        if self._sink.size > self._shard_bytes:
+        if self._sink.tell() > self._shard_bytes:
             self._close()
 
     def _close(self) -> None:
@@ -147,20 +133,23 @@ def write_shards(
     with ShardWriter(lambda index: root / f"{stem}.{index}.part", schema, distinct, shard_bytes, footer) as writer:
         for batch in batches:
             writer.write(batch)
-    paths = [f"{shard_name(stem, index, len(writer.paths))}.parquet" for index in range(len(writer.paths))]
-    for part, path in zip(writer.paths, paths, strict=True):
+    paths = []
+    for index, part in enumerate(writer.paths):
+        path = f"{shard_name(stem, index, len(writer.paths))}.parquet"
         part.rename(root / path)
+        paths.append(path)
     return paths
 
 
 def csv_text(rows: Iterable[Iterable[object]]) -> str:
     """CSV in which text stays text: a cell that a spreadsheet would run as a formula gets an apostrophe."""
     text = io.StringIO()
-    csv.writer(text).writerows(
-        [f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell for cell in row]
-        for row in rows
-    )
+    csv.writer(text).writerows(map(_harmless, row) for row in rows)
     return text.getvalue()
+
+
+def _harmless(cell: object) -> object:
+    return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
 
 
 class _Dumper(yaml.SafeDumper):
@@ -168,7 +157,9 @@ class _Dumper(yaml.SafeDumper):
         return True
 
     def represent_text(self, text: str) -> yaml.Node:
-        style = "'" if _NOT_TEXT_ELSEWHERE.fullmatch(text) else ">" if len(text) > 90 else None
+        style = ">" if len(text) > 90 else None
+        if _NOT_TEXT_ELSEWHERE.fullmatch(text):
+            style = "'"
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
@@ -189,10 +180,11 @@ def shard_name(stem: str, index: int, count: int) -> str:
 
 
 def _bounded(rows: pa.Table) -> Iterator[pa.Table]:
-    if rows.num_rows > 1 and rows.nbytes > ROW_GROUP_BYTES:
-        yield from _bounded(rows.slice(0, rows.num_rows // 2))
-        yield from _bounded(rows.slice(rows.num_rows // 2))
-    elif rows.num_rows:
+    half = len(rows) // 2
+    if half and rows.nbytes > ROW_GROUP_BYTES:
+        yield from _bounded(rows[:half])
+        yield from _bounded(rows[half:])
+    elif rows:
         yield rows
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import behaviorbench
 from behaviorkit.dataset import card
-from behaviorkit.files import delimited
+from behaviorkit.files.tables import csv_rows
 from tests.trees import put
 
 
@@ -25,6 +25,6 @@ def test_releasing_two_csv_files_lists_the_source_once_and_reads_its_card_once(t
 
     count(os, "walk", lambda folder: Path(folder) == source)
     count(card, "split_front", lambda text: text == files["README.md"])
-    count(delimited, "_delimiter_of", lambda sample: True)
+    count(csv_rows, "delimiter_of", lambda sample: True)
     assert behaviorbench.release(source, tmp_path / "out")["configs"] == {"default": {"train": 1, "test": 1}}
-    assert calls == {"walk": 1, "split_front": 1, "_delimiter_of": 2}
+    assert calls == {"walk": 1, "split_front": 1, "delimiter_of": 2}

@@ -9,7 +9,7 @@ import openpyxl
 import pytest
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.files import Broken, InputFile, delimited, open_rows, read_json, read_records, read_text
+from behaviorkit.files import Broken, InputFile, open_rows, read_json, read_records, read_text
 from tests.histories import write
 
 NAMES = ("sample_id", "choice", "note")
@@ -67,7 +67,7 @@ def batched(file):
 @pytest.mark.parametrize("form", SAVED)
 @pytest.mark.parametrize("size", [1, 1 << 20])
 def test_however_it_was_saved_the_rows_are_the_same(tmp_path, monkeypatch, form, size):
-    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", size)
+    monkeypatch.setattr("behaviorkit.files.rows.BATCH_CHARACTERS", size)
     path = put(tmp_path, SAVED[form])
     assert [row for _, row in read_records(path, NAMES)] == ROWS
     assert [list(row.values()) for _, row in batched(open_rows(path, NAMES))] == [list(row.values()) for row in ROWS]
@@ -86,7 +86,7 @@ def test_rows_do_not_depend_on_where_a_batch_ends(tmp_path, monkeypatch, seed):
     pieces = [as_csv(rows), as_csv(rows, NAMES[::-1]), "\n", ",,\n", "short\n", "a,b,c,long\n", "a,b,c,\n"]
     file = open_rows(put(tmp_path, CLEAN + "".join(chance.choices(pieces, k=8))), NAMES)
     records = list(file.records())
-    monkeypatch.setattr(delimited, "BATCH_CHARACTERS", chance.randrange(1, 80))
+    monkeypatch.setattr("behaviorkit.files.rows.BATCH_CHARACTERS", chance.randrange(1, 80))
     assert batched(file) == [one for one in records if not isinstance(one, Broken)]
     assert [one for batch in file.batches(NAMES) for one in batch.broken] == [
         one for one in records if isinstance(one, Broken)

@@ -16,7 +16,7 @@ from tests.trees import lines, put
 
 
 def read(folder, files):
-    sources = [tables.TableFile(InputFile(put(folder, files) / name)) for name in files]
+    sources = [tables.open_table(InputFile(put(folder, files) / name)) for name in files]
     schema = tables.common_schema([source.scan for source in sources], pa.schema([]))
     return pa.Table.from_batches([batch for source in sources for batch in source.batches(schema)], schema)
 

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import behaviorbench as api
-from behaviorkit.files.tables import TableFile
+from behaviorkit.files.tables import ParquetTable
 from tests.faults import TOKEN
 from tests.histories import write
 
@@ -152,8 +152,10 @@ def test_files_with_equal_hashes_are_not_read_even_under_another_name(tmp_path, 
     new = shutil.copytree(old, tmp_path / "new")
     (new / "test-00002.parquet").rename(new / "test-00007.parquet")
     write(new / "test-00001.parquet", birds(30, 100)[1::3][1:])
-    read, batches = set(), TableFile.batches
-    monkeypatch.setattr(TableFile, "batches", lambda self, *rest: read.add(self.file.path.name) or batches(self, *rest))
+    read, batches = set(), ParquetTable.batches
+    monkeypatch.setattr(
+        ParquetTable, "batches", lambda self, *rest: read.add(self.file.path.name) or batches(self, *rest)
+    )
     assert api.diff(old, new)["configs"] == {"default": {"train": NONE, "test": NONE | {"removed": 1}}}
     assert read == {"test-00001.parquet"}
 

@@ -188,7 +188,7 @@ def test_a_fee_is_also_left_out_of_api_rows_that_lost_their_hashes(tmp_path):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_pages_that_overlap_give_each_fill_once_in_one_file_or_many(tmp_path, seed, monkeypatch):
-    monkeypatch.setattr(row_files, "_BATCH_ROWS", 7)
+    monkeypatch.setattr(row_files, "BATCH_CHARACTERS", 700)
     chance = random.Random(seed)
     fills = [h.fill(at) for at in reversed(range(40)) for _ in range(1 + at % 3 * (chance.random() < 0.4))]
     # Each page goes back over four rows, and so past the start of the second in which the page before it ended.

@@ -8,7 +8,8 @@ import pyarrow.compute as pc
 
 from behaviorkit.files import spellings
 from behaviorkit.files.rows import Note
-from behaviorkit.files.values import about_column, is_number
+from behaviorkit.files.tables.scans import about_column
+from behaviorkit.files.values import is_number
 
 SAMPLE_CELLS = 50_000
 """So many of a column's different cells show its decimal mark, and are searched for two that are one number."""
@@ -58,7 +59,7 @@ class CsvColumn:
         self.words |= {cell.strip() for cell in cells.filter(known.is_null()).unique().to_pylist()} - {""}
         values = known.drop_null()
         self._filled += len(values)
-        self._possible = [one for one in self._possible if spellings.matches(values, _pattern(*one)).all()]
+        self._possible = [way for way in self._possible if spellings.matches(values, _pattern(*way)).all()]
         if not any(is_number(kind) for kind, _ in self._possible):
             any_number = "|".join(_pattern(kind, mark) for kind in (pa.int64(), pa.float64()) for mark in ".,")
             others = values.filter(~spellings.matches(values, any_number))
