@@ -24,7 +24,7 @@ from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.dataset.declarations import CROISSANT
 from behaviorkit.files.documents import as_list, objects_in
 from behaviorkit.files.values import kinds
-from behaviorkit.metadata import croissant, schemas, statements, texts
+from behaviorkit.metadata import owners, record_sets, statements, texts
 
 _KINDS = {"Text": "string", "Boolean": "bool", "Integer": "number", "Float": "number", "Int": "number"}
 
@@ -53,7 +53,7 @@ def croissant_invalid(dataset: Dataset) -> Iterator[Finding]:
         yield fault
         return
     document, severity = _croissant(dataset)
-    needs_records = severity != "error" or any(map(croissant.gets_record_set, dataset.files.values()))
+    needs_records = severity != "error" or any(map(record_sets.gets_record_set, dataset.files.values()))
     for key in ("@context", "distribution", "recordSet"):
         if not document.get(key) and (needs_records or key != "recordSet"):
             yield Finding(CROISSANT, f"has no {key}", severity=severity)
@@ -77,7 +77,7 @@ def croissant_differs(dataset: Dataset) -> Iterator[Outcome]:
             claims[path] = Claim.of({"bytes": size and int(size[1]), "sha256": node.get("sha256")})
             if severity == "error" and not claims[path].sha256:
                 yield Finding(path, f"has no sha256 in {CROISSANT}")
-    due = croissant.described_files(dataset) if severity == "error" else None
+    due = record_sets.described_files(dataset) if severity == "error" else None
     yield from held_to(dataset, CROISSANT, claims, severity, due)
 
 
@@ -97,7 +97,7 @@ def croissant_fields(dataset: Dataset) -> Iterator[Outcome]:
             yield Finding(CROISSANT, f"{name} is {stated} here and {kind} in {path}", place, severity=severity)
     if severity == "error":
         for path, file in dataset.files.items():
-            if path not in read and croissant.gets_record_set(file):
+            if path not in read and record_sets.gets_record_set(file):
                 unlisted = severity_if_unlisted(dataset, path)
                 yield Finding(CROISSANT, "no RecordSet reads a Parquet file", path, severity=unlisted)
     elif not read:
@@ -129,15 +129,15 @@ def croissant_lacks(dataset: Dataset) -> Iterator[Finding]:
         return
     for file in dataset.files.values():
         if file.rows and file.is_parquet and dataset.is_published:
-            for name in croissant.unread_fields(file):
+            for name in record_sets.unread_fields(file):
                 mend = "Arrow and `datasets` read it. For mlcroissant, flatten it or store it as JSON text."
                 yield Finding(CROISSANT, "has no field for what mlcroissant cannot read", name, mend=mend)
     original = texts.original_of(CROISSANT)
     ours = "\n".join({str(node.get("description")) for node in objects_in(parsed(dataset, CROISSANT)[0])})
-    for field in schemas.owners_fields(dataset):
+    for field in owners.owners_fields(dataset):
         if field.description not in ours:
             yield Finding(CROISSANT, f"lacks a field's description that {original} has", field.name)
-    for node in _nodes(schemas.owners_croissant(dataset), "FileSet"):
+    for node in _nodes(owners.owners_croissant(dataset), "FileSet"):
         mend = "Each table's file is listed by itself instead. If that is enough, waive this."
         yield Finding(CROISSANT, f"lacks a FileSet that {original} has", str(node.get("@id", "")), mend=mend)
 

@@ -26,7 +26,7 @@ from behaviorkit.dataset.file import File
 from behaviorkit.dataset.layout import is_table
 from behaviorkit.files.documents import parse_json
 from behaviorkit.metadata import texts
-from behaviorkit.metadata.describe import is_in_manifest
+from behaviorkit.metadata.manifest import is_in_manifest
 
 
 def parsed(dataset: Dataset, path: str) -> tuple[dict, Finding | None]:

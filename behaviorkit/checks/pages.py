@@ -19,8 +19,8 @@ from behaviorkit.dataset.card import CARD, split_front
 from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.files.documents import as_list
 from behaviorkit.metadata import texts
-from behaviorkit.metadata.describe import EVAL
-from behaviorkit.metadata.statements import LICENCES, licence_file, licences_in
+from behaviorkit.metadata.leaderboards import EVAL
+from behaviorkit.metadata.observing import LICENCES, licence_file, licences_in
 
 
 def _pages(dataset: Dataset) -> list[str]:

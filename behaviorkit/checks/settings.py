@@ -8,7 +8,7 @@ from behaviorkit.dataset import settings
 from behaviorkit.dataset.config import Config
 from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.files.values import kinds
-from behaviorkit.metadata.describe import EVAL
+from behaviorkit.metadata.leaderboards import EVAL
 
 
 @dataset_check("setting-unused", f"Correct it in {settings.PATH}, or remove it.", "warning")

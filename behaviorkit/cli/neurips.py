@@ -30,12 +30,15 @@ def check(
     tree, path = (Tree(file.parent), file.name) if is_file else (open_tree(source), CROISSANT)
     with console.progress() as progress:
         steps = neurips.check(tree, path, online, progress)
-    failed, skipped = (sum(step.status == status for step in steps) for status in ("failed", "skipped"))
+    statuses = [step.status for step in steps]
+    failed, skipped = statuses.count("failed"), statuses.count("skipped")
     if as_json:
         console.say_json({"format_version": 1, "ok": not failed, "steps": [asdict(step) for step in steps]})
     else:
         for step in steps:
-            console.say("\n".join([f"{step.status:<8}{step.name}", *(f"{'':<10}{note}" for note in step.notes)]))
+            console.say(f"{step.status:<8}{step.name}")
+            for note in step.notes:
+                console.say(" " * 10 + note)
         console.say(f"{tree.where(path)}: {failed} of {len(steps)} steps failed, {skipped} skipped.")
     if failed:
         raise typer.Exit(1)
@@ -50,11 +53,12 @@ def merge(
     """Add a tree's RAI and provenance fields to the Hub's own Croissant file."""
     from behaviorkit.api.outputs import require_spare
     from behaviorkit.catalog import open_dataset
-    from behaviorkit.release import neurips
+    from behaviorkit.release import hub_croissant
 
     dataset = open_dataset(data)
     require_spare(out, "--out", [source, dataset])
-    neurips.write(neurips.merge(neurips.read_croissant(source), dataset), out)
+    document = hub_croissant.read_croissant(source)
+    hub_croissant.write(hub_croissant.merge(document, dataset), out)
     console.say(f"Wrote {out}, with the statements of {dataset.name} ({dataset.origin} rows).")
     console.say(f"Next: behaviorbench neurips check {out}")
 
@@ -71,14 +75,14 @@ def sample(
 ) -> None:
     """Write a small sample for reviewers: whole wallets or traces, or else the first rows of each split."""
     from behaviorkit.catalog import open_whole
-    from behaviorkit.release import review
+    from behaviorkit.release.sample import sample
 
     with console.progress() as progress:
-        drawn = review.sample(open_whole(source), out, wallets, seed, progress)
+        drawn = sample(open_whole(source), out, wallets, seed, progress)
     for warning in drawn.warnings:
         console.warn(warning)
     console.say_table(
-        ("config", "rows"), [(name, sum(one.rows.values())) for name, one in drawn.dataset.configs.items()]
+        ("config", "rows"), [(name, sum(config.rows.values())) for name, config in drawn.dataset.configs.items()]
     )
     size = sum(file.size for file in drawn.dataset.files.values())
     console.say(f"Wrote {out}: {decimal(size)}. {drawn.notice}")
@@ -97,7 +101,7 @@ def anonymous(
 ) -> None:
     """Write the card and Croissant file without their makers' names, for blind review."""
     from behaviorkit.catalog import open_whole
-    from behaviorkit.release.review import anonymize
+    from behaviorkit.release.anonymous import anonymize
 
     result = anonymize(open_whole(source), out, repo, redact or ())
     removed = f"without these names: {'; '.join(result.names)}" if result.names else "but found no name to take out"

@@ -13,6 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import yaml
 
+from behaviorkit.files.values import kinds
+
 ROW_GROUP_BYTES = 40 << 20
 """Uncompressed. The Hub's viewer wants under 100 MB."""
 SHARD_BYTES = 400 << 20
@@ -60,9 +62,10 @@ class ShardWriter:
         self._name = name
         self._shard_bytes = shard_bytes or SHARD_BYTES
         self._schema = schema
-        leaves = [leaf for field in schema if field.name not in distinct for leaf in _leaves(field.name, field.type)]
-        self._dictionaries = [path for path, kind in leaves if pa.types.is_string(kind)]
-        self._statistics = [path for path, _ in leaves if "." not in path]
+        repeating = [field for field in schema if field.name not in distinct]
+        texts = [name for name, kind in kinds(repeating).items() if kind == "string"]
+        self._dictionaries = [name.replace("[]", ".list.element") for name in texts]
+        self._statistics = [field.name for field in repeating]
         self._writer: pq.ParquetWriter | None = None
         self._waiting: list[pa.Table] = []
         self._waiting_bytes = 0
@@ -186,13 +189,3 @@ def _bounded(rows: pa.Table) -> Iterator[pa.Table]:
         yield from _bounded(rows[half:])
     elif rows:
         yield rows
-
-
-def _leaves(path: str, kind: pa.DataType) -> Iterator[tuple[str, pa.DataType]]:
-    if pa.types.is_struct(kind):
-        for field in kind:
-            yield from _leaves(f"{path}.{field.name}", field.type)
-    elif pa.types.is_list(kind):
-        yield from _leaves(f"{path}.list.element", kind.value_type)
-    else:
-        yield path, kind

@@ -3,6 +3,7 @@
 import glob
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ from behaviorkit.base.errors import FileError
 from behaviorkit.dataset.card import CARD, Card, join_front, split_front
 from behaviorkit.dataset.dataset import Config, Dataset
 from behaviorkit.files import tables
-from behaviorkit.files.documents import as_list
+from behaviorkit.files.documents import as_objects
 from behaviorkit.files.parquetfile import unpacked_size
 from behaviorkit.files.values import dtype
 from behaviorkit.metadata import texts
@@ -31,7 +32,7 @@ def with_passage(text: str, name: str) -> str:
     return join_front(front, f"<!-- describe:{name} -->\n<!-- /describe:{name} -->\n\n{prose}")
 
 
-def update(dataset: Dataset, template: Card) -> tuple[str, list[str]]:
+def update(dataset: Dataset, template: Card) -> tuple[Card, list[str]]:
     """The card, and a warning for each config that it lost and each edited passage whose template has changed.
 
     The template's keys fill gaps. Those that state facts about a built tree's rows are always taken.
@@ -41,12 +42,7 @@ def update(dataset: Dataset, template: Card) -> tuple[str, list[str]]:
     gaps = {key: value for key, value in template.keys.items() if key not in card.keys or key in facts}
     listings = {key: rows for key, rows in _listings(dataset, card).items() if rows or key in card.keys}
     fresh = {passage["name"]: passage["body"] for passage in _PASSAGE.finditer(template.prose)}
-    listed = [str(entry.get("config_name")) for entry in listings.get("configs", ())]
-    warnings = [
-        f"README.md: the config {name} was taken out of the card, since its files are gone or are in another config."
-        for name in card.configs
-        if name not in listed and not card.content_hash(name)
-    ]
+    warnings = []
 
     def refresh(passage: re.Match[str]) -> str:
         name, body = passage["name"], passage["body"]
@@ -61,7 +57,12 @@ def update(dataset: Dataset, template: Card) -> tuple[str, list[str]]:
 
     text = join_front(texts.set_keys(card.front, gaps | listings), _PASSAGE.sub(refresh, card.prose))
     has_windows_ends = card.text.count("\r\n") * 2 > card.text.count("\n")
-    return text.replace("\n", "\r\n") if has_windows_ends else text, warnings
+    updated = Card(text.replace("\n", "\r\n") if has_windows_ends else text)
+    for name in card.configs:
+        if name not in updated.configs and not card.content_hash(name):
+            why = "since its files are gone or are in another config"
+            warnings.append(f"README.md: the config {name} was taken out of the card, {why}.")
+    return updated, warnings
 
 
 def reader_of(config: Config) -> str | None:
@@ -79,7 +80,7 @@ def loadable(dataset: Dataset) -> list[Config]:
     It guesses the types in text files, so a benchmark's are never listed, and others only for want of Parquet.
     """
     readers = {config: reader for config in dataset.configs.values() if (reader := reader_of(config))}
-    chosen = next(iter(readers.values()), "parquet")
+    chosen = next(iter(readers.values()), None)
     if "parquet" in readers.values() or dataset.benchmark.is_known:
         chosen = "parquet"
     return [config for config, reader in readers.items() if reader == chosen]
@@ -112,13 +113,16 @@ def _config(config: Config, default: bool) -> dict[str, Any]:
         description = ""
     elif not dataset.is_published:
         description += f" The rows are {dataset.origin}."
-    globs = {split: [glob.escape(file.path) for file in files] for split, files in config.filled.items()}
+    data_files = []
+    for split, files in config.filled.items():
+        paths = [glob.escape(file.path) for file in files]
+        data_files.append({"split": split, "path": paths if len(paths) > 1 else paths[0]})
     return {
         "config_name": config.name,
         **({"default": True} if default else {}),
         # `datasets` keys its cache of a folder on the card alone: without the hash it would serve an old build's rows.
         "description": f"{description} Content: {config.content_hash}.".strip(),
-        "data_files": [{"split": split, "path": paths if paths[1:] else paths[0]} for split, paths in globs.items()],
+        "data_files": data_files,
     }
 
 
@@ -127,31 +131,23 @@ def _info(config: Config, earlier: Mapping[str, Any]) -> dict[str, Any]:
 
     Class labels and media are features that Arrow's types do not show, so what the owners gave for them is kept.
     """
-    splits = [
-        {
-            "name": split,
-            "num_bytes": sum(unpacked_size(file.table.scan.footer) for file in config.filled[split]),
-            "num_examples": rows,
-        }
-        for split, rows in config.rows.items()
-    ]
-    theirs = {
-        feature.get("name"): feature
-        for feature in as_list(earlier.get("features"))
-        if isinstance(feature, dict) and ("'class_label'" in str(feature) or _is_media(feature.get("dtype")))
-    }
-    schemas = [file.schema for files in config.filled.values() for file in files]
-    if not theirs and b"huggingface" in (schemas[0].metadata or {}) and all(map(schemas[0].equals, schemas)):
-        return {"config_name": config.name, "splits": splits}
-    try:
-        features = [theirs.get(feature["name"], feature) for feature in _features(config.schema)]
-    except _NoYamlForm:
-        return {"config_name": config.name, "splits": splits}
-    return {"config_name": config.name, "features": features, "splits": splits}
+    splits = []
+    for split, rows in config.rows.items():
+        size = sum(unpacked_size(file.table.scan.footer) for file in config.filled[split])
+        splits.append({"name": split, "num_bytes": size, "num_examples": rows})
+    theirs = {feature.get("name"): feature for feature in as_objects(earlier.get("features")) if _is_special(feature)}
+    info: dict[str, Any] = {"config_name": config.name}
+    schemas = [file.schema for file in config.filled_files]
+    is_in_files = b"huggingface" in (schemas[0].metadata or {}) and all(map(schemas[0].equals, schemas))
+    if theirs or not is_in_files:
+        with suppress(_NoYamlForm):
+            info["features"] = [theirs.get(feature["name"], feature) for feature in _features(config.schema)]
+    return info | {"splits": splits}
 
 
-def _is_media(kind: Any) -> bool:
-    return isinstance(kind, dict) or kind in _MEDIA
+def _is_special(feature: Mapping[str, Any]) -> bool:
+    kind = feature.get("dtype")
+    return "'class_label'" in str(feature) or isinstance(kind, dict) or kind in _MEDIA
 
 
 class _NoYamlForm(Exception):

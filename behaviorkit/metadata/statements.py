@@ -5,24 +5,23 @@ can follow the tree when it is rebuilt in another way.
 """
 
 import datetime
-import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import yaml
-from markdown_it import MarkdownIt
 
-from behaviorkit.base.errors import FileError, InputError, unknown_name
+from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.base.wording import first_few, markdown_text
 from behaviorkit.dataset import versions
 from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.declarations import CROISSANT
 from behaviorkit.dataset.versions import RELEASE
 from behaviorkit.files.documents import YamlLoader, as_list, parse_mapping
 from behaviorkit.files.opening import with_line_feeds
 from behaviorkit.metadata import texts
+from behaviorkit.metadata.observing import cited_authors
 
 RAI = "metadata/rai.yaml"
 RAI_PAGE = "docs/RESPONSIBLE_AI.md"
@@ -42,6 +41,7 @@ REQUIRED = {
 DRAFT = "Draft, not confirmed by the dataset's owners: "
 """Stands before each statement that this project wrote about someone else's data."""
 
+_SYNTHETIC = "rai:hasSyntheticData"
 _TRACKED = "from_template"
 _HEADER = (
     "# Edit this file, then run `behaviorbench describe` on the tree. Your edits stay.\n"
@@ -56,36 +56,55 @@ _RELEASE_KEYS = {"name": "name", "description": "description", "citeAs": "citati
 
 @dataclass(frozen=True)
 class Statement:
+    path: str
     text: str
     values: dict[str, Any]
     warnings: list[str]
-    unedited: frozenset[str]
+    unedited: set[str]
     """The keys whose values are still the template's."""
+
+    def ignore(self, keys: list[str], valid: Iterable[str]) -> None:
+        """Unknown keys only get a warning: in a published tree, a file of this name may be the publishers' own."""
+        for key in keys:
+            del self.values[key]
+            self.warnings.append(f"{unknown_name('key', str(key), valid, self.path)} It was ignored.")
 
 
 def is_rai(key: object) -> bool:
-    return isinstance(key, str) and key.startswith(("rai:", "prov:"))
+    return str(key).startswith(("rai:", "prov:"))
 
 
-def rai(dataset: Dataset, template: str, theirs: Mapping[str, Any]) -> Statement:
-    """Bring rai.yaml up to date.
+def rai_in(document: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in document.items() if is_rai(key)}
 
-    `theirs` is the publishers' Croissant, or empty. Of someone else's rows, the template can only be a draft.
-    """
+
+def _owners_statements(dataset: Dataset, path: str) -> dict[str, Any]:
+    """The owners' Croissant seeds a new file. After that the file speaks, until they bring a new Croissant."""
+    is_new = texts.is_owners(dataset, CROISSANT) or not dataset.tree.exists(path)
+    return texts.owners_json(dataset, CROISSANT) if is_new else {}
+
+
+def rai(dataset: Dataset, template: str) -> Statement:
+    """Bring rai.yaml up to date. Of someone else's rows, the template can only be a draft."""
+    theirs = _owners_statements(dataset, RAI)
     given = {key: theirs[bare] for key in REQUIRED if (bare := key.partition(":")[2]) in theirs}
-    given |= {key: value for key, value in theirs.items() if is_rai(key)}
-    # A template without answers is a list of questions, and is itself the start of the file.
-    has_answers = any(parse_mapping(template, RAI).values())
-    header = _HEADER + _DRAFT_HEADER if dataset.is_published else _HEADER
-    start = header if has_answers else _HEADER + template
-    statement = _known(_update(dataset, RAI, template, given, start, {}), RAI, REQUIRED, is_rai)
-    synthetic = str(statement.values.get("rai:hasSyntheticData", False)).lower()
-    if synthetic not in ("true", "yes", "false", "no"):
-        statement.warnings.append(f"{RAI}: NeurIPS needs rai:hasSyntheticData to be true or false.")
-    elif "rai:hasSyntheticData" in statement.values:
-        statement.values["rai:hasSyntheticData"] = synthetic in ("true", "yes")
-    for key in statement.unedited if dataset.is_published else ():
-        statement.values[key] = as_draft(statement.values[key])
+    given |= rai_in(theirs)
+    if not any(parse_mapping(template, RAI).values()):
+        start = _HEADER + template  # a template without answers is a list of questions
+    else:
+        start = _HEADER + _DRAFT_HEADER if dataset.is_published else _HEADER
+    statement = _update(dataset, RAI, template, given, start, {})
+    values = statement.values
+    statement.ignore([key for key in values if not is_rai(key)], REQUIRED)
+    if _SYNTHETIC in values:
+        word = str(values[_SYNTHETIC]).lower()
+        if word in ("true", "yes", "false", "no"):
+            values[_SYNTHETIC] = word in ("true", "yes")
+        else:
+            statement.warnings.append(f"{RAI}: NeurIPS needs {_SYNTHETIC} to be true or false.")
+    if dataset.is_published:
+        for key in statement.unedited:
+            values[key] = as_draft(values[key])
     return statement
 
 
@@ -97,26 +116,21 @@ def as_draft(value: Any) -> Any:
     return DRAFT + value if isinstance(value, str) else value
 
 
-def release(
-    dataset: Dataset, template: str, theirs: Mapping[str, Any], today: datetime.date | None, version: str | None
-) -> Statement:
+def release(dataset: Dataset, template: str, today: datetime.date | None, version: str | None) -> Statement:
     """Bring release.yaml up to date. A `version` wins over all that the tree states."""
-    given = {ours: theirs[key] for key, ours in _RELEASE_KEYS.items() if key in theirs}
-    if creators := theirs.get("creator"):
-        given["creators"] = as_list(creators)
-    given["version"] = their_version = versions.completed(theirs.get("version"))
+    theirs = _owners_statements(dataset, RELEASE)
     published = as_date(theirs.get("datePublished"))
+    given = {ours: theirs.get(key) for key, ours in _RELEASE_KEYS.items()}
+    given["creators"] = as_list(theirs.get("creator") or cited_authors(dataset))
+    given["version"] = versions.completed(theirs.get("version"))
     given["date"] = published or today or datetime.datetime.now(datetime.UTC).date()
-    names = (*_RELEASE_KEYS.values(), "creators", "version", "date", "evaluation_framework")
     statement = _update(dataset, RELEASE, template, given, _HEADER, {"version": version} if version else {})
-    statement = _known(statement, RELEASE, names, names.__contains__)
-    values, where = statement.values, dataset.tree.where(RELEASE)
-    if not versions.PATTERN.fullmatch(str(values["version"])):
-        raise InputError(f'{where}: version is "{values["version"]}". Write it as MAJOR.MINOR.PATCH, such as 1.0.0.')
-    if not as_date(values["date"]):
-        raise InputError(f'{where}: date is "{values["date"]}". Write it as YYYY-MM-DD.')
+    values = statement.values
+    names = [*given, "evaluation_framework"]
+    statement.ignore([key for key in values if key not in names], names)
+    _require_well_formed(values, dataset.tree.where(RELEASE))
     for key, ours, understood in (
-        ("version", "version", version or their_version),
+        ("version", "version", version or given["version"]),
         ("datePublished", "date", published),
     ):
         if theirs.get(key) and not understood:
@@ -124,23 +138,22 @@ def release(
                 f'croissant.json: {key} is "{theirs[key]}", which is not in the standard form. '
                 f"{RELEASE} has {values[ours]} for now; correct it there."
             )
-    creators = values.get("creators") or []
-    if not isinstance(creators, list) or not all(isinstance(one, str | dict) for one in creators):
-        raise InputError(f"{where}: creators is not a list. Write each on a line: - {{type: Person, name: ...}}")
     return statement
+
+
+def _require_well_formed(values: Mapping[str, Any], where: str) -> None:
+    if not versions.PATTERN.fullmatch(version := str(values["version"])):
+        raise InputError(f'{where}: version is "{version}". Write it as MAJOR.MINOR.PATCH, such as 1.0.0.')
+    if not as_date(date := values["date"]):
+        raise InputError(f'{where}: date is "{date}". Write it as YYYY-MM-DD.')
+    creators = values.get("creators") or []
+    if not isinstance(creators, list) or not all(isinstance(creator, str | dict) for creator in creators):
+        raise InputError(f"{where}: creators is not a list. Write each on a line: - {{type: Person, name: ...}}")
 
 
 def read(dataset: Dataset, path: str) -> dict[str, Any]:
     """The values in one of the two files; none if it is absent."""
     return _values(dataset.text(path) or "", dataset.tree.where(path))
-
-
-def _known(statement: Statement, path: str, names: Iterable[str], is_known: Callable[[Any], bool]) -> Statement:
-    """Other keys only get a warning: in a published tree, a file of this name may be the publishers' own."""
-    for key in [key for key in statement.values if not is_known(key)]:
-        del statement.values[key]
-        statement.warnings.append(f"{unknown_name('key', str(key), names, path)} It was ignored.")
-    return statement
 
 
 def as_date(value: Any) -> datetime.date | None:
@@ -160,7 +173,7 @@ def _values(text: str, where: str) -> dict[str, Any]:
 
 
 def _update(
-    dataset: Dataset, path: str, template: str, given: Mapping[str, Any], start: str, forced: Mapping[str, Any]
+    dataset: Dataset, path: str, template: str, given: Mapping[str, Any], start: str, forced: dict[str, Any]
 ) -> Statement:
     """Merge a file with its template.
 
@@ -172,22 +185,18 @@ def _update(
     stamps = parse_mapping(text, where).get(_TRACKED)
     stamps = stamps if isinstance(stamps, dict) else {}
     fresh = parse_mapping(template, f"the template for {path}")
-    given = {key: value for key, value in given.items() if value not in (None, "", [])}
-    untouched = {key for key, value in current.items() if stamps.get(key) == texts.fingerprint(value)}
-    values = {key: value for key, value in (fresh | given).items() if current.get(key) is None or key in untouched}
-    values |= forced
-    tracked = {
-        key: texts.fingerprint(value)
-        for key, value in fresh.items()
-        if value is not None and key not in (*given, *forced) and (key in values or key in stamps)
-    }
-    warnings = [
-        f"{path}: the tree changed, and the edited {key} was kept. Read it again."
-        for key, stamp in tracked.items()
-        if key not in values and stamps[key] != stamp and current[key] != fresh[key]
-    ]
+    given = texts.filled(given)
+    edited = {key for key, value in current.items() if stamps.get(key) != texts.fingerprint(value)}
+    values = {key: value for key, value in (fresh | given).items() if key not in edited} | forced
+    tracked, warnings = {}, []
+    for key, value in fresh.items():
+        is_templates = value is not None and key not in given and key not in forced
+        if is_templates and (key in values or key in stamps):
+            tracked[key] = texts.fingerprint(value)
+            if key in edited and stamps[key] != tracked[key] and current[key] != value:
+                warnings.append(f"{path}: the tree changed, and the edited {key} was kept. Read it again.")
     text = texts.set_keys(text, {"format_version": FORMAT_VERSION, **values, _TRACKED: tracked})
-    return Statement(text, _values(text, where), warnings, frozenset(tracked.keys() & values.keys()))
+    return Statement(path, text, _values(text, where), warnings, tracked.keys() - edited)
 
 
 def rai_page(statement: Statement, provenance: str) -> str:
@@ -197,7 +206,9 @@ def rai_page(statement: Statement, provenance: str) -> str:
     for key in sorted(values, key=lambda key: [*REQUIRED, key].index(key)):
         words = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key.partition(":")[2]).capitalize()
         value = values[key]
-        items = [markdown_text(_prose(item)) if key in statement.unedited else _prose(item) for item in as_list(value)]
+        items = list(map(_prose, as_list(value)))
+        if key in statement.unedited:
+            items = list(map(markdown_text, items))
         body = "\n".join(f"- {item}" for item in items) if isinstance(value, list) else items[0]
         parts += [f"## {REQUIRED.get(key, words)}", body]
     return "\n\n".join(filter(None, parts)) + "\n"
@@ -211,6 +222,7 @@ def _prose(value: Any) -> str:
     return "; ".join(map(_prose, value)) if isinstance(value, list) else str(value).strip()
 
 
+ANSWER_THEM = f"Answer them in the source's {RAI}, which `behaviorbench describe` writes, and release again."
 GAP_MENDS = {
     "creator-missing": "Set `creators: [{type: Person, name: ...}]` in that file of the source.",
     "rai-missing": "Answer them in that file of the source, which `behaviorbench describe` writes. NeurIPS needs all.",
@@ -235,81 +247,3 @@ def gaps(croissant: Mapping[str, Any]) -> Iterator[Lack]:
         yield Lack("rai-missing", RAI, f"these have no answer: {first_few(missing)}")
     if drafts := [key for key, value in croissant.items() if DRAFT[:20] in str(value)]:
         yield Lack("rai-draft", RAI, f"this project's text is published as a draft for {first_few(drafts)}")
-
-
-# What the dataset's own documents say of it: its name, a summary, its licence, its citation and its authors.
-
-_BIBTEX = re.compile(r"@[A-Za-z]+\s*\{[^,{}\n]*,\s*\w+\s*=")
-_CC = r"(?:creative commons )?attribution{} 4\.0 international"
-LICENCES = {
-    "apache-2.0": r"apache license,? version 2\.0",
-    "mit": r"permission is hereby granted, free of charge",
-    "bsd-3-clause": r"redistribution and use in source and binary forms.*neither the name",
-    "gpl-3.0": r"gnu general public license,? version 3",
-    "mpl-2.0": r"mozilla public license,? version 2\.0",
-    "cc0-1.0": r"cc0 1\.0 universal",
-    "cc-by-4.0": _CC.format(""),
-    "cc-by-sa-4.0": _CC.format("-sharealike"),
-    "cc-by-nc-4.0": _CC.format("-noncommercial"),
-    "cc-by-nc-sa-4.0": _CC.format("-noncommercial-sharealike"),
-    "cc-by-nc-nd-4.0": _CC.format("-noncommercial-noderivatives"),
-    "odc-by": r"odc attribution license",
-}
-"""The Hub's name for a licence, and words that its text has."""
-
-
-def observe(dataset: Dataset) -> dict[str, str | None]:
-    held = licences_in(dataset.text(licence_file(dataset)) or "")
-    return {
-        "name": str(dataset.card.readable().keys.get("pretty_name") or dataset.tree.title),
-        "summary": _summary(dataset.card.prose),
-        "citation": _citation(dataset.card.prose),
-        "license": held.pop() if len(held) == 1 else None,
-    }
-
-
-def licence_file(dataset: Dataset) -> str:
-    at_root = (path for path in dataset.shipped if re.fullmatch(r"(licen[cs]e|copying)(\.(md|txt|rst))?", path, re.I))
-    return next(at_root, "LICENSE")
-
-
-def licences_in(text: str) -> set[str]:
-    text = " ".join(text.lower().split())
-    return {name for name, words in LICENCES.items() if re.search(f"{words}|spdx-license-identifier: {name}", text)}
-
-
-def _summary(prose: str) -> str:
-    """The first paragraph of the owners' own prose."""
-    prose = re.sub(r"(?s)<!-- describe:.*?<!-- /describe:\w+ -->", "", prose)
-    tokens = MarkdownIt().enable("table").parse(prose)
-    for opening, inline in itertools.pairwise(tokens):
-        if opening.type == "paragraph_open" and opening.level == 0:
-            kept = [part for part in inline.children or () if part.type in ("text", "code_inline", "softbreak")]
-            if text := "".join(part.content or " " for part in kept).strip():
-                return " ".join(text.split())
-    return ""
-
-
-def _citation(prose: str) -> str | None:
-    """The first BibTeX entry after a heading such as Citation or, without such a heading, in the whole card."""
-    heading = re.search(r"^#+ .*\b(cit(e|ing|ations?)|bibtex)\b", prose, re.IGNORECASE | re.MULTILINE)
-    entry = _BIBTEX.search(prose, heading.end() if heading else 0)
-    depth = 0
-    for brace in re.compile("[{}]").finditer(prose, entry.start()) if entry else ():
-        depth += 1 if brace[0] == "{" else -1
-        if entry and depth == 0:
-            return " ".join(prose[entry.start() : brace.end()].split())
-    return None
-
-
-def cited_authors(dataset: Dataset) -> list[dict[str, Any]]:
-    """The authors in CITATION.cff, as release.yaml lists creators."""
-    with suppress(FileError):
-        authors = as_list(dataset.yaml("CITATION.cff").get("authors"))
-        return [creator for author in authors if isinstance(author, dict) and (creator := _creator(author))["name"]]
-    return []
-
-
-def _creator(author: dict[str, Any]) -> dict[str, Any]:
-    parts = [str(author[key]) for key in ("given-names", "name-particle", "family-names") if author.get(key)]
-    return {"type": "Person" if parts else "Organization", "name": " ".join(parts) or str(author.get("name") or "")}

@@ -32,14 +32,22 @@ def is_generated(dataset: Dataset, path: str) -> bool:
     return False
 
 
+def is_owners(dataset: Dataset, path: str) -> bool:
+    return dataset.tree.exists(path) and not is_generated(dataset, path)
+
+
 def original_of(path: str) -> str:
     return f"{ORIGINALS}/{path.removeprefix('metadata/')}"
 
 
 def owners_json(dataset: Dataset, path: str) -> dict[str, Any]:
     """The owners' own file of this name: in its place, or where it was put aside. It is empty if there is none."""
-    in_place = {} if is_generated(dataset, path) else dataset.json(path)
-    return in_place or dataset.json(original_of(path))
+    return dataset.json(path if is_owners(dataset, path) else original_of(path))
+
+
+def filled(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys that have a value."""
+    return {key: value for key, value in values.items() if value not in (None, "", [])}
 
 
 def to_json(value: Any) -> str:
@@ -68,14 +76,15 @@ def set_keys(text: str, values: Mapping[str, Any]) -> str:
     if not changes:
         return text
     lines = [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
+    end = len(lines)
     root = yaml.compose(text, YamlLoader)
-    keys = [key for key, _ in root.value] if isinstance(root, yaml.MappingNode) else []
-    starts = [key.start_mark.line for key in keys]
-    for key, start, end in reversed(list(zip(keys, starts, [*starts[1:], len(lines)], strict=False))):
+    for key, _ in reversed(root.value if root else ()):
+        start = key.start_mark.line
         if key.value in changes:
-            while end > start + 1 and lines[end - 1][0] in "#\n":
+            while end > start + 1 and lines[end - 1][0] in "#\n":  # these lead up to the next key
                 end -= 1
             lines[start:end] = [_dump(key.value, changes[key.value])]
+        end = start
     spliced = "".join(lines + [_dump(key, value) for key, value in changes.items() if key not in before])
     with suppress(yaml.YAMLError):
         if yaml.load(spliced, YamlLoader) == before | changes:

@@ -1,4 +1,4 @@
-"""A Croissant file for NeurIPS: the steps of its checker, the faults that it lets through, and the keys it requires."""
+"""A Croissant file for NeurIPS: the steps of its checker, and the faults that it lets through."""
 
 import posixpath
 import re
@@ -8,17 +8,15 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
-from behaviorkit.base import output
-from behaviorkit.base.errors import InputError, OutputError
+from pydantic import ByteSize, TypeAdapter, ValidationError
+
+from behaviorkit.base.errors import InputError
 from behaviorkit.base.wording import first_few
 from behaviorkit.base.work import Progress, silent
-from behaviorkit.dataset import hub
-from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.dataset.declarations import CROISSANT
-from behaviorkit.dataset.tree import REPO_ID, Tree
-from behaviorkit.files.documents import as_list, objects_in, parse_json, parse_object, read_text
-from behaviorkit.files.opening import InputFile
-from behaviorkit.metadata import croissant, statements, texts
+from behaviorkit.dataset.tree import Tree
+from behaviorkit.files.documents import as_list, as_objects, objects_in, parse_object, read_text
+from behaviorkit.metadata import croissant, statements
 from behaviorkit.release.readback import CroissantReader, loose_file_sets
 
 StepStatus = Literal["failed", "skipped", "warning", "passed"]
@@ -28,10 +26,11 @@ MEMORY_ABOVE = 8 * 10**9
 """Half of what a free Space on the Hub has."""
 _MEMORY_PER_BYTE = 30
 """Bytes of the checker's memory for one of Parquet or of an archive: 24 MB of prompts took 740 MB."""
-_ANSWER = f"Answer them in the source's {statements.RAI}, which `behaviorbench describe` writes, and release again."
 _FILLS = {"source", "value", "subField"}
 _WORST_FIRST: tuple[StepStatus, ...] = ("failed", "skipped", "warning", "passed")
-_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9, "t": 10**12}
+_HASH = re.compile(r"[0-9a-fA-F]{64}|[0-9a-fA-F]{32}|[A-Za-z0-9+/]{22,43}={1,2}")
+_AT_A_BRANCH = re.compile(r"/(resolve|tree)/(main|refs(/|%2F)convert)")
+_BYTES = TypeAdapter(ByteSize)
 
 
 @dataclass(frozen=True)
@@ -63,14 +62,14 @@ def check(tree: Tree, path: str = CROISSANT, online: bool = False, progress: Pro
 
 def _step(name: str, notes: Iterable[StepNote]) -> Step:
     notes = list(notes)
-    status = min((kind for kind, _ in notes), key=_WORST_FIRST.index, default=_WORST_FIRST[-1])
+    status: StepStatus = min((kind for kind, _ in notes), key=_WORST_FIRST.index, default="passed")
     return Step(name, status, tuple(text for _, text in notes))
 
 
 def _files(document: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
     """The files that are fetched by a URL of their own."""
-    files = [one for one in as_list(document.get("distribution")) if isinstance(one, dict)]
-    return {str(one.get("@id")): one for one in files if "contentUrl" in one and "containedIn" not in one}
+    files = as_objects(document.get("distribution"))
+    return {str(file.get("@id")): file for file in files if "contentUrl" in file and "containedIn" not in file}
 
 
 def _encoding(tree: Tree, path: str) -> Iterator[StepNote]:
@@ -81,13 +80,16 @@ def _encoding(tree: Tree, path: str) -> Iterator[StepNote]:
 
 def _schema_faults(document: Mapping[str, Any]) -> Iterator[StepNote]:
     """What mlcroissant validates, and then reads wrongly."""
-    record_sets = [one for one in as_list(document.get("recordSet")) if isinstance(one, dict) and "data" not in one]
-    fields = [node for node in objects_in(record_sets) if str(node.get("@type")).endswith("Field")]
-    empty = [one for one in fields if not _FILLS & {key.removeprefix("cr:") for key in one}]
-    if names := first_few([str(one.get("@id", one.get("name"))) for one in empty]):
-        yield "failed", f"No source, value or subField, so every record reads as null: {names}. Give each one."
+    stored = [records for records in as_objects(document.get("recordSet")) if "data" not in records]
+    empty = []
+    for node in objects_in(stored):
+        if str(node.get("@type")).endswith("Field") and not any(key.removeprefix("cr:") in _FILLS for key in node):
+            empty.append(str(node.get("@id", node.get("name"))))
+    if empty:
+        fault = f"No source, value or subField, so every record reads as null: {first_few(empty)}."
+        yield "failed", f"{fault} Give each one."
     for key, value in document.items():
-        if any(croissant.is_dataset(node.get("@type")) for node in objects_in(value)):
+        if any(map(croissant.is_dataset, objects_in(value))):
             yield "failed", f"{key} holds an sc:Dataset, which mlcroissant may take for this one. Type it prov:Entity."
 
 
@@ -97,23 +99,21 @@ def _urls(document: Mapping[str, Any]) -> Iterator[StepNote]:
     if relative := relative + loose_file_sets(document):
         mend = "The checker is given no folder. Submit the file that `behaviorbench release --repo OWNER/NAME` stages."
         yield "failed", f"Relative URLs: {first_few(relative)}. {mend}"
-    hashed = r"[0-9a-fA-F]{64}|[0-9a-fA-F]{32}|[A-Za-z0-9+/]{22,43}={1,2}"
-    hashes = {name: str(file.get("sha256") or file.get("md5")) for name, file in files.items()}
-    if loose := [name for name in files if not re.fullmatch(hashed, hashes[name])]:
+    loose = [name for name, file in files.items() if not _HASH.fullmatch(str(file.get("sha256") or file.get("md5")))]
+    if loose:
         yield "warning", f"No real hash, so reviewers may get other bytes than you describe: {first_few(loose)}."
-    moving = r"/(resolve|tree)/(main|refs(/|%2F)convert)"
-    if moved := [name for name, file in files.items() if re.search(moving, str(file["contentUrl"]))]:
+    if moved := [name for name, file in files.items() if _AT_A_BRANCH.search(str(file["contentUrl"]))]:
         yield "warning", f"URLs at a branch, which can move during the review: {first_few(moved)}. Point them at a tag."
 
 
 def _rai(document: Mapping[str, Any]) -> Iterator[StepNote]:
     context = document.get("@context")
-    for prefix in ("rai", "prov"):
-        if not isinstance(context, dict) or context.get(prefix) != croissant.CONTEXT[prefix]:
-            yield "failed", f'@context lacks "{prefix}": "{croissant.CONTEXT[prefix]}", so those keys are not parsed.'
+    for prefix, url in croissant.RAI_PREFIXES.items():
+        if not isinstance(context, dict) or context.get(prefix) != url:
+            yield "failed", f'@context lacks "{prefix}": "{url}", so those keys are not parsed.'
     missing = [key for key in statements.REQUIRED if not any(map(_says_something, as_list(document.get(key))))]
     if missing:
-        mend = f"{_ANSWER} For the Hub's own file, then run `behaviorbench neurips merge`."
+        mend = f"{statements.ANSWER_THEM} For the Hub's own file, then run `behaviorbench neurips merge`."
         yield "failed", f"Missing or empty: {', '.join(missing)}. {mend}"
     if "rai:hasSyntheticData" not in missing and not isinstance(document["rai:hasSyntheticData"], bool):
         yield "failed", "rai:hasSyntheticData is not a boolean. Write true or false, without quotes."
@@ -135,18 +135,23 @@ def _license(document: Mapping[str, Any]) -> Iterator[StepNote]:
 
 
 def _size(document: Mapping[str, Any]) -> Iterator[StepNote]:
-    pattern = r"(\d+(?:\.\d+)?)\s*([kmgt]?)i?b?(?:ytes)?"
-    files = _files(document)
-    stated = {name: re.fullmatch(pattern, str(file.get("contentSize")).lower()) for name, file in files.items()}
-    sizes = {name: float(size[1]) * _UNITS[size[2]] for name, size in stated.items() if size}
-    packed = [name for name in sizes if re.search("parquet|/zip|tar", str(files[name].get("encodingFormat")))]
-    memory = _MEMORY_PER_BYTE * sum(sizes[name] for name in packed)
+    total = memory = 0
+    are_all_stated = True
+    for file in _files(document).values():
+        try:
+            size = _BYTES.validate_python(str(file.get("contentSize")).removesuffix("ytes"))
+        except ValidationError:
+            are_all_stated = False
+            continue
+        total += size
+        if re.search("parquet|/zip|tar", str(file.get("encodingFormat"))):
+            memory += _MEMORY_PER_BYTE * size
     if memory > MEMORY_ABOVE:
         risk = f"The online checker keeps every table in memory, perhaps {memory / 1e9:,.0f} GB, and may run out."
         yield "warning", f"{risk} If it does, release what `behaviorbench neurips sample` writes, and give it that."
-    if (total := sum(sizes.values())) > SAMPLE_ABOVE:
+    if total > SAMPLE_ABOVE:
         yield "warning", f"{total / 1e9:,.1f} GB, so reviewers need a sample. Run `behaviorbench neurips sample`."
-    elif len(sizes) < len(files):
+    elif not are_all_stated:
         yield "skipped", "Not every file states its contentSize. Over 4 GB in all, reviewers need a sample."
 
 
@@ -162,9 +167,14 @@ def _records(
         yield "failed", "No RecordSet reads a data file. The checker would pass that, and nobody could load the data."
     remote, read = [], 0
     for done, (name, urls) in enumerate(needs.items(), 1):
-        fetched = {file for file, url in urls.items() if online and croissant.is_url(url)}
-        local = {file: path for file, url in urls.items() if file not in fetched and (path := _local(tree, url))}
-        absent = [url for file, url in urls.items() if file not in fetched and file not in local]
+        local, absent = {}, []
+        for file, url in urls.items():
+            if online and croissant.is_url(url):
+                continue
+            if path := _local(tree, url):
+                local[file] = path
+            else:
+                absent.append(url)
         if lost := [url for url in absent if not croissant.is_url(url)]:
             yield "failed", f"The RecordSet {name} needs {lost[0]}, which is not in {tree.name}."
         elif absent:
@@ -185,74 +195,8 @@ def _records(
 def _local(tree: Tree, url: str) -> Path | None:
     """The tree's copy of a file: for a URL, the one whose path is the longest ending of the URL's."""
     parts = unquote(urlsplit(url).path).strip("/").split("/") if croissant.is_url(url) else [url]
-    endings = (posixpath.normpath("/".join(parts[start:])) for start in range(len(parts)))
-    return next((tree.local(path) for path in endings if not path.startswith(("/", "..")) and tree.exists(path)), None)
-
-
-# Putting a dataset's RAI and provenance statements into the Croissant file that the Hub generates.
-
-_GAPS = ("license", "creator", "citeAs", "version", "datePublished")
-
-
-def read_croissant(source: str) -> dict[str, Any]:
-    """A Croissant file on this disk, or the Hub's own for a repo id."""
-    path = Path(source).expanduser()
-    if path.is_file():
-        document = parse_object(read_text(InputFile(path)), source)
-    elif re.fullmatch(REPO_ID, source) and not source.endswith((".json", ".jsonld")):
-        document = _from_hub(source)
-    else:
-        raise InputError(
-            f"{source}: no such file. Give the Hub's Croissant as a file, or a repo id such as owner/name."
-        )
-    if not isinstance(document.get("@context"), dict) or not croissant.is_dataset(document.get("@type")):
-        raise InputError(
-            f"{source}: not Croissant, which is an sc:Dataset with a written-out @context. Fetch it again."
-        )
-    return document
-
-
-def _from_hub(repo_id: str) -> dict[str, Any]:
-    from huggingface_hub import constants, get_session
-    from huggingface_hub.utils import build_hf_headers, hf_raise_for_status
-
-    with hub.reading(repo_id):
-        url = f"{constants.ENDPOINT}/api/datasets/{repo_id}/croissant"
-        response = get_session().get(url, headers=build_hf_headers(), timeout=60)
-        if response.status_code == 400:
-            raise InputError(f"{repo_id}: the Hub has made no Croissant for it. Try again once its viewer shows rows.")
-        hf_raise_for_status(response)
-    document = parse_json(response.text, url)
-    return document if isinstance(document, dict) else {}
-
-
-def merge(document: dict[str, Any], dataset: Dataset) -> dict[str, Any]:
-    """The tree's statements replace the document's. Its licence, citation, version and date only fill gaps."""
-    ours = dataset.json(CROISSANT)
-    # What `describe` wrote says which statements are drafts; only an edit that it has not seen yet wins over it.
-    edited = statements.read(dataset, statements.RAI)
-    unseen = {key: value for key, value in edited.items() if statements.as_draft(value) != ours.get(key)}
-    rai = {key: value for key, value in (ours | unseen).items() if statements.is_rai(key)}
-    if missing := [key for key in statements.REQUIRED if key not in rai]:
-        raise InputError(f"{dataset.name} does not state {', '.join(missing)}. {_ANSWER}")
-    # Only prefixes are added: the other terms mean different things in Croissant 1.0 and 1.1.
-    terms = croissant.context(ours.get("@context"))
-    prefixes = {term: url for term, url in terms.items() if isinstance(url, str) and url.endswith(("/", "#"))}
-    context = prefixes | document["@context"] | {prefix: croissant.CONTEXT[prefix] for prefix in ("rai", "prov")}
-    gaps = {key: ours[key] for key in _GAPS if key in ours and not document.get(key)}
-    return document | {"@context": context} | gaps | croissant.entities(rai)
-
-
-def write(document: dict[str, Any], out: Path) -> None:
-    """Save a merged Croissant file.
-
-    A file is replaced only if it is Croissant, and not the one that describes a tree.
-    """
-    if out.exists():
-        try:
-            earlier = read_croissant(str(out))
-        except InputError:
-            earlier = None
-        if earlier is None or texts.MARK in str(earlier.get("dct:provenance")):
-            raise OutputError(f"{out} exists, and is not a Croissant file from the Hub. Choose another --out.")
-    output.write_text(out, texts.to_json(document))
+    for start in range(len(parts)):
+        path = posixpath.normpath("/".join(parts[start:]))
+        if not path.startswith(("/", "..")) and tree.exists(path):
+            return tree.local(path)
+    return None

@@ -19,7 +19,7 @@ from behaviorkit.dataset.hub import Snapshot, snapshot
 from behaviorkit.dataset.tree import HubTree
 from behaviorkit.files.documents import as_list
 from behaviorkit.metadata import texts
-from behaviorkit.metadata.describe import EVAL
+from behaviorkit.metadata.leaderboards import EVAL
 from behaviorkit.release.hub_failures import explained
 
 _MIRRORED = tuple(f"{folder}/" for folder in shipping.FOLDERS)

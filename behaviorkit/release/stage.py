@@ -23,7 +23,6 @@ from behaviorkit.files.opening import InputFile, sha256, with_line_feeds
 from behaviorkit.metadata import statements, texts
 from behaviorkit.metadata.describe import Description, describe
 from behaviorkit.release import parquet_copies
-from behaviorkit.release.parquet_copies import without_index  # noqa: F401
 
 _CITATION = "CITATION.cff"
 

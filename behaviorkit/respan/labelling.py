@@ -18,7 +18,7 @@ from behaviorkit.chat import Endpoint
 from behaviorkit.dataset.declarations import BUILD_RECORD, FORMAT_VERSION, mark
 from behaviorkit.files.opening import sha256
 from behaviorkit.files.writing import write_shards
-from behaviorkit.metadata.describe import install
+from behaviorkit.metadata.installing import install
 from behaviorkit.respan import judge
 from behaviorkit.respan.behaviors import Behavior, read_behaviors
 from behaviorkit.respan.rendering import MAX_CHARACTERS

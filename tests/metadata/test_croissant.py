@@ -13,7 +13,7 @@ from behaviorkit.files.documents import objects_in
 from behaviorkit.metadata import statements
 from behaviorkit.polymarket.schema import BENCHMARK
 from behaviorkit.release.readback import CroissantReader
-from behaviorkit.release.review import sample
+from behaviorkit.release.sample import sample
 from behaviorkit.release.stage import stage
 from tests.trees import describe, put
 

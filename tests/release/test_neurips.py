@@ -13,7 +13,7 @@ from behaviorkit.files.documents import objects_in
 from behaviorkit.metadata import croissant, describe, statements
 from behaviorkit.metadata.readme import loadable
 from behaviorkit.polymarket.schema import BENCHMARK
-from behaviorkit.release import review
+from behaviorkit.release import sample
 from behaviorkit.release.plan import repo_url
 from behaviorkit.release.readback import CroissantReader
 from behaviorkit.release.stage import stage
@@ -172,7 +172,7 @@ def test_a_sample_has_whole_wallets_and_is_a_sound_tree(cli, simulated_tree, tmp
 
 def test_a_sample_of_a_published_tree_says_so_and_depends_only_on_its_seed(theirs, tmp_path):
     for name, seed in (("a", 0), ("b", 0), ("c", 1)):
-        drawn = review.sample(open_dataset(theirs), tmp_path / name, 2, seed)
+        drawn = sample.sample(open_dataset(theirs), tmp_path / name, 2, seed)
     assert hashes(tmp_path / "a") == hashes(tmp_path / "b")
     assert load(tmp_path / "a/metadata/manifest.json") != load(tmp_path / "c/metadata/manifest.json")
     assert [one.name for one in loadable(drawn.dataset)] == ["belief-direct", "trade-direct"]
@@ -182,8 +182,8 @@ def test_a_sample_of_a_published_tree_says_so_and_depends_only_on_its_seed(their
 
 
 def test_heavy_wallets_are_drawn_last(undescribed, tmp_path, monkeypatch):
-    monkeypatch.setattr(review, "LARGE_UNIT", 6)
-    review.sample(open_dataset(undescribed), tmp_path / "out", 5)
+    monkeypatch.setattr(sample, "LARGE_UNIT", 6)
+    sample.sample(open_dataset(undescribed), tmp_path / "out", 5)
     rows = Counter(pq.read_table(tmp_path / "out" / SUPPORT)["wallet"].to_pylist())
     assert len(rows) == 5 and max(rows.values()) <= 6
 

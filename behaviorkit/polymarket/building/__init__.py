@@ -20,7 +20,7 @@ from behaviorkit.base.errors import InputError
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.dataset.declarations import BUILD_RECORD, FORMAT_VERSION
 from behaviorkit.dataset.tree import Source
-from behaviorkit.metadata.describe import earlier_data, install, link
+from behaviorkit.metadata.installing import earlier_data, install, link
 from behaviorkit.polymarket.build_record import BuildRecord
 from behaviorkit.polymarket.building import experiment, labels, lookups, scratch, table_jobs
 from behaviorkit.polymarket.building.experiment import TASKS, BuildOptions, Experiment

@@ -172,7 +172,7 @@ def test_parts_are_bounded_and_sorted_and_ranges_add_up(tmp_path, markets, monke
     import duckdb
     import pyarrow.parquet as pq
 
-    monkeypatch.setattr("behaviorkit.files.delimited.BATCH_CHARACTERS", 700)
+    monkeypatch.setattr("behaviorkit.files.rows.BATCH_CHARACTERS", 700)
     monkeypatch.setattr(sources.parts, "PART_ROWS", 7)
     options = sources.ReadOptions()
     report = sources.read_fills(h.write(tmp_path / "a.csv", map(h.goldsky, FILLS)), tmp_path, 0, options)
