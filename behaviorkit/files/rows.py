@@ -186,7 +186,7 @@ def under_header(
             yield line, cells  # nearly every row: it is plainly neither empty nor a header
         elif is_blank(cells):
             continue
-        elif may_repeat and header_score(cells, by_fold) == len(by_fold):
+        elif may_repeat and _is_header(cells, by_fold):
             order = [by_fold.get(fold(cell), "") for cell in cells]
         elif any(order[len(cells) :]) or not is_blank(cells[len(order) :]):
             reason = f"the header has {len(order)} cells, but this row has {len(cells)}"
@@ -194,3 +194,8 @@ def under_header(
         else:
             by_name = dict(zip(order, cells, strict=False))
             yield line, [by_name.get(name, "") for name in names]
+
+
+def _is_header(cells: Sequence[str], folded: Collection[str]) -> bool:
+    """Whether a row has all of these names, and starts with one."""
+    return header_score(cells, folded) == len(folded) and fold(next(filter(str.strip, cells))) in folded

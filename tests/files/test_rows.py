@@ -171,3 +171,8 @@ def test_a_far_cell_is_refused_before_the_sheet_is_laid_out(tmp_path):
     book.save(tmp_path / "a.xlsx")
     with pytest.raises(InputError, match="over the limit of 20,000,000 cells"):
         open_rows(InputFile(tmp_path / "a.xlsx"))
+
+
+def test_a_row_that_holds_a_columns_name_is_no_repeat_of_the_header(tmp_path):
+    rows = read_records(put(tmp_path, ",choice\n0,Yes\n1,choice\n"), NAMES)
+    assert [row["choice"] for _, row in rows] == ["Yes", "choice"]

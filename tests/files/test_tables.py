@@ -85,6 +85,7 @@ def test_spreadsheets_habits(tmp_path):
         read(tmp_path, {"b.csv": "5.1,setosa\n4.9,setosa\n"})
 
 
+@pytest.mark.filterwarnings("error")
 def test_a_repeat_of_the_header_is_reported_and_a_word_list_keeps_every_word(tmp_path):
     with pytest.warns(BehaviorBenchWarning, match="repeats its header"):
         assert read(tmp_path, {"a.csv": "a,b\n1,2\na,b\n3,4\n"})["a"].to_pylist() == [1, 3]

@@ -108,7 +108,8 @@ class CsvRows:
     def _sample(self) -> Iterator[list[str]]:
         size = 0
         for _, cells in self._rows():
-            yield _stripped(cells)
+            if (row := _stripped(cells)) != self._header:
+                yield row
             size += len(",".join(cells))
             if size > _SAMPLE_CHARACTERS:
                 return

@@ -4,6 +4,7 @@ Arrow is only ever told the types, and never guesses them. A chunk that does not
 read value by value, which also finds the line of a fault.
 """
 
+import io
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,10 +23,10 @@ _FIRST_CHUNK_BYTES = 1 << 16
 
 class Chunk(NamedTuple):
     content: bytes
-    """Whole lines in UTF-8, each ending in a line feed."""
+    """Whole lines in UTF-8, with line feeds for their ends."""
     first_line: int
-    ends: np.ndarray
-    """The offset of each line feed."""
+    initials: bytes
+    """The first byte of each line."""
 
 
 def chunks(file: InputFile) -> Iterator[Chunk]:
@@ -33,9 +34,9 @@ def chunks(file: InputFile) -> Iterator[Chunk]:
     for content in _whole_lines(file):
         if b"\r" in content:
             content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        ends = np.flatnonzero(np.frombuffer(content, np.uint8) == ord("\n"))
-        yield Chunk(content, line, ends)
-        line += len(ends)
+        initials = bytes(text[0] for text in io.BytesIO(content))
+        yield Chunk(content, line, initials)
+        line += len(initials)
 
 
 def _whole_lines(file: InputFile) -> Iterator[bytes]:
@@ -49,13 +50,12 @@ def _whole_lines(file: InputFile) -> Iterator[bytes]:
             yield b"".join([*pieces[:-1], piece[:end]])
             pieces, size = [piece[end:]], CHUNK_BYTES
     if rest := b"".join(pieces):
-        yield rest if rest.endswith(b"\n") else rest + b"\n"
+        yield rest
 
 
 def parsed(chunk: Chunk, schema: pa.Schema, other_keys_fit: bool) -> pa.Table | None:
     """The chunk's rows under `schema`, or None unless each line is one object whose values have just those types."""
-    first_bytes = np.frombuffer(chunk.content, np.uint8)[np.append(0, chunk.ends[:-1] + 1)]
-    if not schema or (first_bytes != ord("{")).any():
+    if not schema or chunk.initials.strip(b"{"):
         return None
     options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="ignore" if other_keys_fit else "error")
     try:
@@ -63,7 +63,7 @@ def parsed(chunk: Chunk, schema: pa.Schema, other_keys_fit: bool) -> pa.Table | 
         table.validate(full=True)
     except (pa.ArrowException, UnicodeError):
         return None
-    is_whole = len(table) == len(chunk.ends) and table.schema == schema
+    is_whole = len(table) == len(chunk.initials) and table.schema == schema
     return table if is_whole and all(map(_is_exact, table.columns)) else None
 
 
