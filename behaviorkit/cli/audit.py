@@ -64,32 +64,19 @@ def _quartiles(values: Mapping[str, float] | None, style: str) -> str:
 
 
 def _print_task(name: str, task: Mapping[str, Any]) -> None:
+    amount = "stake (USDC)" if name == "belief" else "amount (USDC)"
+    lines = []
+    for split, summary in task["splits"].items():
+        counts = summary["rows"], summary["wallets"], summary["markets"] or "unknown"
+        lengths = _quartiles(summary["history_length"], ",.0f")
+        lines.append([split, *counts, lengths, _quartiles(summary["amount"], ",.2f")])
     console.say()
-    console.say_table(
-        [
-            name.title(),
-            "rows",
-            "wallets",
-            "markets",
-            "earlier rows",
-            "stake (USDC)" if name == "belief" else "amount (USDC)",
-        ],
-        [
-            [
-                split,
-                *(summary["rows"], summary["wallets"], summary["markets"] or "unknown"),
-                _quartiles(summary["history_length"], ",.0f"),
-                _quartiles(summary["amount"], ",.2f"),
-            ]
-            for split, summary in task["splits"].items()
-        ],
-    )
+    console.say_table([name.title(), "rows", "wallets", "markets", "earlier rows", amount], lines)
     console.say("Earlier rows and USDC are the median, with the quartiles in brackets.")
     busiest = task["splits"]["test"]["wallets_with_half_the_rows"]
     console.say(f"\nHalf of the test rows belong to {busiest:,} of {counted(task['wallets'], 'wallet')}.")
-    console.say(
-        f"The share of test rows ({task['history']} history):" if task["history"] else "The share of test rows:"
-    )
+    history = f" ({task['history']} history)" if task["history"] else ""
+    console.say(f"The share of test rows{history}:")
     for key, words in _SHARES.items():
         if key not in _OF_THE_OTHER_TASK[name]:
             console.say(f"  {'unknown' if task[key] is None else format(task[key], '.1%'):>7} {words}")
@@ -103,17 +90,15 @@ def _print_task(name: str, task: Mapping[str, Any]) -> None:
     for warning in task["warnings"]:
         console.warn(warning)
     if task["baselines"]:
-        console.say()
-        console.say_table(
-            ["  accuracy", "rolling", "settled", "change (95% interval)"],
-            [
-                [
-                    f"  baseline:{baseline}",
-                    *map(notation.number, (one["rolling"], one["settled"])),
-                    notation.with_interval(one["change"], "+"),
-                ]
-                for baseline, one in task["baselines"].items()
-            ],
-        )
-        console.say("  A rolling history lists every earlier position, and a settled one only those that had ended.")
-        console.say("  Knowing that a position had ended is still hindsight.")
+        _print_baselines(task["baselines"])
+
+
+def _print_baselines(baselines: Mapping[str, Any]) -> None:
+    lines = []
+    for name, scores in baselines.items():
+        accuracies = map(notation.number, (scores["rolling"], scores["settled"]))
+        lines.append([f"  baseline:{name}", *accuracies, notation.with_interval(scores["change"], "+")])
+    console.say()
+    console.say_table(["  accuracy", "rolling", "settled", "change (95% interval)"], lines)
+    console.say("  A rolling history lists every earlier position, and a settled one only those that had ended.")
+    console.say("  Knowing that a position had ended is still hindsight.")

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 from urllib.parse import quote
 
 from behaviorkit.base import output
@@ -91,7 +91,8 @@ def list_repo(repo_id: str, revision: str) -> Snapshot:
 
 def _last_fetched(repo_id: str, revision: str) -> Snapshot:
     """The listing that `download` saved or, if that is older, the one that the client's `snapshot_download` did."""
-    saved, ref = _saved(repo_id, revision), _cache(repo_id) / "refs" / revision
+    saved = _saved(repo_id, revision)
+    ref = _cache(repo_id) / "refs" / revision
     commit = ref.read_text() if ref.exists() else revision
     theirs = _cache(repo_id) / "trees" / f"{commit}.json"
     if max((saved, theirs), key=lambda file: file.exists() and file.stat().st_mtime) == saved:
@@ -111,8 +112,9 @@ def download(repo_id: str, listing: Snapshot, path: str) -> Path:
 
     with reading(repo_id, listing.commit):
         try:
-            options: dict[str, Any] = {"repo_type": "dataset", "revision": listing.commit}
-            file = Path(hf_hub_download(repo_id, path, local_files_only=listing.offline, **options))
+            fetched = hf_hub_download(
+                repo_id, path, repo_type="dataset", revision=listing.commit, local_files_only=listing.offline
+            )
         except errors.LocalEntryNotFoundError:
             if not listing.offline:
                 raise
@@ -120,6 +122,7 @@ def download(repo_id: str, listing: Snapshot, path: str) -> Path:
                 f"{repo_id}/{path} has not been fetched before, and you are offline or the Hub is busy. "
                 "Try again when it answers, or ask only for a split that you have loaded."
             ) from None
+    file = Path(fetched)
     if listing.offline:
         return file
     if not listing.files[path].describes(file):

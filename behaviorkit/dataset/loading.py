@@ -21,7 +21,8 @@ Loaded: TypeAlias = datasets.Dataset | datasets.DatasetDict | datasets.IterableD
 
 def load(config: Config, name: str | None) -> Loaded:
     """One split, or a dict of them all. Only their files are touched."""
-    splits = [config.split(one) for one in (config.splits if name is None else [str(name)])]
+    names = config.splits if name is None else [str(name)]
+    splits = [config.split(split) for split in names]
     files = [file for split in splits for file in split.files]
     if config.dataset.streaming:
         info = info_of(config, files, config.schema_of(files))
@@ -36,7 +37,8 @@ def load(config: Config, name: str | None) -> Loaded:
 
 
 def info_of(config: Config, files: Sequence[File], schema: pa.Schema) -> datasets.DatasetInfo:
-    spec, features = config.spec, datasets.Features.from_arrow_schema(schema)
+    spec = config.spec
+    features = datasets.Features.from_arrow_schema(schema)
     description = spec.stated if config.dataset.origin_of(files) == "published" else spec.description
     return datasets.DatasetInfo(description, features=features, config_name=spec.name)
 
@@ -44,9 +46,8 @@ def info_of(config: Config, files: Sequence[File], schema: pa.Schema) -> dataset
 def content_key(files: Sequence[File], schema: pa.Schema | None) -> str:
     """Names a cache entry by what is in the files and how they are read, so that no edit is served old rows."""
     contents = [(file.listed or file.sha256, file.start.options) for file in files]
-    return hashlib.sha256(
-        repr((__version__, contents, schema and schema.serialize().to_pybytes())).encode()
-    ).hexdigest()[:32]
+    types = schema and schema.serialize().to_pybytes()
+    return hashlib.sha256(repr((__version__, contents, types)).encode()).hexdigest()[:32]
 
 
 def _cache(config: Config, files: Sequence[File]) -> tuple[pa.Schema, dict[File, Path]]:
@@ -71,11 +72,9 @@ def _cache(config: Config, files: Sequence[File]) -> tuple[pa.Schema, dict[File,
 
     def conform(file: File) -> Path:
         found, cached = scanned[file]
-        return (
-            cached
-            if cached and found.schema == schema
-            else saved(file, schema, partial(file.table.save, schema=schema))
-        )
+        if cached and found.schema == schema:
+            return cached
+        return saved(file, schema, partial(file.table.save, schema=schema))
 
     scanned = dict(zip(files, in_threads(scan, files), strict=True))
     common = common_schema((found for found, _ in scanned.values()), config.declared_schema)
@@ -84,7 +83,8 @@ def _cache(config: Config, files: Sequence[File]) -> tuple[pa.Schema, dict[File,
 
 
 def _from_cache(split: Split, info: datasets.DatasetInfo, cached: Mapping[File, Path]) -> datasets.Dataset:
-    name, info = datasets.NamedSplit(split.name), info.copy()
+    name = datasets.NamedSplit(split.name)
+    info = info.copy()
     parts = [datasets.Dataset.from_file(str(cached[file]), info, name) for file in split.files]
     return parts[0] if len(parts) == 1 else datasets.concatenate_datasets(parts, info, name)
 

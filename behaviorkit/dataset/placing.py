@@ -1,7 +1,7 @@
 """How a dataset's files become configs. The rules that need only paths and columns are in layout.py."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -82,7 +82,7 @@ class Placer:
 
         # JSON of an unusual layout counts if there is no other table, or if one of its parts has been placed.
         if usual or is_known:
-            unusual = [path for path in unusual if path in _stored_in(configs.values())]
+            unusual = [path for path in unusual if path in _paths_of(configs)]
         by_names = layout.by_names(self._spare(usual, unusual), self._taken, is_known, self._columns_of)
         self._add(by_names)
         if not (is_known or dataset.settings.default_split):
@@ -107,8 +107,7 @@ class Placer:
         paths = list(usual)
         for path in unusual:
             paths += self._dataset.file(path).parts or [path]
-        placed = layout.paths_in(config.placement for config in self._configs.values())
-        placed |= _stored_in(self._configs.values())
+        placed = _paths_of(self._configs)
         return [path for path in paths if path not in placed]
 
     def _add(self, placements: dict[str, Placement], folder: str = "") -> None:
@@ -133,7 +132,7 @@ class Placer:
     @cached
     def claimed_paths(self) -> set[str]:
         """A benchmark's own tables and those that dataset.yaml lists, which ship even if Git ignores them."""
-        return _stored_in(self._claimed.values())
+        return _paths_of(self._claimed)
 
     @cached
     def _listed(self) -> dict[str, Placement]:
@@ -142,25 +141,33 @@ class Placer:
         placements: dict[str, Placement] = {}
         for name, stated in dataset.settings.configs.items():
             for split, patterns in stated.data_files.items():
-                paths = self._tables([path for path in dataset.tree.paths() if path not in dataset.tree.ignored])
                 for pattern in patterns:
-                    if pattern not in paths and not settings.matching(pattern, paths):
+                    if pattern not in self._listable and not settings.matching(pattern, self._listable):
                         reason = f'"{pattern}" matches no table that ships'
                         where = dataset.tree.where(settings.PATH)
                         raise FileError(where, reason, "Correct the path.", f"configs, {name}, {split}")
-                for path in layout.by_globs(patterns, paths, self._columns_of):
-                    if not dataset.file(path).parts:
-                        placements.setdefault(name, {}).setdefault(split, []).append(path)
-                    # The keys of an object of splits are placed by their own names, wherever the file is listed.
-                    for own, placement in layout.by_names(
-                        dataset.file(path).parts, [], False, self._columns_of
-                    ).items():
-                        target = placements.setdefault(name if own == layout.DEFAULT else f"{name}-{own}", {})
-                        for own_split, parts in placement.items():
-                            target.setdefault(own_split, []).extend(
-                                layout.by_globs(parts, [*paths, *parts], self._columns_of)
-                            )
+                for path in layout.by_globs(patterns, self._listable, self._columns_of):
+                    for config, own_split, paths in self._tables_in_file(path, name, split):
+                        placements.setdefault(config, {}).setdefault(own_split, []).extend(paths)
         return placements
+
+    @cached
+    def _listable(self) -> list[str]:
+        tree = self._dataset.tree
+        return self._tables([path for path in tree.paths() if path not in tree.ignored])
+
+    def _tables_in_file(self, path: str, config: str, split: str) -> Iterator[tuple[str, str, list[str]]]:
+        """The config, split and paths of each table in a file that is listed under this config and split.
+
+        The keys of an object of splits are placed by their own names, wherever the file is listed.
+        """
+        parts = self._dataset.file(path).parts
+        if not parts:
+            yield config, split, [path]
+        for name, placement in layout.by_names(parts, [], False, self._columns_of).items():
+            name = config if name == layout.DEFAULT else f"{config}-{name}"
+            for own_split, paths in placement.items():
+                yield name, own_split, layout.by_globs(paths, self._listable + paths, self._columns_of)
 
     def declared_in(self, folder: str) -> dict[str, Config]:
         """The benchmark's own tables in one of its folders, by their declared names."""
@@ -242,5 +249,10 @@ class Placer:
         return reasons
 
 
-def _stored_in(configs: Iterable[Config]) -> set[str]:
-    return {file.stored for config in configs for file in config.files}
+def _paths_of(configs: Mapping[str, Config]) -> set[str]:
+    """The paths of their tables. For the table data.json#train, data.json is among them too."""
+    paths = set()
+    for config in configs.values():
+        for file in config.files:
+            paths |= {file.path, file.stored}
+    return paths

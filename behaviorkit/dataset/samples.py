@@ -57,7 +57,9 @@ class Part:
     """The files of one split, in one format and in their own order."""
 
     def __init__(self, split: Split, files: Sequence[File]) -> None:
-        self.split, self.config, self.files = split, split.config, files
+        self.split = split
+        self.config = split.config
+        self.files = files
 
     @classmethod
     def of(cls, split: Split, files: Sequence[File] = ()) -> "Part":
@@ -113,7 +115,9 @@ class Part:
         """This part if it has the role, or else the same split of the first other config that has it for every id."""
         if name in self.roles:
             return self
-        for config in others if "id" in self.roles and name not in _LONG_ROLES else ():
+        if "id" not in self.roles or name in _LONG_ROLES:
+            return None
+        for config in others:
             if self.split.name in config.splits and config is not self.config:
                 other = Part.of(config.split(self.split.name))
                 if other.may_have(name) and other.may_have("id") and self.places_in(other) is not None:
@@ -140,8 +144,10 @@ class Samples:
     """Some parts, end to end. A role that a part lacks is taken from the first of the `lenders` that has it."""
 
     def __init__(self, parts: Sequence[Part], lenders: Sequence[Config] = ()) -> None:
-        self.parts, self.lenders = parts, lenders
-        self.config, self.dataset = parts[-1].config, parts[-1].config.dataset
+        self.parts = parts
+        self.lenders = lenders
+        self.config = parts[-1].config
+        self.dataset = self.config.dataset
         self.splits = [part.split.name for part in parts]
         self.is_ours = all(part.is_ours for part in parts)
         self.order = np.arange(sum(map(len, parts)))
@@ -208,6 +214,7 @@ class Samples:
         return pa.concat_tables(tables, promote_options="permissive")[name]
 
     def _column(self, name: str) -> Any:
+        """A role's values in the rows' order, kept in memory."""
         if name not in self._in_memory:
             column = self.filed(name)
             if kind_of(column.type) in ("string", "list"):
@@ -241,11 +248,13 @@ class Samples:
         return np.repeat(np.arange(len(self.parts)), list(map(len, self.parts)))[self.order]
 
     def in_split(self, split: str) -> np.ndarray:
-        return np.flatnonzero((np.array(self.splits) == split)[self.split_numbers()])
+        is_that_split = np.array(self.splits) == split
+        return np.flatnonzero(is_that_split[self.split_numbers()])
 
     def cells(self, names: Sequence[str], rows: np.ndarray) -> Iterator[dict[str, Any]]:
         """For each of these rows, those of these roles that are there. Long cells are read in bounded memory."""
-        places, names = self.order[rows], [name for name in names if self.has(name)]
+        places = self.order[rows]
+        names = list(filter(self.has, names))
         if (np.diff(places) > 0).all():
             for batch in self._batches_at(names, places):
                 yield from batch.to_pylist()
@@ -300,12 +309,8 @@ def _taken(column: Texts | np.ndarray, rows: np.ndarray) -> Texts | np.ndarray:
     return Texts(column.values, column.codes[rows]) if isinstance(column, Texts) else column[rows]
 
 
-def _lenders_of(config: Config) -> list[Config]:
-    """The other tables of the same samples that may supply a role: the task's splits, and its direct prompts."""
-    if len(config.spec.stems) == 1:
-        return []
-    found = (config.dataset.declared(f"{config.spec.task}-{name}") for name in ("splits", "direct"))
-    return [other for other in found if other]
+def parts_of(config: Config) -> list[Part]:
+    return [Part.of(config.split(name)) for name in config.splits]
 
 
 def table_of(dataset: Dataset, name: str, *needed: str) -> Samples | None:
@@ -313,7 +318,7 @@ def table_of(dataset: Dataset, name: str, *needed: str) -> Samples | None:
     config = dataset.declared(name)
     if config is None:
         return None
-    rows = Samples([Part.of(config.split(split)) for split in config.splits])
+    rows = Samples(parts_of(config))
     return rows if all(map(rows.has, needed)) else None
 
 
@@ -322,7 +327,10 @@ def samples(config: Config, splits: Iterable[str]) -> Samples:
 
     Rows that were built here keep their written order. Anyone else's are sorted, so that no result depends on theirs.
     """
-    made = Samples([Part.of(config.split(name)) for name in splits], _lenders_of(config))
+    lenders = []
+    if len(config.spec.stems) > 1:  # the tables of samples are those that have splits
+        lenders = [config.dataset.declared(f"{config.spec.task}-{name}") for name in ("splits", "direct")]
+    made = Samples([Part.of(config.split(name)) for name in splits], list(filter(None, lenders)))
     if not made.is_ours:
         made.sort(config.spec.table.order)
     return made

@@ -84,25 +84,26 @@ class Tree:
     @cached
     def ignored(self) -> set[str]:
         """The entries that a .gitignore names, and all that is inside them."""
-        rules, ignored = {"": self._ignore_rules("")}, set[str]()
+        rules = {"": self._ignore_rules("")}
+        ignored = set()
         for path in self.entries:
-            verdicts = [
-                one.check_file(path.removeprefix(at)).include
-                for at, one in rules.items()
-                if one and path.startswith(at)
-            ]
-            last_word = next((verdict for verdict in reversed(verdicts) if verdict is not None), False)
-            if last_word or path[: path.rstrip("/").rfind("/") + 1] in ignored:
+            is_ignored = False
+            folders = ["", *folders_above(path.rstrip("/"))]
+            for folder in folders:  # the nearest .gitignore that names it has the last word
+                verdict = rules[folder].check_file(path.removeprefix(folder)).include
+                if verdict is not None:
+                    is_ignored = verdict
+            if is_ignored or folders[-1] in ignored:
                 ignored.add(path)
-            elif path.endswith("/") and (own := self._ignore_rules(path)):
-                rules[path] = own
+            if path.endswith("/"):
+                rules[path] = self._ignore_rules(path)
         return ignored
 
-    def _ignore_rules(self, folder: str) -> GitIgnoreSpec | None:
+    def _ignore_rules(self, folder: str) -> GitIgnoreSpec:
+        text = ""
         with suppress(FileError):
             text = read_text(InputFile(self.root / folder / ".gitignore", encoding="latin-1"))
-            return GitIgnoreSpec.from_lines(filter(_is_ignore_rule, text.split("\n")))
-        return None
+        return GitIgnoreSpec.from_lines(filter(_is_ignore_rule, text.split("\n")))
 
     def exists(self, path: str) -> bool:
         return os.path.isfile(self.root / path)
@@ -142,10 +143,13 @@ class HubTree(Tree):
     snapshot: hub.Snapshot
 
     def __init__(self, repo_id: str, snapshot: hub.Snapshot) -> None:
-        self.name, self.title, self.snapshot = repo_id, repo_id.partition("/")[2], snapshot
+        self.name = repo_id
+        self.title = repo_id.partition("/")[2]
+        self.snapshot = snapshot
         files = [path for path in snapshot.files if "/." not in f"/{path}"]
         self.entries = sorted({*files, *(folder for path in files for folder in folders_above(path))})
-        self.ignored, self.unlisted = set(), set()
+        self.ignored = set()
+        self.unlisted = set()
         self._fetched: dict[str, Path] = {}
 
     def exists(self, path: str) -> bool:

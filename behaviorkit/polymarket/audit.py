@@ -1,8 +1,9 @@
 """What a dataset's rows are like, and how much of a score on its test splits could be hindsight."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from statistics import fmean
 from typing import TypedDict
 
 import numpy as np
@@ -12,23 +13,24 @@ from behaviorkit.base.errors import InputError, NotShownError
 from behaviorkit.base.results import Origin
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.dataset.dataset import Dataset
+from behaviorkit.dataset.samples import Samples, objects
 from behaviorkit.polymarket.history import Earlier
 from behaviorkit.polymarket.inventory import RoleUse, inventory
 from behaviorkit.polymarket.running_totals import Flags, Integers
 from behaviorkit.polymarket.schema import BENCHMARK, HISTORY_LIMIT, RESTING, STAKE, UNBACKED
-from behaviorkit.polymarket.tasks import TASKS, baselines
-from behaviorkit.polymarket.tasks.belief_and_trade import BELIEF
-from behaviorkit.polymarket.tasks.outcomes import Outcomes
+from behaviorkit.polymarket.tasks import baselines
+from behaviorkit.polymarket.tasks.belief_and_trade import BELIEF, TRADE
+from behaviorkit.polymarket.tasks.outcomes import outcomes_of
 from behaviorkit.polymarket.tasks.rows import Support
 from behaviorkit.polymarket.tasks.timeline import Timeline
 from behaviorkit.run.examples import Example
 from behaviorkit.run.results import Estimate
 from behaviorkit.run.split import Data
-from behaviorkit.run.task import Task
 from behaviorkit.score import matching, metrics
 
 FORMAT_VERSION = 1
 _LABELS = 5
+_SETTLED_RULES = (baselines.majority, baselines.last, baselines.frequency)
 
 
 class Settling(TypedDict):
@@ -90,16 +92,17 @@ class AuditResult(TypedDict):
 
 
 def audit(dataset: Dataset, progress: Progress = silent) -> AuditResult:
-    roles, tasks = {}, {}
-    for name, task in TASKS.items():
-        tables = (dataset.declared(spec.name) for spec in BENCHMARK.configs if spec.task == name)
+    roles = {}
+    tasks = {}
+    for kind in (BELIEF, TRADE):
+        tables = (dataset.declared(spec.name) for spec in BENCHMARK.configs if spec.task == kind.name)
         if found := next((table for table in tables if table and "test" in table.splits), None):
-            progress(f"auditing {task.name}", 0, None)
+            progress(f"auditing {kind.name.title()}", 0, None)
             data = Data(found, "test")
-            timeline = Timeline.of(task.kind, data)
-            roles[name] = inventory(timeline)
+            timeline = Timeline.of(kind, data)
+            roles[kind.name] = inventory(timeline)
             with suppress(NotShownError):
-                tasks[name] = _audit_task(task, timeline)
+                tasks[kind.name] = _audit_task(timeline)
     if not roles:
         raise InputError(
             f"{dataset.name} has no test split of {BENCHMARK.name}. Give a dataset with splits, as `build` makes."
@@ -107,58 +110,54 @@ def audit(dataset: Dataset, progress: Progress = silent) -> AuditResult:
     return AuditResult(origin=data.origin, roles=roles, tasks=tasks, version=__version__, format_version=FORMAT_VERSION)
 
 
-def _audit_task(task: Task, line: Timeline) -> TaskAudit:
+def _audit_task(line: Timeline) -> TaskAudit:
     line.require_splits("The audit")
     line.require("The audit", "wallet")
     test = line.in_split("test")
-    labels = {split: Counter(line.texts("label").at(line.in_split(split))) for split in line.splits}
+    labels = {split: Counter(line.values("label", line.in_split(split))) for split in line.splits}
+    splits = {split: _summary(line, line.in_split(split)) for split in line.splits}
+    lopsided = matching.lopsided_warning(labels["test"], f"{line.kind.name.title()}'s test rows")
     result = TaskAudit(
         rows=len(test),
-        wallets=len(np.unique(line.wallet[test])),
+        wallets=splits["test"]["wallets"],
         history=None,
         answer_in_other_prompt=None,
         all_prompts_accuracy=None,
         open_position=None,
         same_event=None,
         later_train_rows=_later_train_rows(line, test),
-        small_stake=float((line.numbers(STAKE.name)[test] < 1).mean()) if line.has(STAKE.name) else None,
+        small_stake=fmean(line.numbers(STAKE.name)[test] < 1) if line.has(STAKE.name) else None,
         resting=_share(line, RESTING.name, test),
         unbacked=_share(line, UNBACKED.name, test),
         same_block_support=None if line.kind is BELIEF else _same_block_support(line, test),
-        splits={split: _summary(line, line.in_split(split)) for split in line.splits},
+        splits=splits,
         labels={split: _balance(counts) for split, counts in labels.items()},
         baselines=None,
-        warnings=list(filter(None, [matching.lopsided_warning(labels["test"], f"{task.name}'s test rows")])),
+        warnings=[lopsided] if lopsided else [],
     )
     try:
-        _add_hindsight(result, task, line, test)
+        _add_hindsight(result, line, test)
     except NotShownError as error:
         result["warnings"].append(str(error))
     return result
 
 
-def _add_hindsight(result: TaskAudit, task: Task, line: Timeline, test: Integers) -> None:
+def _add_hindsight(result: TaskAudit, line: Timeline, test: Integers) -> None:
     """The figures that need the histories."""
     line.require_history("A history")
     assert line.blocks
-    listed, counts = line.earlier.latest(test)
-    owners = np.repeat(np.arange(len(test)), counts)
-
-    def share_listing(flags: Flags) -> float:
-        """The share of test rows whose history holds a row with this flag."""
-        return len(np.unique(owners[flags])) / len(test)
-
-    is_revealed = np.isin(test, listed)
-    [is_right] = _are_right(task, line, line.earlier, test, ["last"])
-    result["answer_in_other_prompt"] = float(is_revealed.mean())
-    result["all_prompts_accuracy"] = float((is_revealed | is_right).mean())
+    histories = {row: line.earlier.of(row, HISTORY_LIMIT) for row in test}
+    is_revealed = np.isin(test, np.concatenate(list(histories.values())))
+    result["answer_in_other_prompt"] = fmean(is_revealed)
+    result["all_prompts_accuracy"] = fmean(is_revealed | _is_right(line, line.earlier, test, baselines.last))
     if line.has("event"):
         events = line.ranks("event")
-        result["same_event"] = share_listing(events[listed] == events[test][owners])
+        result["same_event"] = fmean(events[row] in events[listed] for row, listed in histories.items())
     if line.kind is BELIEF:
+        first, last = line.blocks
         result["history"] = "settled" if line.is_settled else "rolling"
-        result["open_position"] = share_listing(line.blocks[1][listed] >= line.blocks[0][test][owners])
-        result["baselines"] = _settling(task, line, test)
+        result["open_position"] = fmean(any(last[listed] >= first[row]) for row, listed in histories.items())
+        result["baselines"] = {rule.__name__: _settling(line, test, rule) for rule in _SETTLED_RULES}
 
 
 def _summary(line: Timeline, rows: Integers) -> SplitSummary:
@@ -189,27 +188,30 @@ def _same_block_support(line: Timeline, test: Integers) -> float | None:
         support = Support.of(line.kind, line.dataset, "The audit")
     except NotShownError:
         return None
-    blocks, amounts = line.numbers("clock")[test], line.numbers("number")[test]
-    their_blocks, their_amounts = support.times, support.numbers("number")
-    near = np.isin(their_blocks, blocks)
-    theirs = set(zip(their_blocks[near].tolist(), their_amounts[near].tolist(), strict=True))
-    return sum(pair in theirs for pair in zip(blocks.tolist(), amounts.tolist(), strict=True)) / len(test)
+    near = np.flatnonzero(np.isin(support.times, line.numbers("clock")[test]))
+    theirs = set(_blocks_and_amounts(support, near))
+    return fmean(pair in theirs for pair in _blocks_and_amounts(line, test))
+
+
+def _blocks_and_amounts(trades: Samples, rows: Integers) -> Iterator[tuple[float, float]]:
+    return zip(trades.values("clock", rows), trades.values("number", rows), strict=True)
 
 
 def _share(line: Timeline, flag: str, rows: Integers) -> float | None:
     """The share of these rows that have a flag, among those of which it is known."""
-    if not line.has(flag) or np.isnan(line.numbers(flag)[rows]).all():
-        return None
-    return float(np.nanmean(line.numbers(flag)[rows]))
+    known = [value for value in line.values(flag, rows) if value is not None]
+    return fmean(known) if known else None
 
 
 def _later_train_rows(line: Timeline, test: Integers) -> float | None:
     if not (line.blocks and line.has("market")):
         return None
-    market, first, train = line.ranks("market"), line.blocks[0], line.in_split("train")
+    market = line.ranks("market")
+    first = line.blocks[0]
+    train = line.in_split("train")
     latest = np.full(market.max() + 1, -1)
     np.maximum.at(latest, market[train], first[train])
-    return float((latest[market[test]] > first[test]).mean())
+    return fmean(latest[market[test]] > first[test])
 
 
 def _balance(labels: Counter[str]) -> dict[str, float]:
@@ -219,25 +221,23 @@ def _balance(labels: Counter[str]) -> dict[str, float]:
     return {label: count / labels.total() for label, count in counts.items()}
 
 
-def _are_right(task: Task, line: Timeline, earlier: Earlier, rows: Integers, rules: Sequence[str]) -> list[Flags]:
-    """For each baseline, whether it gives each row's label when `earlier` decides the histories."""
-    prior, histories = baselines.Prior(line), line.histories([earlier.of(row, HISTORY_LIMIT) for row in rows])
-    offers = Outcomes(line).of(rows) if task.form.label.open else [None] * len(rows)
-    examples = [
-        Example("", [], outcomes=offer, history=history) for offer, history in zip(offers, histories, strict=True)
-    ]
-    answers = ([baselines.RULES[rule](prior, example)[task.form.label.name] for example in examples] for rule in rules)
-    return [line.texts("label").at(rows) == np.array(labels, object) for labels in answers]
+def _is_right(line: Timeline, earlier: Earlier, rows: Integers, rule: baselines.Rule) -> Flags:
+    """Whether a baseline gives each row's label when `earlier` decides the histories."""
+    prior = baselines.Prior(line)
+    label = line.kind.form.label
+    histories = line.histories([earlier.of(row, HISTORY_LIMIT) for row in rows])
+    offers = outcomes_of(line, rows) if label.open else [None] * len(rows)
+    answers = []
+    for offer, history in zip(offers, histories, strict=True):
+        answers.append(rule(prior, Example("", [], outcomes=offer, history=history))[label.name])
+    return line.texts("label").at(rows) == objects(answers)
 
 
-def _settling(task: Task, line: Timeline, test: Integers) -> dict[str, Settling]:
+def _settling(line: Timeline, test: Integers, rule: baselines.Rule) -> Settling:
     assert line.blocks
-    rules = ("majority", "last", "frequency")
     kinds = Earlier.in_order(line.wallet), Earlier.ended(line.wallet, *line.blocks)
-    truth = {"label": np.ones(len(test), bool), "cluster": np.array(line.values("wallet", test), object)}
-    accuracy, results = metrics.accuracy("accuracy", "label"), {}
-    for rule, *are_right in zip(rules, *(_are_right(task, line, kind, test, rules) for kind in kinds), strict=True):
-        measured = metrics.measure([accuracy], truth, [{"label": is_right} for is_right in are_right])
-        rolling, settled = (draws[accuracy.name] for draws in measured)
-        results[rule] = Settling(rolling=rolling.value, settled=settled.value, change=(settled - rolling).estimate())
-    return results
+    sides = [{"label": _is_right(line, earlier, test, rule)} for earlier in kinds]
+    truth = {"label": np.ones(len(test), bool), "cluster": line.texts("wallet").at(test)}
+    measured = metrics.measure([metrics.accuracy("accuracy", "label")], truth, sides)
+    rolling, settled = (draws["accuracy"] for draws in measured)
+    return Settling(rolling=rolling.value, settled=settled.value, change=(settled - rolling).estimate())

@@ -52,22 +52,19 @@ class Earlier:
     def count(self) -> Integers:
         return self.end - self.start
 
-    def total(self, values: np.ndarray) -> Integers:
-        sums = prefix_sums(values[self.order])
-        return sums[self.end] - sums[self.start]
-
     def mean(self, values: np.ndarray) -> NDArray[np.float64]:
-        """The mean over each row's earlier rows, or 0 where there are none."""
-        return self.total(values) / np.maximum(self.count, 1)
+        """The mean of whole numbers over each row's earlier rows, or 0 where there are none."""
+        sums = prefix_sums(values[self.order])
+        return (sums[self.end] - sums[self.start]) / np.maximum(self.count, 1)
 
     def largest(self, values: Integers) -> Integers:
-        return np.where(self.count > 0, running_max(values[self.order], changes(self.wallet))[self.end - 1], 0)
+        """The largest among each row's earlier rows. It means nothing where there are none."""
+        return running_max(values[self.order], changes(self.wallet))[self.end - 1]
 
     def distinct(self, ids: np.ndarray) -> Integers:
         _, firsts = np.unique(timeline(self.wallet, ids[self.order]), return_index=True)
-        is_first = np.zeros(len(ids), bool)
-        is_first[np.arange(len(ids))[self.order][firsts]] = True
-        return self.total(is_first)
+        firsts.sort()
+        return firsts.searchsorted(self.end) - firsts.searchsorted(self.start)
 
     def include(self, ids: np.ndarray) -> Flags:
         """Whether an earlier row has the same id as the row itself."""

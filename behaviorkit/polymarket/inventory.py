@@ -1,15 +1,18 @@
 """What works on a tree: the column behind each role and, for a role that it lacks, what is lost."""
 
+from collections.abc import Mapping
 from typing import TypedDict
 
 from behaviorkit.dataset.samples import Samples, table_of
 from behaviorkit.polymarket.tasks.timeline import Timeline
 
+_NO_SCORE = "nothing can be run or scored"
+_NO_METHOD = "no method can be run on it"
 _HISTORY = "there is no history, known.past, slice, control but `none`, or baseline but `majority`"
 _OF_SAMPLES = {
-    "id": "nothing can be run or scored",
-    "label": "nothing can be run or scored",
-    "number": "nothing can be run or scored",
+    "id": _NO_SCORE,
+    "label": _NO_SCORE,
+    "number": _NO_SCORE,
     "wallet": f"there are no intervals, and {_HISTORY}",
     "clock": _HISTORY,
     "end": _HISTORY,
@@ -28,14 +31,13 @@ _OF_SAMPLES = {
 }
 _NO_SUPPORT = "there is no known.support or baseline:crowd"
 _OF_TABLES = {
-    "direct": {"prompt": "no method can be run on it"},
-    "profile": {"prompt": "no method can be run on it", "profile": "a function must find the profile in `messages`"},
+    "direct": {"prompt": _NO_METHOD},
+    "profile": {"prompt": _NO_METHOD, "profile": "a function must find the profile in `messages`"},
     "retrieval": {
-        "prompt": "no method can be run on it",
+        "prompt": _NO_METHOD,
         "retrieved": "a function must find the rows in `messages`, or take its own from known.support",
     },
 }
-_OF_SUPPORT = {"label": _NO_SUPPORT, "number": _NO_SUPPORT, "event": "there is no baseline:crowd"}
 
 
 class RoleUse(TypedDict):
@@ -50,29 +52,36 @@ class RoleUse(TypedDict):
 
 
 def inventory(timeline: Timeline) -> list[RoleUse]:
-    task, table = timeline.kind.name, timeline.config.spec.table
-    declared = {column.role for column in (*table.columns, *(() if timeline.is_ours else table.unwritten))}
+    task = timeline.kind.name
+    table = timeline.config.spec.table
+    columns = table.columns if timeline.is_ours else table.columns + table.unwritten
+    declared = {column.role for column in columns}
     uses = [_use(timeline, role, lost) for role, lost in _OF_SAMPLES.items() if role in declared]
     splits = table_of(timeline.dataset, f"{task}-splits")
     if splits is not None and not splits.has("id"):
         uses.append(_use(splits, "id", "none of that table's columns is used"))
-    for name, roles in (_OF_TABLES | {"support": {timeline.kind.clock[-1]: _NO_SUPPORT, **_OF_SUPPORT}}).items():
-        config = f"{task}-{name}"
-        if (rows := table_of(timeline.dataset, config)) is not None:
-            uses += [_use(rows, role, lost) for role, lost in roles.items()]
-        else:
-            lost = _NO_SUPPORT if name == "support" else "no method can be run on it"
-            files = "[FILE]" if name == "support" else "{train: FILE, validation: FILE, test: FILE}"
-            line = f"configs: {{{config}: {{data_files: {files}}}}}"
-            uses.append(RoleUse(name="the table", config=config, column=None, lost=lost, line=line))
-    return uses
+    for interface, roles in _OF_TABLES.items():
+        files = "{train: FILE, validation: FILE, test: FILE}"
+        uses += _table_uses(timeline, f"{task}-{interface}", roles, _NO_METHOD, files)
+    roles = dict.fromkeys([timeline.kind.clock[-1], "label", "number"], _NO_SUPPORT)
+    roles["event"] = "there is no baseline:crowd"
+    return uses + _table_uses(timeline, f"{task}-support", roles, _NO_SUPPORT, "[FILE]")
+
+
+def _table_uses(timeline: Timeline, config: str, roles: Mapping[str, str], lost: str, files: str) -> list[RoleUse]:
+    rows = table_of(timeline.dataset, config)
+    if rows is None:
+        line = f"configs: {{{config}: {{data_files: {files}}}}}"
+        return [RoleUse(name="the table", config=config, column=None, lost=lost, line=line)]
+    return [_use(rows, *role_and_loss) for role_and_loss in roles.items()]
 
 
 def _use(rows: Samples, role: str, lost: str) -> RoleUse:
-    name, source = rows.config.spec.table.name_of(role), rows.source(role)
+    name = rows.config.spec.table.name_of(role)
     if not rows.has(role):
         line = f"rename: {{COLUMN: {name}}}"
         return RoleUse(name=name, config=rows.config.spec.name, column=None, lost=lost, line=line)
+    source = rows.source(role)
     if source is None:
         return RoleUse(name=name, config="the source tables", column=name, lost=None, line=None)
     return RoleUse(name=name, config=source.config.spec.name, column=str(source.roles[role]), lost=None, line=None)

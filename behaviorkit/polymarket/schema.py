@@ -7,7 +7,6 @@ from pathlib import Path
 from behaviorkit.dataset.declarations import Benchmark, Column, ConfigSpec, Table
 
 SPLITS = ("train", "validation", "test")
-INTERFACES = ("direct", "profile", "retrieval", "nohistory")
 DIRECTIONS = ("increase", "decrease", "close")
 HISTORY_LIMIT = 30
 RETRIEVAL_LIMIT = 5
@@ -334,10 +333,10 @@ _SHOWS = {
 
 
 def _interfaces(task: str, what: str, tables: Mapping[str, Table], rows: Mapping[str, int]) -> Iterator[ConfigSpec]:
-    for interface in INTERFACES:
+    for interface, shown in _SHOWS.items():
         yield ConfigSpec(
             f"{task}-{interface}",
-            f"Predict a wallet's {what} {_SHOWS[interface]}.",
+            f"Predict a wallet's {what} {shown}.",
             tables[interface],
             f"benchmark/{task.title()}/{interface}",
             _BY_SPLIT,

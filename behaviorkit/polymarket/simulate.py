@@ -8,6 +8,7 @@ import json
 import random
 import re
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -355,6 +356,9 @@ class Trades:
     price: np.ndarray
     """In thousandths of a USDC."""
 
+    def at(self, rows: np.ndarray | slice) -> "Trades":
+        return Trades(*(values[rows] for values in vars(self).values()))
+
 
 @dataclass(frozen=True)
 class _Positions:
@@ -362,14 +366,10 @@ class _Positions:
 
     wallet: np.ndarray
     market: np.ndarray
-    length: np.ndarray
     first: np.ndarray
     last: np.ndarray
-    trades: int
-    """In all."""
-
-    def each_trade(self, values: np.ndarray) -> np.ndarray:
-        return np.repeat(values, self.length)
+    of_trade: np.ndarray
+    """Each trade's position."""
 
 
 def _draw_trades(
@@ -377,10 +377,12 @@ def _draw_trades(
 ) -> tuple[Trades, int]:
     """The trades, and the number of positions left open: `stances`, unless there are too few positions."""
     positions = _positions(rng, wallets, markets, event_share)
-    wallet = positions.each_trade(positions.wallet)
-    market = positions.each_trade(positions.market)
+    position = positions.of_trade
+    wallet = positions.wallet[position]
+    market = positions.market[position]
     hedge, decrease, close = _actions(rng, positions, wallets, stances)
-    second = positions.each_trade(rng.random(len(positions.first)) >= wallets.first_outcome[positions.wallet]) ^ hedge
+    takes_second = rng.random(len(positions.first)) >= wallets.first_outcome[positions.wallet]
+    second = takes_second[position] ^ hedge
 
     elapsed = _elapsed(rng, positions)
     block = markets.opens[market] + (elapsed * markets.lasts[market]).astype(np.int64)
@@ -389,8 +391,7 @@ def _draw_trades(
     usdc = np.maximum(wallets.size[wallet] * rng.lognormal(0, 0.8, len(wallet)), 1)
     shares = _shares(rng, positions, np.ceil(usdc * 100_000 / price).astype(np.int64), hedge, decrease, close)
 
-    order = np.argsort(block, kind="stable")
-    trades = Trades(block[order], wallet[order], (2 * market + second)[order], shares[order], price[order])
+    trades = Trades(block, wallet, 2 * market + second, shares, price).at(np.argsort(block, kind="stable"))
     return trades, int((~close[positions.last]).sum())
 
 
@@ -415,7 +416,7 @@ def _positions(rng: np.random.Generator, wallets: Wallets, markets: Markets, eve
     pairs, position = np.unique(visitor * count + market, return_inverse=True)
     length = np.bincount(position, visit).astype(np.int64)
     ends = length.cumsum()
-    return _Positions(pairs // count, pairs % count, length, first=ends - length, last=ends - 1, trades=len(wallet))
+    return _Positions(*divmod(pairs, count), first=ends - length, last=ends - 1, of_trade=_numbered(length))
 
 
 def _pick(rng: np.random.Generator, allowed: np.ndarray, weights: np.ndarray, count: float) -> np.ndarray:
@@ -434,17 +435,18 @@ def _actions(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Which trades hedge, decrease and close. The totals are fixed; habits decide whose trades they are."""
     selling = wallets.selling[positions.wallet]
-    several = positions.length > 1
+    several = positions.last > positions.first
     closed = _pick(rng, several, selling, len(several) - stances)
     hedged = _pick(rng, several & ~closed, wallets.hedging[positions.wallet], _HEDGED_STANCES * (~closed).sum())
 
-    total = positions.trades
-    rank = np.arange(total) - positions.each_trade(positions.first)
-    to_come = positions.each_trade(positions.length - 1) - rank
-    hedge = positions.each_trade(hedged) & (to_come == 0)
+    position = positions.of_trade
+    total = len(position)
+    rank = np.arange(total) - positions.first[position]
+    to_come = positions.last[position] - np.arange(total)
+    hedge = hedged[position] & (to_come == 0)
     # A close before the end needs a buy on each side of it, hence every other trade at most.
-    room = (rank % 2 == 1) & (to_come > positions.each_trade(closed | hedged))
-    selling = positions.each_trade(selling)
+    room = (rank % 2 == 1) & (to_come > (closed | hedged)[position])
+    selling = selling[position]
     close = _pick(rng, room, selling, _CLOSES * total - closed.sum())
     close[positions.last[closed]] = True
     decrease = _pick(rng, (rank > 0) & ~hedge & ~close & ~np.roll(close, 1), selling, _DECREASES * total)
@@ -453,13 +455,14 @@ def _actions(
 
 def _elapsed(rng: np.random.Generator, positions: _Positions) -> np.ndarray:
     """How much of its market's life has passed at each trade."""
-    total = positions.trades
+    position = positions.of_trade
+    total = len(position)
     count = len(positions.first)
     clock = np.cumsum(rng.exponential(size=total) * (rng.random(total) > _IN_SAME_BLOCK))
-    clock -= positions.each_trade(clock[positions.first])
+    clock -= clock[positions.first][position]
     start = rng.random(count) ** 2
     pace = (1 - start) * rng.random(count) ** 0.5 / (clock[positions.last] + 1)
-    return positions.each_trade(start) + clock * positions.each_trade(pace)
+    return start[position] + clock * pace[position]
 
 
 def _shares(
@@ -496,10 +499,10 @@ def _write_fills(
     targets = np.searchsorted(np.cumsum(parts), np.arange(0, parts.sum(), FILE_ROWS))
     starts = np.unique(np.searchsorted(trades.block, trades.block[targets]))
     written: dict[str, int] = {}
-    for index, (start, stop) in enumerate(zip(starts, [*starts[1:], len(parts)], strict=True)):
+    for index, (start, stop) in enumerate(pairwise([*starts, None])):
         progress("Writing fills", index, len(starts))
-        some = Trades(**{name: values[start:stop] for name, values in vars(trades).items()})
-        fills = _fills(rng, some, parts[start:stop], addresses, markets.tokens)
+        rows = slice(start, stop)
+        fills = _fills(rng, trades.at(rows), parts[rows], addresses, markets.tokens)
         path = FILLS_PATTERN.replace("*", f"{index:05d}")
         _write(fills, folder / path, ["maker", "taker", "maker_asset_id", "taker_asset_id"])
         written[path] = fills.num_rows

@@ -7,7 +7,7 @@ import hashlib
 import os
 import shutil
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -68,29 +68,31 @@ def build(
     if isinstance(jsonl, str):
         jsonl = [jsonl]
     jsonl_tasks = TASKS if jsonl is True else tuple(sorted(set(jsonl or ())))
-    model = profile_model.model if profile_model and not tables_only else None
+    writer = ProfileWriter(profile_model, profile_cache, progress) if profile_model and not tables_only else None
+    model = writer.endpoint.model if writer else None
     options = BuildOptions(
         wallets, seed, min_beliefs, min_trades, history, split_by, tables_only, jsonl_tasks, model, float(min_stake)
     )
     resources = Resources.of(threads, memory)
     reading = reading or ReadOptions()
-    fill_files = list_files(_paths(fills), Path(out))
+    out = Path(out)
+    fill_files = list_files(_paths(fills), out)
     if wallet_list is not None:  # it may lie beside the fills
         fill_files = [path for path in fill_files if path.resolve() != Path(wallet_list).resolve()] or fill_files
-    market_files = list_files(_paths(markets), Path(out)) if markets else []
+    market_files = list_files(_paths(markets), out) if markets else []
     if scheduler:  # a worker has a working directory of its own
         fill_files = [path.absolute() for path in fill_files]
     listed = None if wallet_list is None else read_wallet_list(Path(wallet_list), reading)
-    cache = Path(profile_cache) if profile_cache else None
-    writer = ProfileWriter(profile_model, cache, progress) if profile_model else None
     identity = _identity([*fill_files, *market_files], options, reading, reading.key, listed, writer and writer.log)
 
-    with output.replacing(Path(out), BUILD_RECORD, resumable=True) as replacement:
+    with output.replacing(out, BUILD_RECORD, resumable=True) as replacement:
         earlier_data(replacement.out, BENCHMARK)  # refuses a foreign tree before the long work
         work = replacement.work.absolute() / "stages"
         try:
             with start(work, identity, resources, scheduler, progress) as stages:
-                inputs = _read_inputs(stages, fill_files, market_files, reading)
+                files = [(path, number, reading) for number, path in enumerate(fill_files)]
+                reports = [FileReport(**report) for report in stages.map("Reading fills", _read, files)]
+                inputs = resolve(reports, market_files, work / "resolved", reading)
                 built = _run_stages(stages, inputs, options, listed, writer)
             made = _record(built, options, listed is not None, reading.key is not None)
             if inputs.bad_rows:
@@ -113,7 +115,10 @@ def _paths(given: Source | Iterable[Source]) -> list[Path]:
 
 def _identity(files: list[Path], *settings: object) -> str:
     """Equal for two runs only if one may take up the other's work."""
-    states = [(str(path.resolve()), path.stat().st_size, path.stat().st_mtime_ns) for path in files]
+    states = []
+    for path in files:
+        status = path.stat()
+        states.append((path.resolve(), status.st_size, status.st_mtime_ns))
     return hashlib.sha256(repr((__version__, states, settings)).encode()).hexdigest()
 
 
@@ -134,11 +139,6 @@ class Built:
 
 def _read(attempt: Attempt, path: Path, number: int, reading: ReadOptions) -> dict[str, object]:
     return asdict(read_fills(path, attempt.folder, number, reading))
-
-
-def _read_inputs(runner: Runner, fills: Sequence[Path], markets: Sequence[Path], reading: ReadOptions) -> Inputs:
-    reports = runner.map("Reading fills", _read, [(path, number, reading) for number, path in enumerate(fills)])
-    return resolve([FileReport(**report) for report in reports], markets, runner.work / "resolved", reading)
 
 
 def _run_stages(
@@ -164,17 +164,14 @@ def _run_stages(
     jobs: list[table_jobs.Job] = []
     profiles: Counter[str] = Counter()
     for task in ("trade", "belief"):
-        context = table_jobs.TaskData(task, names, options.history == "settled", indexes, experiments[task])
-        parts = []
-        for number, file in enumerate(files[task], 1):
-            profiles_file = None
-            if writer and drawn:
+        is_settled = options.history == "settled"
+        context = table_jobs.TaskData(task, names, is_settled, indexes, experiments[task], bool(writer))
+        if writer:
+            for number, file in enumerate(files[task], 1):
                 stage = f"Asking for {task.title()} profiles, shard {number} of {len(shards)}"
-                profiles_file = runner.work / f"profiles-{task}-{number}"
-                profiles += writer.write(context.prompter(file), profiles_file, stage)
-            parts.append(table_jobs.Shard(file, profiles_file))
+                profiles += writer.write(context.prompter(file), file, stage)
         sizes = [shard["counts"][NOUNS[task]] for shard in shards]
-        jobs += table_jobs.jobs(context, parts, sizes, task in options.jsonl)
+        jobs += table_jobs.jobs(context, files[task], sizes, task in options.jsonl)
     written = runner.map("Writing tables", table_jobs.write, [(job, inputs.origin) for job in jobs])
     tree_files, rows = table_jobs.name_files(part for parts in written for part in parts)
     return Built(inputs, names, shards, drawn, warnings, profiles, tree_files, rows)

@@ -11,19 +11,18 @@ import pyarrow.compute as pc
 
 from behaviorkit.base.errors import InputError, unknown_name
 from behaviorkit.base.wording import first_few
-from behaviorkit.polymarket.building import scratch
+from behaviorkit.polymarket.building import scratch, text
 from behaviorkit.polymarket.building.labels import NOUNS, LabelledShard
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.building.scratch import Frame, Names
 from behaviorkit.polymarket.history import Earlier
 from behaviorkit.polymarket.schema import DIRECTIONS, SPLITS
+from behaviorkit.run.split import sample
 from behaviorkit.score.matching import lopsided_warning
 
 TASKS = ("belief", "trade")
 MOST_WALLETS = 2000
 CUTS_PERCENT = (70, 85)
-
-_DRAW = "SELECT number FROM eligible ORDER BY sha256(concat_ws(':', $seed, $task, wallet)) LIMIT $count"
 
 
 @dataclass(frozen=True)
@@ -42,13 +41,14 @@ class BuildOptions:
     min_stake: float
 
     def __post_init__(self) -> None:
-        if self.history not in ("rolling", "settled"):
-            raise unknown_name("history rule", self.history, ("rolling", "settled"))
-        if self.split_by not in ("wallet", "time"):
-            raise unknown_name("split mode", self.split_by, ("wallet", "time"))
-        for task in self.jsonl:
-            if task not in TASKS:
-                raise unknown_name("task", task, TASKS)
+        choices = [
+            ("history rule", self.history, ("rolling", "settled")),
+            ("split mode", self.split_by, ("wallet", "time")),
+            *(("task", task, TASKS) for task in self.jsonl),
+        ]
+        for what, chosen, allowed in choices:
+            if chosen not in allowed:
+                raise unknown_name(what, chosen, allowed)
         for name in ("wallets", "min_beliefs", "min_trades"):
             if (count := getattr(self, name)) is not None and count < 1:
                 raise InputError(f"{name} is {count}. Give 1 or more.")
@@ -94,16 +94,16 @@ def draw(
     usable = Frame(pa.concat_tables(scratch.read(shard["usable_file"]).table for shard in shards))
     warnings = []
     if listed is not None:
-        wanted = pa.array(listed, pa.string())
-        is_listed = np.asarray(pc.is_in(names.wallets, wanted))
-        if absent := wanted.filter(pc.invert(pc.is_in(wanted, names.wallets))):
-            warnings.append(f"Listed wallets that are not in the input: {first_few(absent.to_pylist())}.")
+        is_listed = np.asarray(pc.is_in(names.wallets, pa.array(listed, pa.string())))
+        found = set(names.wallets.filter(is_listed).to_pylist())
+        if absent := [wallet for wallet in listed if wallet not in found]:
+            warnings.append(f"Listed wallets that are not in the input: {first_few(absent)}.")
 
     experiments = []
     for task in TASKS:
         enough = usable[task] >= options.minimum(task)
         if listed is None:
-            chosen = _at_random(attempt, names, task, np.flatnonzero(enough), options)
+            chosen = _at_random(names, task, np.flatnonzero(enough), options)
         else:
             chosen = np.flatnonzero(enough & is_listed)
             if not len(chosen):
@@ -140,15 +140,13 @@ def _test_labels(experiment: Experiment, names: Names, shards: Sequence[Labelled
     return counts
 
 
-def _at_random(attempt: Attempt, names: Names, task: str, eligible: np.ndarray, options: BuildOptions) -> np.ndarray:
+def _at_random(names: Names, task: str, eligible: np.ndarray, options: BuildOptions) -> np.ndarray:
     count = options.wallets or min(MOST_WALLETS, len(eligible) // 2)
     if not 0 < count <= len(eligible):
         found = f"the draw needs {options.wallets or 2:,}, and only {len(eligible):,} of {len(names.wallets):,} have"
         raise _too_few(task, options, found, "Lower --wallets" if options.wallets else "Add more wallets' fills")
-    with attempt.connect() as db:
-        db.register("eligible", pa.table({"number": eligible, "wallet": names.wallets.take(eligible)}))
-        drawn = db.execute(_DRAW, {"seed": str(options.seed), "task": task, "count": count})
-        return np.sort(drawn.fetchnumpy()["number"])
+    ids = np.asarray(text.join(f"{task}:", names.wallets.take(eligible)))
+    return eligible[sample(ids, count, options.seed)]
 
 
 def _time_cuts(clocks: np.ndarray) -> list[int]:

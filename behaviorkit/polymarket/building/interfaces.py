@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.polymarket import habits, prompts, running_totals
+from behaviorkit.polymarket import habits, prompts
 from behaviorkit.polymarket.building import text
 from behaviorkit.polymarket.building.columns import Rows
 from behaviorkit.polymarket.building.lookups import Lookup
@@ -90,12 +90,9 @@ class Prompter:
         retrieved = heading, text.runs(text.fill(wording.retrieved_line, others.word), counts)
 
         types = BENCHMARK.config(f"{self.task}-retrieval").table.schema
-        offsets = running_totals.prefix_sums(counts).astype(np.int32)
         rows.columns["profile"] = profile
         rows.columns["target"] = _structs(rows, types.field("target").type)
-        rows.columns["retrieved"] = pa.ListArray.from_arrays(
-            offsets, _structs(others, types.field("retrieved").type.value_type)
-        )
+        rows.columns["retrieved"] = text.lists(_structs(others, types.field("retrieved").type.value_type), counts)
         pieces = {
             "direct": wording.pieces(target, history=history),
             "profile": wording.pieces(target, profile=profile),

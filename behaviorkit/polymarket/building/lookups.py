@@ -14,45 +14,33 @@ from behaviorkit.polymarket.building.scratch import Frame, Names
 from behaviorkit.polymarket.running_totals import CLOCK_BITS
 
 LookupFiles = dict[str, list[str]]
-"""Each column's file and NumPy type."""
+"""Each column's file, and its type by the name that Arrow and NumPy share."""
 
 _TRADE_ORDER = "log_index NULLS LAST, sell, tx, market, outcome_rank, wallet"
-_TRADE_COLUMNS = ["wallet", "market", "event", "outcome", "clock", "log_index", "sell", "tx", "outcome_rank", "price"]
-_IN_SUPPORT = "wallet NOT IN (FROM experiment) AND market NOT IN (FROM unnamed) AND NOT unbacked"
+_IN_SUPPORT = "wallet NOT IN (FROM experiment) AND market IN (SELECT market FROM markets WHERE named) AND NOT unbacked"
 
 _QUERIES = {
-    "price": (
-        _TRADE_COLUMNS,
-        f"""SELECT (market::BIGINT * 2 + outcome) << {CLOCK_BITS} | clock AS key, price
-            FROM rows ORDER BY key, {_TRADE_ORDER}""",
-    ),
-    "trade": (
-        [*_TRADE_COLUMNS, "direction", "usdc", "unbacked"],
-        f"""SELECT event::BIGINT << {CLOCK_BITS} | clock AS key, wallet, market, outcome, direction, usdc, price
-            FROM rows WHERE {_IN_SUPPORT} ORDER BY key, {_TRADE_ORDER}""",
-    ),
-    "belief": (
-        ["wallet", "market", "event", "outcome", "last_clock", "confidence", "unbacked"],
-        f"""SELECT event::BIGINT << {CLOCK_BITS} | last_clock AS key, wallet, market, outcome, confidence
-            FROM rows WHERE {_IN_SUPPORT} ORDER BY key, wallet, market""",
-    ),
+    "price": f"""SELECT (market::BIGINT * 2 + outcome) << {CLOCK_BITS} | clock AS key, price
+                 FROM rows ORDER BY key, {_TRADE_ORDER}""",
+    "trade": f"""SELECT event::BIGINT << {CLOCK_BITS} | clock AS key, wallet, market, outcome, direction, usdc, price
+                 FROM rows WHERE {_IN_SUPPORT} ORDER BY key, {_TRADE_ORDER}""",
+    "belief": f"""SELECT event::BIGINT << {CLOCK_BITS} | last_clock AS key, wallet, market, outcome, confidence
+                  FROM rows WHERE {_IN_SUPPORT} ORDER BY key, wallet, market""",
 }
 
 
 def index(attempt: Attempt, name: str, files: Sequence[str], names: Names, experiment: list[int]) -> LookupFiles:
     """Sort one lookup. The `experiment` wallets are left out of a support set."""
-    columns, query = _QUERIES[name]
     with attempt.connect() as db, ExitStack() as stack:
-        db.register("rows", scratch.stream(files, columns))
+        db.register("rows", scratch.stream(files))
         db.register("experiment", pa.table({"wallet": pa.array(experiment, pa.int32())}))
-        db.register("unnamed", pa.table({"market": np.flatnonzero(~names.markets["named"])}))
-        reader = db.sql(query).to_arrow_reader(1 << 17)
+        db.register("markets", names.markets.table)
+        reader = db.sql(_QUERIES[name]).to_arrow_reader(1 << 17)
         outputs = {column: stack.enter_context((attempt.folder / column).open("wb")) for column in reader.schema.names}
         for batch in reader:
             for column, file in outputs.items():
                 file.write(batch[column].to_numpy())
-    empty = Frame(reader.schema.empty_table())
-    return {column: [file.name, empty[column].dtype.str] for column, file in outputs.items()}
+    return {column: [file.name, str(reader.schema.field(column).type)] for column, file in outputs.items()}
 
 
 class Lookup:
@@ -72,12 +60,10 @@ class Lookup:
 
     def latest(self, group: np.ndarray, clock: np.ndarray, limit: int) -> tuple[Frame, running_totals.Integers]:
         """For each query, its group's last `limit` rows before `clock`, oldest first; and how many each got."""
-        keys = self._columns["key"]
-        wanted = running_totals.timeline(group, clock)
-        order = np.argsort(wanted)  # sorted queries walk the file in one direction, which is several times faster
-        group_start = wanted >> CLOCK_BITS << CLOCK_BITS
-        bounds = np.empty((2, len(wanted)), np.int64)
-        bounds[:, order] = np.searchsorted(keys, [group_start[order], wanted[order]])
+        wanted = running_totals.timeline(group, np.stack([0 * clock, clock]))  # the group's start, and the query
+        order = np.argsort(wanted[1])  # sorted queries walk the file in one direction, which is several times faster
+        bounds = np.empty_like(wanted)
+        bounds[:, order] = np.searchsorted(self._columns["key"], wanted[:, order])
         start, end = bounds
         counts = np.minimum(end - start, limit)
         picks = running_totals.spans(end, counts)

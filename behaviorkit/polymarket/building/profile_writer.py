@@ -14,10 +14,13 @@ from behaviorkit import chat
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
 from behaviorkit.base.work import Progress
+from behaviorkit.dataset.tree import Source
 from behaviorkit.polymarket import prompts
 from behaviorkit.polymarket.building import scratch, text
 from behaviorkit.polymarket.building.interfaces import Prompter
 from behaviorkit.score.reply_parts import without_reasoning
+
+_ENDING = "-profiles"
 
 
 @dataclass
@@ -25,7 +28,7 @@ class ProfileWriter:
     """Has a model write the profiles. It sees a wallet's earlier rows only, and nothing of the target."""
 
     endpoint: chat.Endpoint
-    cache: Path | None
+    cache: Source | None
     progress: Progress
 
     @property
@@ -34,8 +37,8 @@ class ProfileWriter:
 
         It lies outside the output, so that it serves later builds too. A reply is found by its prompt's hash.
         """
-        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "behaviorbench" / "profiles"
-        return (self.cache or home) / f"{_hash(repr(self.endpoint.identity))}.{self.endpoint.address_hash}.jsonl"
+        home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "behaviorbench/profiles")
+        return Path(self.cache or home) / f"{_hash(repr(self.endpoint.identity))}.{self.endpoint.address_hash}.jsonl"
 
     def _adopt_earlier_log(self) -> None:
         """Releases up to 0.3.0 left the server out of the name. Such a log goes to the first server that is asked."""
@@ -44,14 +47,15 @@ class ProfileWriter:
             with output.writing(self.log):
                 earlier.rename(self.log)
 
-    def write(self, prompter: Prompter, out: Path, stage: str) -> Counter[str]:
-        """Save a profile for each of the shard's samples. Count those written and those left computed."""
+    def write(self, prompter: Prompter, shard: str, stage: str) -> Counter[str]:
+        """Save each sample's profile beside the shard's file. Count those written and those left computed."""
         self._adopt_earlier_log()
         ids = {row: id for row, id, _ in _requests(prompter)}  # the texts are too large to keep, and are made again
         total = len(set(ids.values()))
         asked = (chat.Prompt(id, [{"role": "user", "content": request}]) for _, id, request in _requests(prompter))
         replies = chat.ask(self.endpoint, asked, self.log, total=total, stage=stage, progress=self.progress)
-        if failed := [reply for reply in replies.values() if reply.status == "failed"]:
+        failed = [reply for reply in replies.values() if reply.status == "failed"]
+        if failed:
             raise chat.EndpointError(
                 f"{len(failed):,} profile requests failed ({failed[0].detail}). Run again to send only those."
             )
@@ -63,9 +67,14 @@ class ProfileWriter:
             )
         profiles = {row: written[id] for row, id in ids.items()}
         column = pa.array(map(profiles.get, range(len(prompter.rows))), pa.large_string())
-        with output.whole_file(out) as path:
+        with output.whole_file(Path(shard + _ENDING)) as path:
             scratch.save(path, {"profile": column})
         return Counter("written" if profile else "computed" for profile in profiles.values())
+
+
+def read_profiles(shard: str) -> pa.Array:
+    """Each sample's profile, or null where the model gave none."""
+    return scratch.read(shard + _ENDING).arrow("profile")
 
 
 def _requests(prompter: Prompter) -> Iterator[tuple[int, str, str]]:

@@ -3,9 +3,12 @@
 In them a wallet or a market is a number. The stage `plan` gives out the numbers, and `Names` turns them back.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+import glob
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TypedDict
 
@@ -35,24 +38,26 @@ SELECT market, market_id, question, event_slug, named,
        strlen(shown_question || shown_event || shown_outcomes) AS shown_bytes
 FROM markets ORDER BY market
 """
+_WALLETS = """
+SELECT wallet, count(*) AS fills FROM read_parquet($parts, hive_partitioning = false) GROUP BY wallet ORDER BY wallet
+"""
 
 
-def save(path: Path, rows: pa.Table | Mapping[str, np.ndarray | pa.Array | pa.ChunkedArray]) -> str:
+def save(path: Path, rows: pa.Table | Mapping[str, np.ndarray | pa.Array]) -> str:
     table = pa.table(rows).combine_chunks()
     with pa.ipc.new_file(str(path), table.schema) as writer:
         writer.write_table(table)
     return str(path)
 
 
-def read(path: str | Path) -> "Frame":
-    with pa.memory_map(str(path)) as file:
-        return Frame(pa.ipc.open_file(file).read_all())
+def read(path: str | Path, memory_map: bool = True) -> "Frame":
+    return Frame(feather.read_table(path, memory_map=memory_map))
 
 
-def stream(paths: Sequence[str], columns: list[str]) -> pa.RecordBatchReader:
+def stream(paths: Sequence[str]) -> pa.RecordBatchReader:
     """Many files as one stream for DuckDB, with one mapped at a time."""
-    batches = (batch for path in paths for batch in read(path).table.select(columns).to_batches(1 << 16))
-    return pa.RecordBatchReader.from_batches(read(paths[0]).table.select(columns).schema, batches)
+    batches = (batch for path in paths for batch in read(path).table.to_batches(1 << 16))
+    return pa.RecordBatchReader.from_batches(read(paths[0]).table.schema, batches)
 
 
 class Frame:
@@ -90,11 +95,11 @@ class Names:
 
     @cached_property
     def wallets(self) -> pa.Array:
-        return Frame(feather.read_table(self.wallets_file)).arrow("wallet")
+        return read(self.wallets_file, memory_map=False).arrow("wallet")
 
     @cached_property
     def markets(self) -> Frame:
-        return Frame(feather.read_table(self.markets_file))
+        return read(self.markets_file, memory_map=False)
 
     def market(self, name: str, rows: Frame) -> pa.Array:
         """A column of the markets, for each row."""
@@ -120,26 +125,13 @@ def plan(attempt: Attempt, inputs: Inputs, shard_fills: int) -> ShardPlan:
     with attempt.connect() as db:
         db.register("markets", pq.read_table(inputs.markets))
         markets = db.sql(_MARKETS).to_arrow_table()
-        db.register("counts", _fills_by_wallet(inputs.parts))
-        wallets = db.sql(
-            "SELECT wallet, sum(fills)::BIGINT AS fills FROM counts GROUP BY 1 ORDER BY 1"
-        ).to_arrow_table()
+        parts = list(map(glob.escape, inputs.parts))  # DuckDB takes a path as a pattern
+        wallets = db.sql(_WALLETS, params={"parts": parts}).to_arrow_table()
     before = running_totals.prefix_sums(wallets["fills"].to_numpy())
-    count = -(-before[-1] // shard_fills)
+    count = math.ceil(before[-1] / shard_fills)
     starts = np.flatnonzero(running_totals.changes(before[:-1] * count // before[-1])).tolist()
     return {
         "wallets_file": save(attempt.folder / "wallets", wallets),
         "markets_file": save(attempt.folder / "markets", markets),
-        "shards": list(zip(starts, [*starts[1:], wallets.num_rows], strict=True)),
+        "shards": list(pairwise([*starts, len(wallets)])),
     }
-
-
-def _fills_by_wallet(parts: Iterable[str]) -> pa.RecordBatchReader:
-    schema = pa.schema([("wallet", pa.string()), ("fills", pa.int64())])
-
-    def counted(part: str) -> pa.RecordBatch:
-        with pq.ParquetFile(part) as file:
-            counts = file.read(["wallet"], use_threads=False)["wallet"].value_counts()
-        return pa.record_batch(counts.flatten(), schema.names).cast(schema)
-
-    return pa.RecordBatchReader.from_batches(schema, map(counted, parts))

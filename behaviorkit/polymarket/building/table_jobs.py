@@ -1,9 +1,10 @@
 """The rows of every table, and the jobs that write them.
 
-A `TableMaker` turns one shard into batches of rows. A job applies one to a run of shards, so that the files
+A `TableMaker` turns one shard's file into batches of rows. A job applies one to a run of shards, so that the files
 come out large and are encoded only once.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -26,6 +27,7 @@ from behaviorkit.polymarket.building.experiment import Experiment
 from behaviorkit.polymarket.building.interfaces import Prompter
 from behaviorkit.polymarket.building.labels import CLOSE
 from behaviorkit.polymarket.building.lookups import Lookup, LookupFiles
+from behaviorkit.polymarket.building.profile_writer import read_profiles
 from behaviorkit.polymarket.building.runner import Attempt
 from behaviorkit.polymarket.building.scratch import Frame, Names
 from behaviorkit.polymarket.history import Earlier
@@ -48,25 +50,20 @@ class TaskData:
     settled: bool
     lookups: dict[str, LookupFiles]
     experiment: Experiment
+    has_written_profiles: bool
 
     def rows(self, stored: Frame) -> Rows:
         return Rows(stored.table, self.names, Lookup(self.lookups["price"]))
 
-    def samples(self, file: str) -> Rows:
-        return self.rows(self.experiment.samples(scratch.read(file)))
+    def samples(self, shard: str) -> Rows:
+        return self.rows(self.experiment.samples(scratch.read(shard)))
 
-    def prompter(self, file: str) -> Prompter:
-        return Prompter(self.task, self.samples(file), self.settled)
-
-
-@dataclass(frozen=True)
-class Shard:
-    file: str
-    profiles_file: Path | None
+    def prompter(self, shard: str) -> Prompter:
+        return Prompter(self.task, self.samples(shard), self.settled)
 
 
-def source(context: TaskData, shard: Shard) -> Batches:
-    rows = context.rows(scratch.read(shard.file))
+def source(context: TaskData, shard: str) -> Batches:
+    rows = context.rows(scratch.read(shard))
     yield from _in_batches("source", rows)
     if context.task == "trade":
         rows.columns |= _behavior_features(rows)
@@ -74,22 +71,22 @@ def source(context: TaskData, shard: Shard) -> Batches:
             yield table, "train", rows
 
 
-def support(context: TaskData, shard: Shard) -> Batches:
-    stored = scratch.read(shard.file)
+def support(context: TaskData, shard: str) -> Batches:
+    stored = scratch.read(shard)
     is_support = ~context.experiment.holds(stored) & ~stored["unbacked"]
     return _in_batches("support", context.rows(stored.where(is_support)))
 
 
-def splits(context: TaskData, shard: Shard) -> Batches:
-    samples = context.samples(shard.file)
+def splits(context: TaskData, shard: str) -> Batches:
+    samples = context.samples(shard)
     for split, targets in context.experiment.splits(samples).items():
         yield "splits", split, samples.take(targets)
 
 
-def prompts(context: TaskData, shard: Shard, wanted: Collection[str]) -> Batches:
-    prompter = context.prompter(shard.file)
+def prompts(context: TaskData, shard: str, wanted: Collection[str]) -> Batches:
+    prompter = context.prompter(shard)
     others = Lookup(context.lookups[context.task])
-    written = scratch.read(shard.profiles_file).arrow("profile") if shard.profiles_file else None
+    written = read_profiles(shard) if context.has_written_profiles else None
     by_split = context.experiment.splits(prompter.rows)
     for split in wanted:
         for targets in prompter.batches(by_split[split]):
@@ -116,14 +113,14 @@ def _behavior_features(trades: Frame) -> dict[str, pa.Array | np.ndarray]:
     }
 
 
-TableMaker = Callable[[TaskData, Shard], Batches]
+TableMaker = Callable[[TaskData, str], Batches]
 
 
 @dataclass(frozen=True)
 class Job:
     make: TableMaker
     context: TaskData
-    shards: Sequence[Shard]
+    shards: Sequence[str]
     with_jsonl: bool
 
 
@@ -135,7 +132,7 @@ class WrittenFile(TypedDict):
     """By ending."""
 
 
-def jobs(context: TaskData, shards: Sequence[Shard], rows: Sequence[int], with_jsonl: bool) -> Iterator[Job]:
+def jobs(context: TaskData, shards: Sequence[str], rows: Sequence[int], with_jsonl: bool) -> Iterator[Job]:
     """One task's jobs, the longest first so that the cores finish together. `rows` counts by shard."""
     samples = context.experiment.sizes
     others = [total - drawn for total, drawn in zip(rows, samples, strict=True)] if any(samples) else samples
@@ -151,10 +148,11 @@ def jobs(context: TaskData, shards: Sequence[Shard], rows: Sequence[int], with_j
             yield Job(make, context, run, jsonl)
 
 
-def _runs(shards: Sequence[Shard], sizes: Sequence[int], limit: int) -> Iterable[list[Shard]]:
+def _runs(shards: Sequence[str], sizes: Sequence[int], limit: int) -> Iterable[list[str]]:
     """As few runs of adjacent shards as the limit on a file's rows allows, of about equal size."""
-    total, before = sum(sizes), 0
-    count = -(-total // limit)
+    total = sum(sizes)
+    count = math.ceil(total / limit)
+    before = 0
     runs = defaultdict(list)
     for shard, size in zip(shards, sizes, strict=True):
         if size:

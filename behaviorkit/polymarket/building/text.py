@@ -1,7 +1,6 @@
 """Text a column at a time. A value is only ever joined in, so braces or quotes in it mean nothing."""
 
 from collections.abc import Callable
-from functools import cache
 from string import Formatter
 
 import numpy as np
@@ -33,28 +32,23 @@ def counted(counts: np.ndarray, noun: str) -> pa.Array:
 
 
 def fixed(values: np.ndarray, places: int) -> pa.Array:
-    """Numbers of 0 or more, with so many decimal places."""
-    units, fraction = np.divmod(np.rint(values * 10**places).astype(np.int64), 10**places)
-    whole = pa.array(units).cast(pa.string())
-    return join(whole, _fractions(places).take(fraction)) if places else whole
+    """Numbers with so many decimal places."""
+    digits = np.rint(values * 10**places).astype(np.int64)
+    return pa.array(digits).view(pa.decimal64(18, places)).cast(pa.string())
 
 
-@cache
-def _fractions(places: int) -> pa.Array:
-    return pa.array([f".{number:0{places}d}" for number in range(10**places)])
+def lists(items: pa.Array, counts: np.ndarray) -> pa.Array:
+    """Cut the items into lists of `counts[i]` each."""
+    return pa.ListArray.from_arrays(running_totals.prefix_sums(counts), items)
 
 
 def runs(lines: pa.Array, counts: np.ndarray) -> pa.Array:
-    """Join the lines into texts of `counts[i]` lines each. They lie end to end, so only the offsets are new."""
-    _, offsets, characters = lines.buffers()
-    line_starts = np.frombuffer(offsets, np.int32, lines.offset + len(lines) + 1)
-    ends = line_starts[lines.offset + running_totals.prefix_sums(counts)]
-    return pa.StringArray.from_buffers(len(counts), pa.py_buffer(ends), characters)
+    """Join the lines into texts of `counts[i]` lines each."""
+    return pc.binary_join(lists(lines, counts), "")
 
 
 def numbered(lines: pa.Array, picks: np.ndarray, counts: np.ndarray) -> pa.Array:
     """Join `lines[picks]` into numbered lists of `counts[i]` lines each."""
-    pieces = np.empty((len(picks), 2), np.int32)
-    pieces[:, 0] = np.arange(len(picks)) - np.repeat(running_totals.prefix_sums(counts)[:-1], counts)
-    pieces[:, 1] = picks + len(_NUMBERS)
-    return runs(pa.concat_arrays([pa.array(_NUMBERS), lines]).take(pieces.ravel()), 2 * counts)
+    numbers_and_lines = pa.concat_arrays([pa.array(_NUMBERS), lines])
+    pieces = np.column_stack([running_totals.spans(counts, counts), len(_NUMBERS) + picks])
+    return runs(numbers_and_lines.take(pieces.ravel()), 2 * counts)

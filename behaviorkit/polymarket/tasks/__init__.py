@@ -22,7 +22,7 @@ _LENGTHS = {0: "0", 1: "1-4", 5: "5-9", 10: "10-29", 30: "30-99", 100: "100+"}
 
 class WalletTask(Task):
     controlled_interfaces = WITH_HISTORY
-    reference_baselines = tuple(baselines.RULES)
+    reference_baselines = tuple(baselines.BY_RULE)
 
     def __init__(self, kind: TaskKind) -> None:
         self.kind = kind

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from operator import attrgetter
 from statistics import median
 from typing import Any
 
@@ -19,7 +18,7 @@ from behaviorkit.run.examples import Example, Lacking, Record
 from behaviorkit.run.task import Baseline, BaselinePredictor
 
 AnswerFields = dict[str, Any]
-_LABEL, _NUMBER = attrgetter("label"), attrgetter("number")
+Rule = Callable[["Prior", Example], AnswerFields]
 
 
 class Prior:
@@ -27,10 +26,10 @@ class Prior:
 
     def __init__(self, timeline: Timeline) -> None:
         timeline.require_splits("A baseline")
-        self._label, self._number_name = timeline.kind.form.label, timeline.kind.form.numbers[0].name
-        train, labels = timeline.in_split("train"), timeline.texts("label")
-        counts = np.bincount(labels.codes[train], minlength=len(labels.values))
-        self.counts = Counter(dict(zip(labels.values, counts.tolist(), strict=True)))
+        self._label = timeline.kind.form.label
+        _, self._number_name = timeline.kind.answer
+        train = timeline.in_split("train")
+        self.counts = Counter(timeline.values("label", train))
         self.number = float(np.median(timeline.numbers("number")[train]))
 
     def offered(self, example: Example) -> Sequence[str]:
@@ -49,15 +48,17 @@ def majority(prior: Prior, example: Example) -> AnswerFields:
 
 def last(prior: Prior, example: Example) -> AnswerFields:
     """The latest label that is on offer, and the latest number."""
-    history = example.history or []
-    label = next(filter(prior.offered(example).__contains__, map(_LABEL, reversed(history))), None)
-    return prior.answer(example, label, history[-1].number if history else None)
+    if not example.history:
+        return prior.answer(example)
+    offered = prior.offered(example)
+    label = next((record.label for record in reversed(example.history) if record.label in offered), None)
+    return prior.answer(example, label, example.history[-1].number)
 
 
 def frequency(prior: Prior, example: Example) -> AnswerFields:
     """The wallet's commonest label, with each label's share as its probability, after adding one row of each."""
-    offered, figures = prior.offered(example), example.profile_figures
-    if figures:
+    offered = prior.offered(example)
+    if figures := example.profile_figures:
         counts = {label: figures.get(label, 0) * figures["rows"] / 100 for label in offered if label in _STATED}
         label = max(counts, key=lambda label: (counts[label], prior.counts[label])) if any(counts.values()) else None
         answer = prior.answer(example, label, figures.get("confidence", figures.get("amount")))
@@ -76,28 +77,21 @@ def crowd(prior: Prior, example: Example) -> AnswerFields:
 
 def _commonest(prior: Prior, example: Example, records: Sequence[Record]) -> tuple[dict[str, float], AnswerFields]:
     """The counts of the labels on offer, and an answer with the commonest (of equals, the latest) and the median."""
-    labels = list(map(_LABEL, reversed(records)))
     offered = prior.offered(example)
-    counts: dict[str, float] = {label: labels.count(label) for label in dict.fromkeys(labels) if label in offered}
-    number = median(map(_NUMBER, records)) if records else None
+    counts: dict[str, Any] = Counter(record.label for record in reversed(records) if record.label in offered)
+    number = median(record.number for record in records) if records else None
     return counts, prior.answer(example, max(counts, key=counts.__getitem__, default=None), number)
 
 
 _STATED = ("yes", "no", "increase", "decrease", "close")
 """The labels whose shares a computed profile states."""
-RULES: Mapping[str, Callable[[Prior, Example], AnswerFields]] = {
-    rule.__name__: rule for rule in (majority, last, frequency, crowd)
-}
 
 
-def _by_rule(name: str, view: WalletView) -> BaselinePredictor:
-    rule, prior = RULES[name], Prior(view.timeline)
+def _by_rule(rule: Rule, view: WalletView) -> BaselinePredictor:
+    if rule in (last, frequency):
+        require_parts(f"baseline:{rule.__name__}", view)
+    prior = Prior(view.timeline)
     return lambda examples: [rule(prior, example) for example in examples]
-
-
-def _on_own_past(name: str, view: WalletView) -> BaselinePredictor:
-    require_parts(f"baseline:{name}", view)
-    return _by_rule(name, view)
 
 
 def require_parts(purpose: str, view: WalletView) -> None:
@@ -113,7 +107,7 @@ def require_parts(purpose: str, view: WalletView) -> None:
 
 def _on_other_wallets(view: WalletView) -> BaselinePredictor:
     """Where the data does not list the rows that were retrieved, they are taken from the support set by its rule."""
-    predict = _by_rule("crowd", view)
+    predict = _by_rule(crowd, view)
     if view.data.samples.has("retrieved"):
         return predict
     purpose = "With no retrieved column, baseline:crowd"
@@ -132,10 +126,10 @@ def _on_other_wallets(view: WalletView) -> BaselinePredictor:
 
 
 BY_RULE = {
-    "majority": Baseline(partial(_by_rule, "majority")),
-    "last": Baseline(partial(_on_own_past, "last"), WITH_HISTORY, "the wallet's earlier rows"),
+    "majority": Baseline(partial(_by_rule, majority)),
+    "last": Baseline(partial(_by_rule, last), WITH_HISTORY, "the wallet's earlier rows"),
     "frequency": Baseline(
-        partial(_on_own_past, "frequency"), (*WITH_HISTORY, "profile"), "the wallet's earlier rows or computed profile"
+        partial(_by_rule, frequency), (*WITH_HISTORY, "profile"), "the wallet's earlier rows or computed profile"
     ),
     "crowd": Baseline(_on_other_wallets, ("retrieval",), "other wallets' rows"),
 }

@@ -11,12 +11,18 @@ from behaviorkit.run.split import Columns
 from behaviorkit.score.metrics import F1, BalancedAccuracy, Mean, MedianError, Metric, accuracy, probability_metrics
 
 YES_OR_NO = ("yes", "no")
+_CHOICE = schema.CHOICE.name
+_CONFIDENCE = schema.CONFIDENCE.name
+_DIRECTION = schema.DIRECTION.name
+_AMOUNT = schema.AMOUNT.name
 
 
 @dataclass(frozen=True, eq=False)
 class TaskKind:
     name: str
     """As it stands in the names of configs."""
+    answer: tuple[str, str]
+    """The names of the label and of the number."""
     form: Form
     metrics: Sequence[Metric]
     headline: tuple[str, ...]
@@ -33,31 +39,33 @@ class TaskKind:
 
 
 def _confidence_error(truth: Columns, answers: Columns) -> np.ndarray:
-    true, given = truth[schema.CONFIDENCE.name], answers[schema.CONFIDENCE.name]
+    true = truth[_CONFIDENCE]
+    given = answers[_CONFIDENCE]
     return np.where(np.isnan(given), np.maximum(true, 1 - true), np.abs(given - true))
 
 
 def _amount_error(truth: Columns, answers: Columns) -> np.ndarray:
-    return np.abs(np.nan_to_num(answers[schema.AMOUNT.name]) - truth[schema.AMOUNT.name])
+    return np.abs(np.nan_to_num(answers[_AMOUNT]) - truth[_AMOUNT])
 
 
 def _log_amount_error(truth: Columns, answers: Columns) -> np.ndarray:
-    return np.abs(np.log1p(np.nan_to_num(answers[schema.AMOUNT.name])) - np.log1p(truth[schema.AMOUNT.name]))
+    return np.abs(np.log1p(np.nan_to_num(answers[_AMOUNT])) - np.log1p(truth[_AMOUNT]))
 
 
 FLAGS = {0: "no", 1: "yes"}
 
 BELIEF = TaskKind(
     name="belief",
+    answer=(_CHOICE, _CONFIDENCE),
     form=Form(
-        Label(schema.CHOICE.name, YES_OR_NO, open=True, aliases=("outcome", "answer", "prediction", "stance")),
-        (Number(schema.CONFIDENCE.name, 1),),
+        Label(_CHOICE, YES_OR_NO, open=True, aliases=("outcome", "answer", "prediction", "stance")),
+        (Number(_CONFIDENCE, 1),),
     ),
     metrics=(
-        accuracy("choice_accuracy", schema.CHOICE.name),
-        BalancedAccuracy("choice_balanced_accuracy", schema.CHOICE.name, YES_OR_NO),
+        accuracy("choice_accuracy", _CHOICE),
+        BalancedAccuracy("choice_balanced_accuracy", _CHOICE, YES_OR_NO),
         Mean("confidence_mae", _confidence_error),
-        *probability_metrics(schema.CHOICE.name),
+        *probability_metrics(_CHOICE),
     ),
     headline=("choice_accuracy", "confidence_mae"),
     wording=prompts.BELIEF,
@@ -69,17 +77,18 @@ BELIEF = TaskKind(
 
 TRADE = TaskKind(
     name="trade",
+    answer=(_DIRECTION, _AMOUNT),
     form=Form(
-        Label(schema.DIRECTION.name, schema.DIRECTIONS, aliases=("answer", "prediction")),
-        (Number(schema.AMOUNT.name, aliases=("amount_usdc", "amount")),),
+        Label(_DIRECTION, schema.DIRECTIONS, aliases=("answer", "prediction")),
+        (Number(_AMOUNT, aliases=("amount_usdc", "amount")),),
     ),
     metrics=(
-        accuracy("direction_accuracy", schema.DIRECTION.name),
-        F1("direction_macro_f1", schema.DIRECTION.name, schema.DIRECTIONS),
+        accuracy("direction_accuracy", _DIRECTION),
+        F1("direction_macro_f1", _DIRECTION, schema.DIRECTIONS),
         Mean("amount_log_mae", _log_amount_error, bad_row=0),
         Mean("amount_mae", _amount_error, bad_row=0),
         MedianError("amount_median_ae", _amount_error, bad_row=0),
-        *probability_metrics(schema.DIRECTION.name),
+        *probability_metrics(_DIRECTION),
     ),
     headline=("direction_accuracy", "amount_log_mae"),
     wording=prompts.TRADE,

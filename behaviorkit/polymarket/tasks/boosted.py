@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
 from statistics import median
-from string import Formatter
 from typing import Any
 
 import numpy as np
@@ -33,67 +32,65 @@ class _Boosted:
             _require_features(view)
         self._trees = require("sklearn.ensemble", "baselines")
         self._threads = require("threadpoolctl", "baselines").ThreadpoolController()
-        self._prior, self._form = Prior(view.timeline), view.kind.form
+        self._prior = Prior(view.timeline)
+        self._form = view.kind.form
         self._train = replace(view, data=view.data.with_split("train"))
-        self._figures = [name for _, name, _, _ in Formatter().parse(view.kind.wording.profile) if name]
+        self._figures = re.findall(r"{(\w+)}", view.kind.wording.profile)
 
     def __call__(self, examples: Sequence[Example]) -> list[AnswerFields]:
         # On so few rows, threads cost more than they save whenever anything else is running.
         with self._threads.limit(limits=1):
-            classifier, regressor = self._models
-            inputs = np.stack(list(map(self._features, examples)))
+            vocabulary, classifier, regressor = self._fitted
+            inputs = np.stack([self._features(example, vocabulary) for example in examples])
             shares = np.zeros((len(examples), len(self._form.label.values)))
             shares[:, classifier.classes_] = classifier.predict_proba(inputs)
             numbers = np.clip(np.expm1(regressor.predict(inputs)), 0, self._form.numbers[0].maximum)
         answers = []
         for example, row, number in zip(examples, shares, numbers.round(6).tolist(), strict=True):
             options = self._options(example)
-            probabilities = dict(zip(options, row.round(6).tolist(), strict=True))
             answer = self._prior.answer(example, options[int(row.argmax())], number)
-            answers.append(answer | {"probabilities": probabilities})
+            answer["probabilities"] = dict(zip(options, row.round(6).tolist(), strict=True))
+            answers.append(answer)
         return answers
 
     @cached_property
-    def _sample(self) -> tuple[list[str], np.ndarray]:
-        """The ids of the train rows to learn from, and their places in the timeline."""
+    def _fitted(self) -> tuple[list[str], Any, Any]:
+        """The vocabulary, the classifier and the regressor."""
         data = self._train.data
+        timeline = self._train.timeline
         ids = data.samples.texts("id").at()
         drawn = ids[sample(ids, TRAIN_ROWS, 0)].tolist()
-        return drawn, self._train.timeline.places_of(data, drawn)
+        rows = timeline.places_of(data, drawn)
+        vocabulary = _vocabulary(timeline.values("question", rows))
 
-    @cached_property
-    def _vocabulary(self) -> list[str]:
-        questions = self._train.timeline.values("question", self._sample[1])
-        counts = Counter(word for question in questions for word in _words(question))
-        telling = [word for word, count in counts.items() if count < len(questions)]
-        return sorted(telling, key=lambda word: (-counts[word], word))[:WORDS]
-
-    @cached_property
-    def _models(self) -> tuple[Any, Any]:
-        (ids, rows), timeline = self._sample, self._train.timeline
-        features, places = [], []
-        for (example, _), label in zip(self._train.rows(ids), timeline.values("label", rows), strict=True):
-            features.append(self._features(example))
+        features = []
+        places = []
+        for (example, _), label in zip(self._train.rows(drawn), timeline.values("label", rows), strict=True):
+            features.append(self._features(example, vocabulary))
             places.append(_place(label, self._options(example)))
-        inputs, classes = np.stack(features), np.array(places)
+        inputs = np.stack(features)
+        classes = np.array(places)
+
         if len(set(places) - {-1}) > 1:
             classifier = self._trees.HistGradientBoostingClassifier(**_SETTINGS)
             classifier.fit(inputs[classes >= 0], classes[classes >= 0])
         else:
             classifier = require("sklearn.dummy", "baselines").DummyClassifier().fit([[0]], [max(*places, 0)])
         regressor = self._trees.HistGradientBoostingRegressor(loss="absolute_error", **_SETTINGS)
-        return classifier, regressor.fit(inputs, np.log1p(timeline.numbers("number")[rows]))
+        regressor.fit(inputs, np.log1p(timeline.numbers("number")[rows]))
+        return vocabulary, classifier, regressor
 
     def _options(self, example: Example) -> Sequence[str]:
         """Outcomes differ from market to market, so the class is a place in this list."""
         offered, usual = self._prior.offered(example), self._form.label.values
         return offered if len(offered) == len(usual) else usual
 
-    def _features(self, example: Example) -> np.ndarray:
-        options, words = self._options(example), _words(example.question)
+    def _features(self, example: Example, vocabulary: Sequence[str]) -> np.ndarray:
+        options = self._options(example)
+        words = _words(example.question)
         rates = [self._prior.counts[option] for option in options]
         stated = [(example.profile_figures or {}).get(name, _UNKNOWN) for name in self._figures]
-        mentioned = [word in words for word in self._vocabulary]
+        mentioned = [word in words for word in vocabulary]
         return np.array([*rates, *stated, *_of_records(example, options), *mentioned], np.float32)
 
 
@@ -102,13 +99,21 @@ BOOSTED = Baseline(_Boosted)
 
 def _require_features(view: WalletView) -> None:
     """With fewer features it would be a weaker baseline under the same name, and would flatter whatever beats it."""
-    purpose, interface = "baseline:boosted", view.data.interface
-    view.timeline.require(
-        purpose, "question", *view.kind.target_roles, *(["event"] if interface in WITH_HISTORY else [])
-    )
+    purpose = "baseline:boosted"
+    interface = view.data.interface
+    roles = ["question", *view.kind.target_roles]
+    if interface in WITH_HISTORY:
+        roles.append("event")
+    view.timeline.require(purpose, *roles)
     require_parts(purpose, view)
     if interface == "retrieval":
         view.data.samples.require(purpose, "retrieved")
+
+
+def _vocabulary(questions: Sequence[str | None]) -> list[str]:
+    counts = Counter(word for question in questions for word in _words(question))
+    telling = [word for word, count in counts.items() if count < len(questions)]
+    return sorted(telling, key=lambda word: (-counts[word], word))[:WORDS]
 
 
 @lru_cache(maxsize=1 << 14)
@@ -121,23 +126,25 @@ def _place(label: str, options: Sequence[str]) -> int:
 
 
 def _of_records(example: Example, options: Sequence[str]) -> list[float]:
-    history, others, target = example.history or [], example.retrieved or [], (example.question, example.outcome)
-    views = (
-        history,
-        history[-5:],
-        [record for record in history if record.event == example.event],
-        [record for record in history if (record.question, record.outcome) == target],
-        others,
-        [record for record in others if (record.question, record.outcome) == target],
-    )
-    price, holding = (_UNKNOWN if value is None else value for value in (example.last_price, example.holding))
-    worth = price * holding if min(price, holding) >= 0 else _UNKNOWN
-    return [price, holding, worth, *(figure for records in views for figure in _summary(records, options))]
+    def of_the_target(records: Sequence[Record]) -> list[Record]:
+        return [record for record in records if (record.question, record.outcome) == target]
+
+    target = example.question, example.outcome
+    history = example.history or []
+    others = example.retrieved or []
+    price = _UNKNOWN if example.last_price is None else example.last_price
+    holding = _UNKNOWN if example.holding is None else example.holding
+    features = [price, holding, price * holding if min(price, holding) >= 0 else _UNKNOWN]
+    of_the_event = [record for record in history if record.event == example.event]
+    for records in (history, history[-5:], of_the_event, of_the_target(history), others, of_the_target(others)):
+        features += _summary(records, options)
+    return features
 
 
 def _summary(records: Sequence[Record], options: Sequence[str]) -> list[float]:
     if not records:
         return [_UNKNOWN] * (4 + len(options))
-    labels, numbers = [record.label for record in records], [record.number for record in records]
+    labels = [record.label for record in records]
+    numbers = [record.number for record in records]
     shares = [labels.count(option) / len(records) for option in options]
     return [len(records), _place(labels[-1], options), numbers[-1], median(numbers), *shares]

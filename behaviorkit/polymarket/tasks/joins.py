@@ -11,15 +11,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from behaviorkit.dataset.samples import Samples, table_of
+from behaviorkit.dataset.samples import Samples, Texts, table_of
 from behaviorkit.polymarket.running_totals import changes, first_row
 
 Joined: TypeAlias = pa.ChunkedArray | None
 _POSITION = ("wallet", "market")
 
 
-def _keys(columns: Sequence[pa.ChunkedArray]) -> pa.ChunkedArray:
-    return pc.binary_join_element_wise(*columns, pa.scalar("\0", pa.large_string()))
+def _keys(column: Callable[[str], pa.ChunkedArray], roles: Sequence[str]) -> pa.ChunkedArray:
+    """Each row's values of these roles as one text."""
+    return pc.binary_join_element_wise(*map(column, roles), pa.scalar("\0", pa.large_string()))
 
 
 def _looked_up(table: str, key: Sequence[str], role: str, samples: Samples) -> Joined:
@@ -27,36 +28,35 @@ def _looked_up(table: str, key: Sequence[str], role: str, samples: Samples) -> J
     source = table_of(samples.dataset, table, *key, role)
     if source is None:
         return None
-    places = pc.index_in(_keys(list(map(samples.filed, key))), _keys(list(map(source.filed, key))))
-    return source.filed(role).take(places)
+    return source.filed(role).take(pc.index_in(_keys(samples.filed, key), _keys(source.filed, key)))
 
 
 def _stake(samples: Samples) -> Joined:
     """What was paid for buys. The tables do not show what was paid for splits."""
-    roles = (*_POSITION, "side", "number")
-    source = table_of(samples.dataset, "trade-source", *roles)
-    if source is None:
+    trades = table_of(samples.dataset, "trade-source", *_POSITION, "side", "number")
+    if trades is None:
         return None
-    trades = pa.table({name: source.filed(name) for name in roles})
-    buys = trades.filter(pc.and_(pc.equal(trades["side"], "buy"), pc.is_in(trades["wallet"], samples.filed("wallet"))))
-    paid = buys.group_by(_POSITION, use_threads=False).aggregate([("number", "sum")])
-    places = pc.index_in(_keys(list(map(samples.filed, _POSITION))), _keys([paid[name] for name in _POSITION]))
-    return pc.round(paid["number_sum"].take(places).fill_null(0), 6)
+    is_buy = pc.equal(trades.filed("side"), "buy")
+    is_wanted = pc.and_(is_buy, pc.is_in(trades.filed("wallet"), samples.filed("wallet")))
+    buys = pa.table({role: trades.filed(role).filter(is_wanted) for role in (*_POSITION, "number")})
+    places = pc.index_in(_keys(buys.column, _POSITION), _keys(samples.filed, _POSITION))
+    paid = np.bincount(places.drop_null(), buys["number"].filter(places.is_valid()), len(samples))
+    return pa.chunked_array([paid.round(6)])
 
 
 def _holding(samples: Samples) -> Joined:
     """The holding before the first trade of the block. It is null if a split or a merge may have been in that block."""
-    sides = [_looked_up("trade-semantic", ["id"], f"holding_{side}", samples) for side in ("before", "after")]
-    if sides[0] is None or sides[1] is None:
+    before = _looked_up("trade-semantic", ["id"], "holding_before", samples)
+    after = _looked_up("trade-semantic", ["id"], "holding_after", samples)
+    if before is None or after is None:
         return None
-    keys = _keys([samples.filed(name) for name in (*_POSITION, "outcome")])
-    position = keys.combine_chunks().dictionary_encode().indices.to_numpy()
-    order = np.argsort(position, kind="stable")
-    before, after, blocks = (column.to_numpy()[order] for column in (sides[0], sides[1], samples.filed("clock")))
-    is_certain = before == np.where(changes(position[order]), 0, np.roll(after, 1))
-    holding = np.empty(len(order))
-    holding[order] = np.where(is_certain, before, np.nan)[first_row(changes(position[order], blocks))]
-    return pa.chunked_array([pa.array(holding, from_pandas=True)])
+    keys = Texts.of(_keys(samples.filed, [*_POSITION, "outcome"])).codes
+    order = np.argsort(keys, kind="stable")
+    columns = keys, before, after, samples.filed("clock")
+    keys, before, after, blocks = (np.asarray(column)[order] for column in columns)
+    is_certain = before == np.where(changes(keys), 0, np.roll(after, 1))
+    holding = np.where(is_certain, before, np.nan)[first_row(changes(keys, blocks))]
+    return pa.chunked_array([holding[np.argsort(order)]])
 
 
 JOINS: dict[tuple[str, str], Callable[[Samples], Joined]] = {

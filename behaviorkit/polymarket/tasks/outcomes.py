@@ -1,8 +1,10 @@
-"""A market's outcomes, for rows that do not list them."""
+"""A market's outcomes. Where the data lists none, they are those that other wallets chose, in train or in support.
+
+The target's own wallet has no say in which outcomes are listed, in their order, or in whether any are, so the list
+cannot give its answer away. One outcome alone is not listed, unless it is yes or no, which names the other.
+"""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import cached_property
 
 import pyarrow as pa
 
@@ -12,45 +14,35 @@ from behaviorkit.polymarket.tasks.belief_and_trade import YES_OR_NO
 from behaviorkit.polymarket.tasks.timeline import Timeline
 
 
-class Outcomes:
-    """Where the data lists none, the outcomes are those that other wallets chose, in train or in the support set.
-
-    The target's own wallet has no say in which outcomes are listed, in their order, or in whether any are, so the
-    list cannot give its answer away. One outcome alone is not listed, unless it is yes or no, which names the other.
-    """
-
-    def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
-
-    def of(self, rows: Integers) -> list[list[str] | None]:
-        outcomes = [list(one) if one else None for one in self._timeline.values("outcomes", rows)]
-        if all(outcomes) or not (self._timeline.has("market") and self._timeline.has("wallet")):
-            return outcomes
-        owners = zip(self._timeline.values("market", rows), self._timeline.values("wallet", rows), strict=True)
-        return [known or self._of_others(*owner) for known, owner in zip(outcomes, owners, strict=True)]
-
-    def _of_others(self, market: str, wallet: str | None) -> list[str] | None:
-        chosen = {label for label, only in self._chosen.get(market, ()) if only != wallet}
+def outcomes_of(timeline: Timeline, rows: Integers) -> list[list[str] | None]:
+    def of_row(listed: tuple[str, ...] | None, market: str, wallet: str | None) -> list[str] | None:
+        if listed:
+            return list(listed)
+        by_market = timeline.dataset.remembered(("chosen", timeline), lambda: _chosen(timeline))
+        chosen = {label for label, only in by_market.get(market, ()) if only != wallet}
         if chosen and chosen <= {*YES_OR_NO}:
             return [*YES_OR_NO]
         return sorted(chosen) if len(chosen) > 1 else None
 
-    @cached_property
-    def _chosen(self) -> dict[str, list[tuple[str, str | None]]]:
-        """For each market, the outcomes that were chosen, each with its wallet if just one chose it."""
-        chosen = defaultdict(list)
-        for rows in self._evidence():
-            groups = rows.drop_null().group_by(["market", "label"]).aggregate([("wallet", "min"), ("wallet", "max")])
-            for group in groups.to_pylist():
-                only = group["wallet_min"] if group["wallet_min"] == group["wallet_max"] else None
-                chosen[group["market"]].append((group["label"], only))
-        return chosen
+    columns = [timeline.values(role, rows) for role in ("outcomes", "market", "wallet")]
+    return list(map(of_row, *columns))
 
-    def _evidence(self) -> Iterator[pa.Table]:
-        """Tables of a market, an outcome and a wallet."""
-        timeline, names = self._timeline, ["market", "label", "wallet"]
-        roles = ["market", timeline.kind.held, "wallet"]
-        train = timeline.in_split("train")
-        yield pa.table([pa.array(timeline.values(role, train), pa.string()) for role in roles], names)
-        if support := table_of(timeline.dataset, f"{timeline.kind.name}-support", *roles):
-            yield pa.table(list(map(support.filed, roles)), names)
+
+def _chosen(timeline: Timeline) -> dict[str, list[tuple[str, str | None]]]:
+    """For each market, the outcomes that were chosen, each with its wallet if just one chose it."""
+    if not (timeline.has("market") and timeline.has("wallet")):
+        return {}
+    outcome = timeline.kind.held
+    roles = ["market", outcome, "wallet"]
+    train = timeline.in_split("train")
+    tables = [{role: pa.array(timeline.values(role, train), pa.string()) for role in roles}]
+    if support := table_of(timeline.dataset, f"{timeline.kind.name}-support", *roles):
+        tables.append({role: support.filed(role) for role in roles})
+
+    chosen = defaultdict(list)
+    for columns in tables:
+        choices = pa.table(columns).drop_null().group_by(["market", outcome])
+        for choice in choices.aggregate([("wallet", "min"), ("wallet", "max")]).to_pylist():
+            only = choice["wallet_min"] if choice["wallet_min"] == choice["wallet_max"] else None
+            chosen[choice["market"]].append((choice[outcome], only))
+    return chosen

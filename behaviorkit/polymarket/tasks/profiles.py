@@ -13,7 +13,7 @@ def are_computed(timeline: Timeline) -> bool:
     return timeline.is_ours and not timeline.options.get("profile_model") and "train" in timeline.splits
 
 
-def habits_of(timeline: Timeline) -> dict[str, habits.Habit]:
+def _habits(timeline: Timeline) -> dict[str, habits.Habit]:
     def column(role: str) -> np.ndarray | None:
         """Some roles come from a source table, which the tree may lack."""
         return np.nan_to_num(timeline.ranks(role)) if timeline.has(role) else None
@@ -26,8 +26,9 @@ def habits_of(timeline: Timeline) -> dict[str, habits.Habit]:
     return habits.of(timeline.kind.name, timeline.earlier, labels, timeline.numbers("number"), is_first_outcome, column)
 
 
-def figures(of_all_rows: dict[str, habits.Habit], rows: Integers) -> list[dict[str, float]]:
+def figures(timeline: Timeline, rows: Integers) -> list[dict[str, float]]:
     """Each row's figures, rounded as its profile states them. With no earlier rows there is only their count."""
+    of_all_rows = timeline.dataset.remembered(("habits", timeline), lambda: _habits(timeline))
     columns = {}
     for name, (values, places) in of_all_rows.items():
         columns[name] = np.rint(values[rows] * 10**places) / 10**places

@@ -8,9 +8,9 @@ import pyarrow as pa
 
 from behaviorkit.base.errors import NotShownError
 from behaviorkit.dataset.dataset import Config
-from behaviorkit.dataset.samples import Part, objects
+from behaviorkit.dataset.samples import Part
 from behaviorkit.polymarket.history import Earlier
-from behaviorkit.polymarket.running_totals import CLOCK_BITS, Integers
+from behaviorkit.polymarket.running_totals import Integers
 from behaviorkit.polymarket.schema import SPLITS
 from behaviorkit.polymarket.tasks.belief_and_trade import TaskKind
 from behaviorkit.polymarket.tasks.joins import JOINS
@@ -30,41 +30,40 @@ class Timeline(WalletRows):
                 parts.append(Part.of(table.split(split)))
         super().__init__(kind, parts, tables, "clock")
         self.options = self.dataset.recorded("options")
-        self._joined: dict[str, pa.ChunkedArray | None] = {}
         if not self.is_ours:
             self.sort(self.config.spec.table.order)
 
-        wallet, clocks = self._wallet_numbers(), self._clocks()
+        wallet = self._wallet_numbers()
+        clocks = self._clocks()
         order = np.lexsort([*reversed(clocks), wallet])  # which is stable, so ties keep the order that they have
         self.reorder(order)
         self.wallet = wallet[order]
         self.blocks = (clocks[0][order], clocks[-1][order]) if clocks else None
-        """Each row's first and last block, or None if there is no clock."""
+        """Each row's first and last block, as ranks. None if there is no clock."""
 
     @classmethod
     def of(cls, kind: TaskKind, data: Data) -> "Timeline":
         """The timeline of this data. It is made once for each open dataset."""
-        splits, direct = (data.dataset.declared(f"{kind.name}-{name}") for name in ("splits", "direct"))
-        # Our own splits are far smaller to fetch than the prompts. Of the publishers' tables, direct is the best known.
-        choices = [direct, data.found, splits] if data.origin == "published" else [splits or direct, data.found]
-        tables = list(dict.fromkeys(filter(None, choices)))
-        key = data.found.name if data.origin == "published" else kind.name
-        return data.dataset.remembered(("timeline", key), lambda: cls(kind, tables))
+        splits = data.dataset.declared(f"{kind.name}-splits")
+        direct = data.dataset.declared(f"{kind.name}-direct")
+        if data.origin == "published":  # of the publishers' tables, direct is the best known
+            key, tables = data.found.name, [direct, data.found, splits]
+        else:  # our own splits are far smaller to fetch than the prompts
+            key, tables = kind.name, [splits or direct, data.found]
+        return data.dataset.remembered(("timeline", key), lambda: cls(kind, list(filter(None, tables))))
 
     def _wallet_numbers(self) -> Integers:
         """Wallets are numbered as they first come. With no wallets, each row is one."""
         if not self.has("wallet"):
             return np.arange(len(self))
-        _, firsts, group = np.unique(self.ranks("wallet"), return_index=True, return_inverse=True)
-        return np.argsort(np.argsort(firsts))[group]
+        return pa.array(self.ranks("wallet")).dictionary_encode().indices.to_numpy()
 
     def _clocks(self) -> list[Integers]:
+        """The ranks of the rows' times, which may be any numbers."""
         if not all(self.has(name) and not self.is_faulty(name).any() for name in self.kind.clock):
             return []
-        clocks = np.stack([self.numbers(name) for name in self.kind.clock])
-        if clocks.dtype.kind == "f" or clocks.min() < 0 or clocks.max() >> CLOCK_BITS:
-            return list(np.searchsorted(np.unique(clocks), clocks))
-        return list(clocks)
+        clocks = [self.numbers(name) for name in self.kind.clock]
+        return list(np.searchsorted(np.unique(clocks), clocks))
 
     def has(self, name: str) -> bool:
         return super().has(name) or self._from_source_tables(name) is not None
@@ -73,10 +72,8 @@ class Timeline(WalletRows):
         return super().filed(name) if super().has(name) else self._from_source_tables(name)
 
     def _from_source_tables(self, name: str) -> pa.ChunkedArray | None:
-        if name not in self._joined:
-            join = JOINS.get((self.kind.name, name)) if self.is_ours else None
-            self._joined[name] = join(self) if join else None
-        return self._joined[name]
+        join = JOINS.get((self.kind.name, name))
+        return self.dataset.remembered((self, name), lambda: join(self)) if join and self.is_ours else None
 
     def require_splits(self, purpose: str, splits: Sequence[str] = ("train",)) -> None:
         """Raise NotShownError unless these splits are there, and every row has its answer."""
@@ -114,7 +111,6 @@ class Timeline(WalletRows):
 
     def histories(self, picks: Sequence[Integers]) -> list[list[Record]]:
         """Each list of rows as records. A row that several lists hold is made only once."""
-        coded = pa.array(np.concatenate(picks)).dictionary_encode()
-        listed = objects(self.records(coded.dictionary.to_numpy()))[coded.indices.to_numpy()].tolist()
-        ends = np.cumsum(list(map(len, picks))).tolist()
-        return [listed[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+        distinct = np.unique(np.concatenate(picks))
+        records = dict(zip(distinct.tolist(), self.records(distinct), strict=True))
+        return [[records[row] for row in rows.tolist()] for rows in picks]

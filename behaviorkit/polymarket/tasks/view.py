@@ -8,12 +8,11 @@ from typing import Any
 
 from behaviorkit.base.errors import NotShownError
 from behaviorkit.dataset.samples import table_of
-from behaviorkit.polymarket.habits import Habit
 from behaviorkit.polymarket.history import Earlier
 from behaviorkit.polymarket.running_totals import Integers
 from behaviorkit.polymarket.tasks import histories, profiles, rendering
 from behaviorkit.polymarket.tasks.belief_and_trade import TaskKind
-from behaviorkit.polymarket.tasks.outcomes import Outcomes
+from behaviorkit.polymarket.tasks.outcomes import outcomes_of
 from behaviorkit.polymarket.tasks.rows import Support
 from behaviorkit.polymarket.tasks.timeline import Timeline
 from behaviorkit.run.controls import NONE, SWAPPED
@@ -47,11 +46,12 @@ class WalletView(View):
             parts: dict[str, Any] = self._parts(ids[batch], rows) | long_parts
             examples = map(Example, *(parts.get(name, repeat(None)) for name in _FIELDS))
             for example, row in zip(examples, rows.tolist(), strict=True):
-                yield example, Known(partial(self._past, row, example.id), partial(self._support, example.time))
+                yield example, Known(partial(self._past, row, example.id), partial(self._support, example.time or 0))
 
     def _parts(self, ids: Sequence[str], rows: Integers) -> dict[str, Sequence[Any]]:
         """The fields of these examples that the timeline gives, as columns."""
-        timeline, interface = self.timeline, self.data.interface
+        timeline = self.timeline
+        interface = self.data.interface
         roles = {name: name for name in ("question", *self.kind.target_roles)}
         roles |= {"market_id": "market", "time": "clock"}
         if interface != "nohistory":
@@ -61,14 +61,14 @@ class WalletView(View):
                 roles["wallet"] = "wallet"
         parts: dict[str, Sequence[Any]] = {name: timeline.values(role, rows) for name, role in roles.items()}
         parts |= {"id": ids, "messages": [[] for _ in ids], "config": [self.data.config] * len(ids)}
-        parts["outcomes"] = self._outcomes.of(rows)
+        parts["outcomes"] = outcomes_of(timeline, rows)
         if interface in WITH_HISTORY:
             if isinstance(self._picker, Lacking):
                 parts["history"] = [self._picker] * len(ids)
             else:
                 parts["history"] = timeline.histories(list(map(self._picker, rows.tolist(), ids)))
         if interface == "profile" and profiles.are_computed(timeline):
-            parts["profile_figures"] = profiles.figures(self._habits, rows)
+            parts["profile_figures"] = profiles.figures(timeline, rows)
         return parts
 
     def _cells(self, role: str, ids: Sequence[str]) -> Iterator[Any]:
@@ -79,14 +79,6 @@ class WalletView(View):
         except NotShownError as error:
             return repeat(self.lacking(role, error))
         return (cell[role] for cell in rows.cells([role], rows.rows_of(ids)))
-
-    @cached_property
-    def _outcomes(self) -> Outcomes:
-        return Outcomes(self.timeline)
-
-    @cached_property
-    def _habits(self) -> dict[str, Habit]:
-        return self.data.dataset.remembered(("habits", self.kind.name), lambda: profiles.habits_of(self.timeline))
 
     @cached_property
     def _picker(self) -> Any:
@@ -110,8 +102,8 @@ class WalletView(View):
         self.timeline.require_history("known.past")
         return self.timeline.earlier
 
-    def _support(self, time: float | None) -> Records:
-        return self._support_rows.before(time or 0)
+    def _support(self, time: float) -> Records:
+        return self._support_rows.before(time)
 
     @cached_property
     def _support_rows(self) -> Support:
@@ -127,7 +119,7 @@ class WalletView(View):
         """A cell of the `retrieved` column as records."""
         if isinstance(cell, Lacking):
             return cell
-        label, number = self.kind.form.label.name, self.kind.form.numbers[0].name
+        label, number = self.kind.answer
         records = []
         for row in cell or ():
             if not (isinstance(row, dict) and isinstance(row.get(label), str) and row.get(number) is not None):
@@ -150,7 +142,9 @@ class WalletView(View):
     def _questions(self) -> Mapping[str | None, str]:
         """Each market's question, which release 0.1.0 did not write in the `retrieved` column."""
         support = table_of(self.data.dataset, f"{self.kind.name}-support", "market", "question")
-        return dict(zip(support.texts("market").at(), support.texts("question").at(), strict=True)) if support else {}
+        if not support:
+            return {}
+        return dict(zip(support.texts("market").at(), support.texts("question").at(), strict=True))
 
     def render(self, example: Example, is_own_retrieval: bool = False) -> None:
         if self.data.interface == "nohistory":
