@@ -70,16 +70,20 @@ def copy_key(path: str) -> str:
 def split_word(name: str) -> tuple[str | None, str]:
     """The word in a `table_name` that names a split, and the name without it.
 
-    A folder or a file that is called nothing else wins over a word in a longer name.
+    A folder or a file that is called nothing else wins over a word in a longer name. Then the deepest wins.
     """
     found = list(re.finditer(_SPLIT, name, re.IGNORECASE))
     if not found:
         return None, name
-    parts = name.split("/")
-    best = max(found, key=lambda match: (match[0] in parts, name.count("/", 0, match.start()), -match.start()))
-    word = best[1].lower()
+
+    def claim(match: re.Match[str]) -> tuple[bool, int, int]:
+        depth = name.count("/", 0, match.start())
+        return match[0] in name.split("/"), depth, -match.start()
+
+    word = max(found, key=claim)[1].lower()
     rest = re.sub(rf"(?i)(split=)?{_SPLIT}", lambda match: "-" if match[2].lower() == word else match[0], name)
-    return word, "/".join(filter(None, (re.sub(r"^[\W_]+|[\W_]+$", "", part) for part in rest.split("/"))))
+    trimmed = [re.sub(r"^[\W_]+|[\W_]+$", "", part) for part in rest.split("/")]
+    return word, "/".join(filter(None, trimmed))
 
 
 def split_named_by(name: str) -> str | None:
@@ -101,8 +105,8 @@ def by_format(paths: Iterable[str]) -> list[list[str]]:
 def found_by_datasets(paths: Iterable[str]) -> set[str]:
     """The tables that `datasets` reads where a card lists none: those that name a split, in the first format."""
     everything = list(filter(is_table, paths))
-    named = [path for path in everything if split_of(path)]
-    return set(next(iter(by_format(named or everything)), ()))
+    formats = by_format(list(filter(split_of, everything)) or everything)
+    return set(formats[0] if formats else ())
 
 
 def shard_faults(paths: Iterable[str]) -> Iterator[FileError]:
@@ -128,11 +132,12 @@ def _family(path: str) -> str:
 
 def _same_columns(path: str, other: str, columns_of: ColumnsOf) -> bool:
     """JSON leaves out a key that has no value, and test rows may come without their labels."""
-    first, second = columns_of(path), columns_of(other)
+    first = columns_of(path)
+    second = columns_of(other)
     if not first or not second or first == second:
         return True
     narrow, wide = (path, other) if first < second else (other, path)
-    is_unlabelled = split_of(narrow) == "test" != split_of(wide)
+    is_unlabelled = split_of(narrow) == "test" and split_of(wide) != "test"
     return (first < second or second < first) and (tables.is_json(narrow) or is_unlabelled)
 
 
@@ -169,7 +174,8 @@ def by_card(card: Card, names: Iterable[str], paths: Sequence[str], columns_of: 
     for name in names:
         listed[name] = card.patterns(name)
         if not listed[name] and (folder := card.configs[name].get("data_dir")):
-            listed[name] = _by_split(matching(f"{folder}/**".replace("//", "/"), paths))
+            inside = matching(f"{folder}/**".replace("//", "/"), paths)
+            listed[name] = grouped((split_of(path) or "train", path) for path in inside)
     return by_listing(listed, list(filter(card.content_hash, listed)), paths, columns_of)
 
 
@@ -184,19 +190,15 @@ def by_listing(
             placements[name] = {split: found for split, found in placement.items() if found}
     spare = sorted(set(paths) - paths_in(placements.values()))
     for name in growing:
-        if name in placements:
-            own_split, [first, *_] = next(iter(placements[name].items()))
-            added = [
-                path for path in spare if _family(path) == _family(first) and _same_columns(first, path, columns_of)
-            ]
-            spare = [path for path in spare if path not in added]
-            for split, found in _by_split(added, "train" if split_of(first) else own_split).items():
-                placements[name].setdefault(split, []).extend(found)
+        if name not in placements:
+            continue
+        own_split, [first, *_] = next(iter(placements[name].items()))
+        unnamed = "train" if split_of(first) else own_split
+        for path in spare.copy():
+            if _family(path) == _family(first) and _same_columns(first, path, columns_of):
+                placements[name].setdefault(split_of(path) or unnamed, []).append(path)
+                spare.remove(path)
     return placements
-
-
-def _by_split(paths: Iterable[str], unnamed: str = "train") -> Placement:
-    return grouped((split_of(path) or unnamed, path) for path in paths)
 
 
 def names_no_split(placement: Placement) -> bool:

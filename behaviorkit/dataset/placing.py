@@ -32,7 +32,6 @@ class Placer:
     def __init__(self, dataset: "Dataset") -> None:
         self._dataset = dataset
         self._benchmark = dataset.benchmark
-        self._declared: dict[str, dict[str, Config]] = {}
         self._configs: dict[str, Config] = {}
         self.assumed_train: list[str] = []
         """The configs whose split is train only because nothing names another. `place_all` fills it."""
@@ -75,9 +74,9 @@ class Placer:
         earlier = {}
         with suppress(InputError):  # a push may be what mends a broken repo
             if dataset.earlier:
-                earlier = {
-                    name: old.placement for name, old in dataset.earlier.configs.items() if name not in self._taken
-                }
+                for name, old in dataset.earlier.configs.items():
+                    if name not in self._taken:
+                        earlier[name] = old.placement
         self._add(layout.by_listing(earlier, earlier, self._spare(usual, unusual), self._columns_of))
 
         # JSON of an unusual layout counts if there is no other table, or if one of its parts has been placed.
@@ -171,21 +170,22 @@ class Placer:
 
     def declared_in(self, folder: str) -> dict[str, Config]:
         """The benchmark's own tables in one of its folders, by their declared names."""
-        if folder not in self._declared:
-            dataset = self._dataset
-            specs = [spec for spec in self._benchmark.configs if spec.folder == folder]
-            here = [path for path in dataset.tree.paths(folder) if folder or "/" not in path]
-            paths = sorted(set(self._tables(here)) - layout.paths_in(self._listed.values()))
-            found = recognising.own_tables(dataset, specs, paths)
-            configs = {}
-            for spec in specs:
-                placement = found.get(spec.name, {})
-                for name in (spec.name, *spec.aliases):
-                    placement |= self._listed.get(name, {})
-                if placement:
-                    configs[spec.name] = Config(dataset, spec, placement)
-            self._declared.setdefault(folder, configs)
-        return self._declared[folder]
+        return self._dataset.remembered((self, folder), lambda: self._recognise(folder))
+
+    def _recognise(self, folder: str) -> dict[str, Config]:
+        dataset = self._dataset
+        specs = [spec for spec in self._benchmark.configs if spec.folder == folder]
+        here = [path for path in dataset.tree.paths(folder) if folder or "/" not in path]
+        paths = sorted(set(self._tables(here)) - layout.paths_in(self._listed.values()))
+        found = recognising.own_tables(dataset, specs, paths)
+        configs = {}
+        for spec in specs:
+            placement = found.get(spec.name, {})
+            for name in (spec.name, *spec.aliases):
+                placement |= self._listed.get(name, {})
+            if placement:
+                configs[spec.name] = Config(dataset, spec, placement)
+        return configs
 
     def _tables(self, paths: Collection[str]) -> list[str]:
         """The tables among these paths that are not excluded. An unpacked copy of a .gz file is not more rows."""

@@ -5,11 +5,10 @@ any other, a familiar name proves little, so a column gets a role only in one of
 cargo: it is shipped and loaded, and never interpreted.
 """
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -58,7 +57,8 @@ class Role:
             kind = kind.field(self.field).type
         elif self.field:
             return kind_of(kind) == "string"
-        found, wanted = kind_of(kind, exact=False), kind_of(self.column.arrow, exact=False)
+        found = kind_of(kind, exact=False)
+        wanted = kind_of(self.column.arrow, exact=False)
         if found == wanted:
             return True
         if wanted == "string":
@@ -76,9 +76,7 @@ class Role:
             return _as_numbers(values)
         if wanted == "string" and not pa.types.is_dictionary(values.type):
             values = values.cast(pa.large_string())
-        if self.column.is_folded:
-            return _each_text(values, lambda texts: pc.utf8_lower(pc.utf8_trim_whitespace(texts)))
-        return values
+        return _folded(values) if self.column.is_folded else values
 
 
 def candidates(table: Table, rename: Mapping[str, str], is_ours: bool) -> list[tuple[str, Role]]:
@@ -158,7 +156,7 @@ def _parsed(texts: pa.Array) -> pa.Array:
     return pc.if_else(pc.match_substring_regex(texts, _NUMBER), texts, None).cast(pa.float64())
 
 
-def _each_text(texts: pa.Array, change: Callable[[pa.Array], Any]) -> pa.Array:
+def _folded(texts: pa.Array) -> pa.Array:
     if pa.types.is_dictionary(texts.type):
-        return pa.DictionaryArray.from_arrays(texts.indices, change(texts.dictionary), safe=False)
-    return change(texts)
+        return pa.DictionaryArray.from_arrays(texts.indices, _folded(texts.dictionary), safe=False)
+    return pc.utf8_lower(pc.utf8_trim_whitespace(texts))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, Any
 
@@ -201,9 +202,13 @@ def input_files(folder: Path, is_left_out: Callable[[Path], bool]) -> Iterator[P
             folders.clear()
             continue
         seen.add(os.path.realpath(parent))
-        inside = (Path(parent, name) for name in sorted(folders))
-        folders[:] = [path.name for path in inside if not (is_passed_over(path) or is_left_out(path))]
-        yield from (Path(parent, name) for name in sorted(files) if not is_left_out(Path(parent, name)))
+        kept = []
+        for name in sorted(folders):
+            path = Path(parent, name)
+            if not (is_passed_over(path) or is_left_out(path)):
+                kept.append(name)
+        folders[:] = kept
+        yield from filterfalse(is_left_out, (Path(parent, name) for name in sorted(files)))
 
 
 def is_passed_over(folder: Path) -> bool:

@@ -1,7 +1,7 @@
 """What a dataset's rows are like, and how much of a score on its test splits could be hindsight."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from statistics import fmean
 from typing import TypedDict
@@ -13,7 +13,7 @@ from behaviorkit.base.errors import InputError, NotShownError
 from behaviorkit.base.results import Origin
 from behaviorkit.base.work import Progress, silent
 from behaviorkit.dataset.dataset import Dataset
-from behaviorkit.dataset.samples import Samples, objects
+from behaviorkit.dataset.samples import Samples
 from behaviorkit.polymarket.history import Earlier
 from behaviorkit.polymarket.inventory import RoleUse, inventory
 from behaviorkit.polymarket.running_totals import Flags, Integers
@@ -30,7 +30,6 @@ from behaviorkit.score import matching, metrics
 
 FORMAT_VERSION = 1
 _LABELS = 5
-_SETTLED_RULES = (baselines.majority, baselines.last, baselines.frequency)
 
 
 class Settling(TypedDict):
@@ -149,7 +148,8 @@ def _add_hindsight(result: TaskAudit, line: Timeline, test: Integers) -> None:
     histories = {row: line.earlier.of(row, HISTORY_LIMIT) for row in test}
     is_revealed = np.isin(test, np.concatenate(list(histories.values())))
     result["answer_in_other_prompt"] = fmean(is_revealed)
-    result["all_prompts_accuracy"] = fmean(is_revealed | _is_right(line, line.earlier, test, baselines.last))
+    is_right = _marker(line, line.earlier, test)
+    result["all_prompts_accuracy"] = fmean(is_revealed | is_right(baselines.last))
     if line.has("event"):
         events = line.ranks("event")
         result["same_event"] = fmean(events[row] in events[listed] for row, listed in histories.items())
@@ -157,7 +157,7 @@ def _add_hindsight(result: TaskAudit, line: Timeline, test: Integers) -> None:
         first, last = line.blocks
         result["history"] = "settled" if line.is_settled else "rolling"
         result["open_position"] = fmean(any(last[listed] >= first[row]) for row, listed in histories.items())
-        result["baselines"] = {rule.__name__: _settling(line, test, rule) for rule in _SETTLED_RULES}
+        result["baselines"] = _settling(line, test)
 
 
 def _summary(line: Timeline, rows: Integers) -> SplitSummary:
@@ -221,23 +221,28 @@ def _balance(labels: Counter[str]) -> dict[str, float]:
     return {label: count / labels.total() for label, count in counts.items()}
 
 
-def _is_right(line: Timeline, earlier: Earlier, rows: Integers, rule: baselines.Rule) -> Flags:
-    """Whether a baseline gives each row's label when `earlier` decides the histories."""
+def _marker(line: Timeline, earlier: Earlier, rows: Integers) -> Callable[[baselines.Rule], Flags]:
+    """A function that says whether a baseline gives each row's label, when `earlier` decides the histories."""
     prior = baselines.Prior(line)
     label = line.kind.form.label
     histories = line.histories([earlier.of(row, HISTORY_LIMIT) for row in rows])
     offers = outcomes_of(line, rows) if label.open else [None] * len(rows)
-    answers = []
-    for offer, history in zip(offers, histories, strict=True):
-        answers.append(rule(prior, Example("", [], outcomes=offer, history=history))[label.name])
-    return line.texts("label").at(rows) == objects(answers)
+    examples = [
+        Example("", [], outcomes=offer, history=history) for offer, history in zip(offers, histories, strict=True)
+    ]
+    return lambda rule: line.texts("label").at(rows) == [rule(prior, example)[label.name] for example in examples]
 
 
-def _settling(line: Timeline, test: Integers, rule: baselines.Rule) -> Settling:
+def _settling(line: Timeline, test: Integers) -> dict[str, Settling]:
     assert line.blocks
     kinds = Earlier.in_order(line.wallet), Earlier.ended(line.wallet, *line.blocks)
-    sides = [{"label": _is_right(line, earlier, test, rule)} for earlier in kinds]
+    markers = [_marker(line, earlier, test) for earlier in kinds]
     truth = {"label": np.ones(len(test), bool), "cluster": line.texts("wallet").at(test)}
-    measured = metrics.measure([metrics.accuracy("accuracy", "label")], truth, sides)
-    rolling, settled = (draws["accuracy"] for draws in measured)
-    return Settling(rolling=rolling.value, settled=settled.value, change=(settled - rolling).estimate())
+    results = {}
+    for rule in (baselines.majority, baselines.last, baselines.frequency):
+        sides = [{"label": is_right(rule)} for is_right in markers]
+        measured = metrics.measure([metrics.accuracy("accuracy", "label")], truth, sides)
+        rolling, settled = (draws["accuracy"] for draws in measured)
+        change = (settled - rolling).estimate()
+        results[rule.__name__] = Settling(rolling=rolling.value, settled=settled.value, change=change)
+    return results

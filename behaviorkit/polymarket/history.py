@@ -24,7 +24,6 @@ class Earlier:
     """The rows that each row may look back on are `order[start:end]`. Rows are sorted by wallet and then by time."""
 
     wallet: np.ndarray
-    start: Integers
     end: Integers
     order: Integers | slice
     blocks: tuple[Integers, Integers] | None = None
@@ -33,12 +32,12 @@ class Earlier:
     @classmethod
     def in_order(cls, wallet: np.ndarray) -> "Earlier":
         """Every row before this one: Belief's rolling history."""
-        return cls(wallet, first_row(changes(wallet)), np.arange(len(wallet)), slice(None))
+        return cls(wallet, np.arange(len(wallet)), slice(None))
 
     @classmethod
     def by_block(cls, wallet: np.ndarray, clock: Integers) -> "Earlier":
         """The rows of earlier blocks: Trade's history."""
-        return cls(wallet, first_row(changes(wallet)), first_row(changes(wallet, clock)), slice(None))
+        return cls(wallet, first_row(changes(wallet, clock)), slice(None))
 
     @classmethod
     def ended(cls, wallet: np.ndarray, first: Integers, last: Integers) -> "Earlier":
@@ -46,7 +45,11 @@ class Earlier:
         endings = timeline(wallet, last)
         order = np.argsort(endings, kind="stable")
         end = np.searchsorted(endings[order], timeline(wallet, first))
-        return cls(wallet, first_row(changes(wallet)), end, order, (first, last))
+        return cls(wallet, end, order, (first, last))
+
+    @cached_property
+    def start(self) -> Integers:
+        return first_row(changes(self.wallet))
 
     @cached_property
     def count(self) -> Integers:
@@ -74,8 +77,9 @@ class Earlier:
 
     def of(self, target: int, limit: int | None = None) -> Integers:
         """One target's earlier rows, oldest first: the latest `limit`, or else all."""
-        start, end = self.start[target], self.end[target]
+        start = self.start[target]
         if self.blocks is None:
+            end = self.end[target]
             return np.arange(start if limit is None else max(start, end - limit), end)
         first, last = self.blocks
         return start + last_of(np.flatnonzero(last[start:target] < first[target]), limit)

@@ -3,8 +3,10 @@
 Text from markets is flattened to one line without `|`, so that it cannot pose as a row or a field.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 
@@ -44,6 +46,11 @@ class Wording:
         if retrieved:
             pieces += [*retrieved, "\n"]
         return [*pieces, self.answer]
+
+
+@cache
+def names_in(template: str) -> list[str]:
+    return re.findall(r"{(\w+)}", template)
 
 
 PROFILE_HEADING = "Profile of the wallet:\n"

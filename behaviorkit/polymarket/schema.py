@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from behaviorkit.dataset.declarations import Benchmark, Column, ConfigSpec, Table
 
@@ -16,6 +17,11 @@ SIMULATED_MARK = b"behaviorbench.simulated"
 """The key that the simulator sets in its Parquet files' metadata."""
 
 _CLOCK = "a block number, or Unix seconds where metadata/build.json says so"
+
+
+def _quantity(name: str, description: str, **more: Any) -> Column:
+    return Column(name, "float64", description, minimum=0, **more)
+
 
 WALLET = Column("wallet", "string", "The wallet's address in lower case: a pseudonym.", is_folded=True)
 MARKET_ID = Column("market_id", "string", "The market's id, as text.", serves_as="market")
@@ -41,11 +47,9 @@ CHOICE = Column(
     serves_as="label",
     is_folded=True,
 )
-CONFIDENCE = Column(
+CONFIDENCE = _quantity(
     "confidence",
-    "float64",
     "2 × stance_hold_amt / total_hold_amt − 1: an imbalance of holdings, not a probability or a price.",
-    minimum=0,
     maximum=1,
     published=True,
     serves_as="number",
@@ -64,12 +68,10 @@ TRADE_ID = Column(
     "trade_id", "string", "A hash of the wallet, market, outcome, side and transaction.", distinct=True, serves_as="id"
 )
 OUTCOME = Column("outcome", "string", "The outcome traded, as the market spells it.", is_folded=True)
-PRICE = Column("price", "float64", "USDC per share.", minimum=0)
-AMOUNT = Column(
+PRICE = _quantity("price", "USDC per share.")
+AMOUNT = _quantity(
     "amount_usdc_est",
-    "float64",
     "The USDC exchanged, fees aside.",
-    minimum=0,
     stated="The trade's estimated size in USDC.",
     serves_as="number",
 )
@@ -95,20 +97,16 @@ RESTING = Column(
     nullable=True,
     optional=True,
 )
-LAST_PRICE = Column(
+LAST_PRICE = _quantity(
     "last_price",
-    "float64",
     "The price of any wallet's last trade of this outcome in an earlier block; null if there is none.",
     nullable=True,
-    minimum=0,
 )
-HOLDING = Column("holding", "float64", "Shares of the outcome held before the block.", minimum=0, optional=True)
+HOLDING = _quantity("holding", "Shares of the outcome held before the block.", optional=True)
 OUTCOMES = Column("outcomes", "string", "The market's outcomes in its own order, in lower case.", is_list=True)
-STAKE = Column(
+STAKE = _quantity(
     "stake_usdc",
-    "float64",
     "The USDC that the wallet paid in the market, for buys and splits.",
-    minimum=0,
     optional=True,
 )
 PROFILE = Column("profile", "string", "The profile that the prompt shows.", distinct=True, optional=True)
@@ -126,8 +124,8 @@ STANCES = Table(
         EVENT_SLUG,
         CHOICE,
         CONFIDENCE,
-        Column("stance_hold_amt", "float64", "Shares held of the chosen outcome.", minimum=0, published=True),
-        Column("total_hold_amt", "float64", "Shares held of both outcomes.", minimum=0, published=True),
+        _quantity("stance_hold_amt", "Shares held of the chosen outcome.", published=True),
+        _quantity("total_hold_amt", "Shares held of both outcomes.", published=True),
         FIRST_BLOCK,
         LAST_BLOCK,
     ),
@@ -149,7 +147,7 @@ TRADES = Table(
         EVENT_SLUG,
         OUTCOME,
         Column("side", "string", "Whether the wallet bought or sold.", values=("buy", "sell")),
-        Column("shares", "float64", "The shares exchanged.", minimum=0),
+        _quantity("shares", "The shares exchanged."),
         PRICE,
         AMOUNT,
         BLOCK,
@@ -176,8 +174,8 @@ SEMANTIC = Table(
         TRADE_ID,
         DIRECTION,
         UNBACKED,
-        Column("holding_before", "float64", "Shares held before the trade; under 0.01 reads as 0.", minimum=0),
-        Column("holding_after", "float64", "Shares held after the trade; under 0.01 reads as 0.", minimum=0),
+        _quantity("holding_before", "Shares held before the trade; under 0.01 reads as 0."),
+        _quantity("holding_after", "Shares held after the trade; under 0.01 reads as 0."),
         RESTING,
     ),
     key=("trade_id",),
@@ -186,7 +184,7 @@ SEMANTIC = Table(
 
 
 def _habit(name: str, description: str, maximum: float | None = None) -> Column:
-    return Column(name, "float64", f"{description}; null if there are none.", nullable=True, minimum=0, maximum=maximum)
+    return _quantity(name, f"{description}; null if there are none.", nullable=True, maximum=maximum)
 
 
 BEHAVIOR_FEATURES = Table(
@@ -334,8 +332,9 @@ _SHOWS = {
 
 def _interfaces(task: str, what: str, tables: Mapping[str, Table], rows: Mapping[str, int]) -> Iterator[ConfigSpec]:
     for interface, shown in _SHOWS.items():
+        name = f"{task}-{interface}"
         yield ConfigSpec(
-            f"{task}-{interface}",
+            name,
             f"Predict a wallet's {what} {shown}.",
             tables[interface],
             f"benchmark/{task.title()}/{interface}",
@@ -343,7 +342,7 @@ def _interfaces(task: str, what: str, tables: Mapping[str, Table], rows: Mapping
             task,
             interface,
             published_rows={} if interface == "nohistory" else rows,
-            published_sha256=_PUBLISHED_SHA256.get(f"{task}-{interface}", {}),
+            published_sha256=_PUBLISHED_SHA256.get(name, {}),
             stated=f"The {task.title()} task's prompts in the {interface} interface.",
             is_derivable=interface == "nohistory",
         )

@@ -7,9 +7,9 @@ logs in the Jon-Becker layout, and Gamma markets. Events are fictional: their na
 import json
 import random
 import re
-from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -91,8 +91,7 @@ def _require_options(scale: float, seed: int, wallet_share: float, event_share: 
         raise InputError(f"wallet_share is {wallet_share:g}. At this scale, give 0 to {1 - MIN_SCALE / scale:g}.")
 
 
-@dataclass(frozen=True)
-class _Topic:
+class _Topic(NamedTuple):
     share: float
     """Of all trading."""
     title: str
@@ -200,8 +199,7 @@ _DAY = 43_200
 """Polygon makes a block every two seconds."""
 
 
-@dataclass(frozen=True)
-class Markets:
+class Markets(NamedTuple):
     """One element of each array for each market, in order of topic and event."""
 
     table: pa.Table
@@ -281,8 +279,7 @@ _ACTIVE_SHARE = 8_600 / _PUBLISHED_WALLETS
 _ACTIVE_TRADES = 20
 
 
-@dataclass(frozen=True)
-class Wallets:
+class Wallets(NamedTuple):
     """One element of each array for each wallet."""
 
     trades: np.ndarray
@@ -343,8 +340,7 @@ _IN_FAVOURED_TOPIC = 0.7
 _IN_SAME_BLOCK = 0.06
 
 
-@dataclass(frozen=True)
-class Trades:
+class Trades(NamedTuple):
     """One element of each array for each trade, in the order in which they happen."""
 
     block: np.ndarray
@@ -357,11 +353,10 @@ class Trades:
     """In thousandths of a USDC."""
 
     def at(self, rows: np.ndarray | slice) -> "Trades":
-        return Trades(*(values[rows] for values in vars(self).values()))
+        return Trades(*(values[rows] for values in self))
 
 
-@dataclass(frozen=True)
-class _Positions:
+class _Positions(NamedTuple):
     """A position is all of one wallet's trades in one market. Until the final sort, they lie side by side."""
 
     wallet: np.ndarray

@@ -9,6 +9,7 @@ import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ def build(
         raise InputError("--wallets and --wallet-list both choose the experiment's wallets. Give one of them.")
     if isinstance(jsonl, str):
         jsonl = [jsonl]
-    jsonl_tasks = TASKS if jsonl is True else tuple(sorted(set(jsonl or ())))
+    jsonl_tasks = sorted(set(TASKS if jsonl is True else jsonl or ()))
     writer = ProfileWriter(profile_model, profile_cache, progress) if profile_model and not tables_only else None
     model = writer.endpoint.model if writer else None
     options = BuildOptions(
@@ -90,8 +91,8 @@ def build(
         work = replacement.work.absolute() / "stages"
         try:
             with start(work, identity, resources, scheduler, progress) as stages:
-                files = [(path, number, reading) for number, path in enumerate(fill_files)]
-                reports = [FileReport(**report) for report in stages.map("Reading fills", _read, files)]
+                arguments = [(path, number, reading) for number, path in enumerate(fill_files)]
+                reports = [FileReport(**report) for report in stages.map("Reading fills", _read, arguments)]
                 inputs = resolve(reports, market_files, work / "resolved", reading)
                 built = _run_stages(stages, inputs, options, listed, writer)
             made = _record(built, options, listed is not None, reading.key is not None)
@@ -145,9 +146,9 @@ def _run_stages(
     runner: Runner, inputs: Inputs, options: BuildOptions, listed: list[str] | None, writer: ProfileWriter | None
 ) -> Built:
     """The stages that follow the reading, in order. Each hands the next its files."""
-    plan: scratch.ShardPlan = runner.one("Planning shards", scratch.plan, inputs, scratch.SHARD_FILLS)
-    names = Names(plan["wallets_file"], plan["markets_file"])
-    spans = [(inputs, names, options.min_stake, *span) for span in plan["shards"]]
+    folder, bounds = runner.one("Planning shards", scratch.plan, inputs, scratch.SHARD_FILLS)
+    names = Names(Path(folder))
+    spans = [(inputs, names, options.min_stake, *span) for span in pairwise(bounds)]
     shards: list[LabelledShard] = runner.map("Labelling trades and stances", labels.label, spans)
     drawn = {}
     warnings: list[str] = []
@@ -164,16 +165,15 @@ def _run_stages(
     jobs: list[table_jobs.Job] = []
     profiles: Counter[str] = Counter()
     for task in ("trade", "belief"):
-        is_settled = options.history == "settled"
-        context = table_jobs.TaskData(task, names, is_settled, indexes, experiments[task], bool(writer))
+        context = table_jobs.TaskData(task, names, indexes, experiments[task], options)
         if writer:
             for number, file in enumerate(files[task], 1):
                 stage = f"Asking for {task.title()} profiles, shard {number} of {len(shards)}"
                 profiles += writer.write(context.prompter(file), file, stage)
         sizes = [shard["counts"][NOUNS[task]] for shard in shards]
-        jobs += table_jobs.jobs(context, files[task], sizes, task in options.jsonl)
+        jobs += table_jobs.jobs(context, files[task], sizes)
     written = runner.map("Writing tables", table_jobs.write, [(job, inputs.origin) for job in jobs])
-    tree_files, rows = table_jobs.name_files(part for parts in written for part in parts)
+    tree_files, rows = table_jobs.name_files(chain(*written))
     return Built(inputs, names, shards, drawn, warnings, profiles, tree_files, rows)
 
 
@@ -196,7 +196,7 @@ def _record(built: Built, options: BuildOptions, listed: bool, pseudonymized: bo
         "first_block": min(blocks, default=None),
         "last_block": max(blocks, default=None),
     }
-    recorded = asdict(options) | {"jsonl": list(options.jsonl), "wallet_list": listed, "pseudonymize": pseudonymized}
+    recorded = asdict(options) | {"wallet_list": listed, "pseudonymize": pseudonymized}
     record: BuildRecord = {
         "format_version": FORMAT_VERSION,
         "generator": f"behaviorbench {__version__}",

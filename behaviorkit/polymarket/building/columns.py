@@ -41,8 +41,12 @@ class Rows(Frame):
         self.columns: dict[str, Any] = {}
         """Those made so far. One that cannot be made from a row alone, such as its prompt, is put here."""
 
+    def like(self, table: pa.Table) -> "Rows":
+        """Other rows of the same build."""
+        return Rows(table, self.names, self.prices)
+
     def take(self, picks: np.ndarray) -> "Rows":
-        return Rows(self.table.take(picks), self.names, self.prices)
+        return self.like(self.table.take(picks))
 
     def column(self, name: str) -> Any:
         """An Arrow array, or a NumPy one."""

@@ -1,7 +1,7 @@
 """Which wallets are in each task's experiment, and which split each of their rows is in."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -36,7 +36,7 @@ class BuildOptions:
     history: str
     split_by: str
     tables_only: bool
-    jsonl: tuple[str, ...]
+    jsonl: list[str]
     profile_model: str | None
     min_stake: float
 
@@ -71,7 +71,8 @@ class Experiment:
     def holds(self, rows: Frame) -> np.ndarray:
         return np.isin(rows["wallet"], self.wallets)
 
-    def samples(self, rows: Frame) -> Frame:
+    def samples(self, shard_file: str) -> Frame:
+        rows = scratch.read(shard_file)
         return rows.where(self.holds(rows) & rows["usable"])
 
     def splits(self, samples: Frame) -> dict[str, np.ndarray]:
@@ -91,7 +92,6 @@ def draw(
     attempt: Attempt, names: Names, shards: Sequence[LabelledShard], options: BuildOptions, listed: list[str] | None
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Draw each task's wallets. Gives the fields of each `Experiment`, and the warnings."""
-    usable = Frame(pa.concat_tables(scratch.read(shard["usable_file"]).table for shard in shards))
     warnings = []
     if listed is not None:
         is_listed = np.asarray(pc.is_in(names.wallets, pa.array(listed, pa.string())))
@@ -101,7 +101,11 @@ def draw(
 
     experiments = []
     for task in TASKS:
-        enough = usable[task] >= options.minimum(task)
+        files = [shard["files"][task] for shard in shards]
+        usable = np.zeros(len(names.wallets), int)
+        for rows in map(scratch.read, files):
+            np.add.at(usable, rows["wallet"], rows["usable"])
+        enough = usable >= options.minimum(task)
         if listed is None:
             chosen = _at_random(names, task, np.flatnonzero(enough), options)
         else:
@@ -114,24 +118,19 @@ def draw(
                     f"left in the {task.title()} support set: {first_few(few.to_pylist())}."
                 )
         experiment = Experiment(task, chosen.tolist(), sizes=[])
-        clocks = [rows["clock"].copy() for rows in _samples(experiment, shards)]
+        clocks = [experiment.samples(file)["clock"].copy() for file in files]
         experiment.sizes = list(map(len, clocks))
         if options.split_by == "time":
             experiment.cuts = _time_cuts(np.concatenate(clocks))
         experiments.append(asdict(experiment))
-        if warning := lopsided_warning(_test_labels(experiment, names, shards), f"{task.title()}'s test rows"):
+        if warning := lopsided_warning(_test_labels(experiment, names, files), f"{task.title()}'s test rows"):
             warnings.append(f"{warning} Try other options, or more data.")
     return experiments, warnings
 
 
-def _samples(experiment: Experiment, shards: Sequence[LabelledShard]) -> Iterator[Frame]:
-    for shard in shards:
-        yield experiment.samples(scratch.read(shard["files"][experiment.task]))
-
-
-def _test_labels(experiment: Experiment, names: Names, shards: Sequence[LabelledShard]) -> Counter[str]:
+def _test_labels(experiment: Experiment, names: Names, files: Sequence[str]) -> Counter[str]:
     counts: Counter[str] = Counter()
-    for rows in _samples(experiment, shards):
+    for rows in map(experiment.samples, files):
         if experiment.task == "trade":
             labels = pa.array(DIRECTIONS).take(rows["direction"])
         else:

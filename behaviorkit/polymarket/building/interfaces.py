@@ -85,7 +85,7 @@ class Prompter:
         profile = pc.if_else(has_history, profile, wording.no_history.strip())
 
         found, counts = support.latest(rows["event"], rows["clock"], RETRIEVAL_LIMIT)
-        others = Rows(found.table, rows.names, rows.prices)
+        others = rows.like(found.table)
         heading = pc.if_else(counts > 0, wording.retrieved_heading, wording.none_retrieved)
         retrieved = heading, text.runs(text.fill(wording.retrieved_line, others.word), counts)
 

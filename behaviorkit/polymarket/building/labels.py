@@ -60,8 +60,6 @@ FROM fills
 class LabelledShard(TypedDict):
     files: dict[str, str]
     """By task."""
-    usable_file: str
-    """Each wallet's number of rows that can be samples."""
     blocks: list[int]
     """The first and the last, if there are any fills."""
     counts: dict[str, int]
@@ -91,15 +89,16 @@ def label(
         db.register("held", held)
         stances = Frame(db.sql(_STANCES).to_arrow_table())
 
-    counts["trades"] = len(trades)
-    counts["sells"] = int(trades["sell"].sum())
-    counts["unbacked_sells"] = int(trades["unbacked"].sum())
-    counts["stances"] = len(stances)
-    counts["wallets"] = len(np.unique(moves["wallet"]))
+    counts |= {
+        "trades": len(trades),
+        "sells": int(trades["sell"].sum()),
+        "unbacked_sells": int(trades["unbacked"].sum()),
+        "stances": len(stances),
+        "wallets": len(np.unique(moves["wallet"])),
+    }
 
     left_out = {"positions with equal or empty holdings (no stance)": positions - len(stances)}
     files = {}
-    usable = {}
     for task, rows in (("belief", stances), ("trade", trades)):
         faults = {
             # With only one outcome known, a prompt would give the answer away.
@@ -113,11 +112,7 @@ def label(
             left_out[f"{NOUNS[task]} {reason} (no sample)"] = int(np.sum(is_usable & is_faulty))
             is_usable &= ~is_faulty
         files[task] = scratch.save(attempt.folder / task, rows.table.append_column("usable", pa.array(is_usable)))
-        usable[task] = np.bincount(rows["wallet"][is_usable] - start, minlength=len(wallets))
-    usable_file = scratch.save(attempt.folder / "usable", usable)
-    return LabelledShard(
-        files=files, usable_file=usable_file, blocks=blocks, counts=counts, dropped=dropped, left_out=left_out
-    )
+    return LabelledShard(files=files, blocks=blocks, counts=counts, dropped=dropped, left_out=left_out)
 
 
 def _checked_blocks(db: duckdb.DuckDBPyConnection) -> list[int]:

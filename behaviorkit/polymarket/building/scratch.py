@@ -8,9 +8,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
-from typing import TypedDict
 
 import numpy as np
 import pyarrow as pa
@@ -43,7 +41,7 @@ SELECT wallet, count(*) AS fills FROM read_parquet($parts, hive_partitioning = f
 """
 
 
-def save(path: Path, rows: pa.Table | Mapping[str, np.ndarray | pa.Array]) -> str:
+def save(path: Path, rows: pa.Table | Mapping[str, pa.Array]) -> str:
     table = pa.table(rows).combine_chunks()
     with pa.ipc.new_file(str(path), table.schema) as writer:
         writer.write_table(table)
@@ -87,19 +85,18 @@ class Names:
     It outlives the stages, so it holds copies of its files: Windows cannot delete a file that is mapped.
     """
 
-    wallets_file: str
-    markets_file: str
+    folder: Path
 
-    def __reduce__(self) -> tuple[type, tuple[str, str]]:
-        return Names, (self.wallets_file, self.markets_file)  # a worker reads the files itself
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return Names, (self.folder,)  # a worker reads the files itself
 
     @cached_property
     def wallets(self) -> pa.Array:
-        return read(self.wallets_file, memory_map=False).arrow("wallet")
+        return read(self.folder / "wallets", memory_map=False).arrow("wallet")
 
     @cached_property
     def markets(self) -> Frame:
-        return read(self.markets_file, memory_map=False)
+        return read(self.folder / "markets", memory_map=False)
 
     def market(self, name: str, rows: Frame) -> pa.Array:
         """A column of the markets, for each row."""
@@ -110,28 +107,19 @@ class Names:
         return pc.list_flatten(self.markets.arrow(name)).take(rows["market"].astype(np.int64) * 2 + rows["outcome"])
 
 
-class ShardPlan(TypedDict):
-    wallets_file: str
-    markets_file: str
-    shards: list[tuple[int, int]]
-    """The first wallet of each, and the one after its last."""
-
-
-def plan(attempt: Attempt, inputs: Inputs, shard_fills: int) -> ShardPlan:
-    """Number the wallets and markets, and cut the shards.
+def plan(attempt: Attempt, inputs: Inputs, shard_fills: int) -> tuple[str, list[int]]:
+    """Number the wallets and markets, and cut the shards. Gives the folder for `Names`, and the shards' bounds.
 
     Shards are ranges of wallets in address order, so their rows joined end to end are sorted by wallet.
     """
     with attempt.connect() as db:
         db.register("markets", pq.read_table(inputs.markets))
-        markets = db.sql(_MARKETS).to_arrow_table()
+        save(attempt.folder / "markets", db.sql(_MARKETS).to_arrow_table())
         parts = list(map(glob.escape, inputs.parts))  # DuckDB takes a path as a pattern
         wallets = db.sql(_WALLETS, params={"parts": parts}).to_arrow_table()
+    save(attempt.folder / "wallets", wallets)
     before = running_totals.prefix_sums(wallets["fills"].to_numpy())
-    count = math.ceil(before[-1] / shard_fills)
-    starts = np.flatnonzero(running_totals.changes(before[:-1] * count // before[-1])).tolist()
-    return {
-        "wallets_file": save(attempt.folder / "wallets", wallets),
-        "markets_file": save(attempt.folder / "markets", markets),
-        "shards": list(pairwise([*starts, len(wallets)])),
-    }
+    total = before[-1]
+    shard_of_wallet = before[:-1] * math.ceil(total / shard_fills) // total
+    starts = np.flatnonzero(running_totals.changes(shard_of_wallet)).tolist()
+    return str(attempt.folder), [*starts, len(wallets)]

@@ -23,7 +23,7 @@ from behaviorkit.dataset.declarations import mark
 from behaviorkit.files.writing import ShardWriter, shard_name
 from behaviorkit.polymarket.building import scratch
 from behaviorkit.polymarket.building.columns import Rows
-from behaviorkit.polymarket.building.experiment import Experiment
+from behaviorkit.polymarket.building.experiment import BuildOptions, Experiment
 from behaviorkit.polymarket.building.interfaces import Prompter
 from behaviorkit.polymarket.building.labels import CLOSE
 from behaviorkit.polymarket.building.lookups import Lookup, LookupFiles
@@ -47,19 +47,18 @@ class TaskData:
 
     task: str
     names: Names
-    settled: bool
     lookups: dict[str, LookupFiles]
     experiment: Experiment
-    has_written_profiles: bool
+    options: BuildOptions
 
     def rows(self, stored: Frame) -> Rows:
         return Rows(stored.table, self.names, Lookup(self.lookups["price"]))
 
     def samples(self, shard: str) -> Rows:
-        return self.rows(self.experiment.samples(scratch.read(shard)))
+        return self.rows(self.experiment.samples(shard))
 
     def prompter(self, shard: str) -> Prompter:
-        return Prompter(self.task, self.samples(shard), self.settled)
+        return Prompter(self.task, self.samples(shard), self.options.history == "settled")
 
 
 def source(context: TaskData, shard: str) -> Batches:
@@ -86,7 +85,7 @@ def splits(context: TaskData, shard: str) -> Batches:
 def prompts(context: TaskData, shard: str, wanted: Collection[str]) -> Batches:
     prompter = context.prompter(shard)
     others = Lookup(context.lookups[context.task])
-    written = read_profiles(shard) if context.has_written_profiles else None
+    written = read_profiles(shard) if context.options.profile_model else None
     by_split = context.experiment.splits(prompter.rows)
     for split in wanted:
         for targets in prompter.batches(by_split[split]):
@@ -96,7 +95,7 @@ def prompts(context: TaskData, shard: str, wanted: Collection[str]) -> Batches:
 
 def _in_batches(table: str, rows: Rows) -> Batches:
     for start in range(0, len(rows), _BATCH_ROWS):
-        yield table, "train", Rows(rows.table.slice(start, _BATCH_ROWS), rows.names, rows.prices)
+        yield table, "train", rows.like(rows.table.slice(start, _BATCH_ROWS))
 
 
 def _behavior_features(trades: Frame) -> dict[str, pa.Array | np.ndarray]:
@@ -121,7 +120,6 @@ class Job:
     make: TableMaker
     context: TaskData
     shards: Sequence[str]
-    with_jsonl: bool
 
 
 class WrittenFile(TypedDict):
@@ -132,20 +130,20 @@ class WrittenFile(TypedDict):
     """By ending."""
 
 
-def jobs(context: TaskData, shards: Sequence[str], rows: Sequence[int], with_jsonl: bool) -> Iterator[Job]:
+def jobs(context: TaskData, shards: Sequence[str], rows: Sequence[int]) -> Iterator[Job]:
     """One task's jobs, the longest first so that the cores finish together. `rows` counts by shard."""
     samples = context.experiment.sizes
     others = [total - drawn for total, drawn in zip(rows, samples, strict=True)] if any(samples) else samples
-    makers: list[tuple[TableMaker, Sequence[int], int, bool]] = [
-        (partial(prompts, wanted=SPLITS[:1]), samples, PROMPT_FILE_ROWS, with_jsonl),
-        (source, rows, FILE_ROWS, False),
-        (partial(prompts, wanted=SPLITS[1:]), samples, PROMPT_FILE_ROWS, with_jsonl),
-        (support, others, FILE_ROWS, False),
-        (splits, samples, FILE_ROWS, False),
+    makers: list[tuple[TableMaker, Sequence[int], int]] = [
+        (partial(prompts, wanted=SPLITS[:1]), samples, PROMPT_FILE_ROWS),
+        (source, rows, FILE_ROWS),
+        (partial(prompts, wanted=SPLITS[1:]), samples, PROMPT_FILE_ROWS),
+        (support, others, FILE_ROWS),
+        (splits, samples, FILE_ROWS),
     ]
-    for make, sizes, limit, jsonl in makers:
+    for make, sizes, limit in makers:
         for run in _runs(shards, sizes, limit):
-            yield Job(make, context, run, jsonl)
+            yield Job(make, context, run)
 
 
 def _runs(shards: Sequence[str], sizes: Sequence[int], limit: int) -> Iterable[list[str]]:
@@ -163,11 +161,12 @@ def _runs(shards: Sequence[str], sizes: Sequence[int], limit: int) -> Iterable[l
 
 def write(attempt: Attempt, job: Job, origin: Origin) -> list[WrittenFile]:
     """Write a job's tables, and return each file that was written."""
+    context = job.context
     writers: dict[tuple[str, str], ShardWriter] = {}
     with ExitStack() as stack:
         for shard in job.shards:
-            for name, split, rows in job.make(job.context, shard):
-                config = f"{job.context.task}-{name}"
+            for name, split, rows in job.make(context, shard):
+                config = f"{context.task}-{name}"
                 table = BENCHMARK.config(config).table
                 if (config, split) not in writers:
                     file_name = partial(_file_name, attempt.folder, config, split)
@@ -179,7 +178,7 @@ def write(attempt: Attempt, job: Job, origin: Origin) -> list[WrittenFile]:
     for (config, split), writer in writers.items():
         for path in writer.paths:
             paths = {".parquet": str(path)}
-            if job.with_jsonl:
+            if context.task in context.options.jsonl and BENCHMARK.config(config).interface:
                 paths[".jsonl.gz"] = _jsonl_copy(attempt, path)
             written.append(WrittenFile(config=config, split=split, rows=pq.read_metadata(path).num_rows, paths=paths))
     return written

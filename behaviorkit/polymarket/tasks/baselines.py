@@ -27,7 +27,7 @@ class Prior:
     def __init__(self, timeline: Timeline) -> None:
         timeline.require_splits("A baseline")
         self._label = timeline.kind.form.label
-        _, self._number_name = timeline.kind.answer
+        self._number_name = timeline.kind.form.numbers[0].name
         train = timeline.in_split("train")
         self.counts = Counter(timeline.values("label", train))
         self.number = float(np.median(timeline.numbers("number")[train]))
@@ -60,7 +60,9 @@ def frequency(prior: Prior, example: Example) -> AnswerFields:
     offered = prior.offered(example)
     if figures := example.profile_figures:
         counts = {label: figures.get(label, 0) * figures["rows"] / 100 for label in offered if label in _STATED}
-        label = max(counts, key=lambda label: (counts[label], prior.counts[label])) if any(counts.values()) else None
+        label = None
+        if any(counts.values()):
+            label = max(counts, key=lambda label: (counts[label], prior.counts[label]))
         answer = prior.answer(example, label, figures.get("confidence", figures.get("amount")))
     else:
         counts, answer = _commonest(prior, example, example.history or [])

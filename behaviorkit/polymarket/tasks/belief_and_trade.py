@@ -21,8 +21,6 @@ _AMOUNT = schema.AMOUNT.name
 class TaskKind:
     name: str
     """As it stands in the names of configs."""
-    answer: tuple[str, str]
-    """The names of the label and of the number."""
     form: Form
     metrics: Sequence[Metric]
     headline: tuple[str, ...]
@@ -56,7 +54,6 @@ FLAGS = {0: "no", 1: "yes"}
 
 BELIEF = TaskKind(
     name="belief",
-    answer=(_CHOICE, _CONFIDENCE),
     form=Form(
         Label(_CHOICE, YES_OR_NO, open=True, aliases=("outcome", "answer", "prediction", "stance")),
         (Number(_CONFIDENCE, 1),),
@@ -77,7 +74,6 @@ BELIEF = TaskKind(
 
 TRADE = TaskKind(
     name="trade",
-    answer=(_DIRECTION, _AMOUNT),
     form=Form(
         Label(_DIRECTION, schema.DIRECTIONS, aliases=("answer", "prediction")),
         (Number(_AMOUNT, aliases=("amount_usdc", "amount")),),

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from behaviorkit.base.errors import require
+from behaviorkit.polymarket.prompts import names_in
 from behaviorkit.polymarket.tasks.baselines import AnswerFields, Prior, require_parts
 from behaviorkit.polymarket.tasks.view import WITH_HISTORY, WalletView
 from behaviorkit.run.examples import Example, Record
@@ -35,7 +36,7 @@ class _Boosted:
         self._prior = Prior(view.timeline)
         self._form = view.kind.form
         self._train = replace(view, data=view.data.with_split("train"))
-        self._figures = re.findall(r"{(\w+)}", view.kind.wording.profile)
+        self._figures = names_in(view.kind.wording.profile)
 
     def __call__(self, examples: Sequence[Example]) -> list[AnswerFields]:
         # On so few rows, threads cost more than they save whenever anything else is running.

@@ -1,10 +1,10 @@
 """One example's prompt in this project's wording. It equals what `build` writes, which works on whole columns."""
 
 import re
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
-from behaviorkit.polymarket.prompts import PLACES, UNKNOWN_PRICE, Wording
+from behaviorkit.polymarket.prompts import PLACES, UNKNOWN_PRICE, Wording, names_in
 from behaviorkit.run.examples import Example, Record
 
 _BREAKS = re.compile(r"[\s\x00-\x1f\x7f-\x9f]+")
@@ -29,8 +29,7 @@ def render(wording: Wording, example: Example, is_own_retrieval: bool) -> str:
 
     is_bare = example.profile is None and example.history is None
     target = _fill(wording.bare_target if is_bare else wording.target, "\n", example)
-    profile = None if example.profile is None else str(example.profile)
-    return "".join(wording.pieces(target, profile=profile, history=history, retrieved=retrieved))
+    return "".join(map(str, wording.pieces(target, profile=example.profile, history=history, retrieved=retrieved)))
 
 
 @lru_cache(maxsize=4096)
@@ -40,32 +39,25 @@ def _line(template: str, record: Record) -> str:
 
 def _fill(template: str, separator: str, row: Example | Record) -> str:
     """The template without those of its parts for which the row has no value."""
-    filled = []
-    for part, names in _parts(template, separator):
-        words = {name: _word(name, getattr(row, _FIELD_OF.get(name, name))) for name in names}
-        if None not in words.values():
-            filled.append(part.format_map(words))
-    return separator.join(filled)
+    words = {}
+    for name in names_in(template):
+        value = getattr(row, _FIELD_OF.get(name, name))
+        if name == "outcomes" and value is not None:
+            words[name] = " | ".join(_word(name, outcome) for outcome in value)
+        else:
+            words[name] = _word(name, value)
+    if None in words.values():
+        parts = [part for part in template.split(separator) if None not in map(words.get, names_in(part))]
+        template = separator.join(parts)
+    return template.format_map(words)
 
 
-@cache
-def _parts(template: str, separator: str) -> list[tuple[str, list[str]]]:
-    """Each part of a template, with the names of its words."""
-    return [(part, re.findall(r"{(\w+)}", part)) for part in template.split(separator)]
-
-
-def _word(name: str, value: Any) -> str | None:
+@lru_cache(maxsize=1 << 16)
+def _word(name: str, value: Any) -> Any:
+    """A value as text. A market's is on one line and without `|`, so that it cannot pose as a row or a field."""
     if value is None:
         return UNKNOWN_PRICE if name == "last_price" else None
     if name in PLACES:
         places = PLACES[name]
         return f"{round(value * 10**places) / 10**places:.{places}f}"
-    if name == "outcomes":
-        return " | ".join(map(_shown, value))
-    return _shown(value)
-
-
-@lru_cache(maxsize=1 << 16)
-def _shown(text: str) -> str:
-    """A market's text on one line and without `|`, so that it cannot pose as a row or a field."""
-    return _BREAKS.sub(" ", text.replace("|", "/")).strip()
+    return _BREAKS.sub(" ", value.replace("|", "/")).strip()

@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 import pyarrow as pa
 
 from behaviorkit.base.errors import NotShownError
 from behaviorkit.dataset.dataset import Config
-from behaviorkit.dataset.samples import Part
+from behaviorkit.dataset.samples import Part, objects
 from behaviorkit.polymarket.history import Earlier
 from behaviorkit.polymarket.running_totals import Integers
 from behaviorkit.polymarket.schema import SPLITS
@@ -111,6 +112,7 @@ class Timeline(WalletRows):
 
     def histories(self, picks: Sequence[Integers]) -> list[list[Record]]:
         """Each list of rows as records. A row that several lists hold is made only once."""
-        distinct = np.unique(np.concatenate(picks))
-        records = dict(zip(distinct.tolist(), self.records(distinct), strict=True))
-        return [[records[row] for row in rows.tolist()] for rows in picks]
+        coded = pa.array(np.concatenate(picks)).dictionary_encode()
+        records = objects(self.records(coded.dictionary.to_numpy()))
+        listed = iter(records[coded.indices].tolist())
+        return [list(islice(listed, len(rows))) for rows in picks]

@@ -119,7 +119,8 @@ class WalletView(View):
         """A cell of the `retrieved` column as records."""
         if isinstance(cell, Lacking):
             return cell
-        label, number = self.kind.answer
+        label = self.kind.form.label.name
+        number = self.kind.form.numbers[0].name
         records = []
         for row in cell or ():
             if not (isinstance(row, dict) and isinstance(row.get(label), str) and row.get(number) is not None):
