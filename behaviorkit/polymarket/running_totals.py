@@ -57,6 +57,6 @@ CLOCK_BITS = 34
 """Enough for Unix seconds until the year 2514."""
 
 
-def timeline(group: np.ndarray, clock: np.ndarray) -> Integers:
+def timeline(group: np.ndarray, clock: np.ndarray | int) -> Integers:
     """One integer that sorts by `group`, then by `clock`."""
     return group.astype(np.int64) << CLOCK_BITS | clock

@@ -50,12 +50,12 @@ class Prompter:
 
     @cached_property
     def _habits(self) -> dict[str, habits.Habit]:
-        rows = self.rows
+        def numbers(name: str) -> np.ndarray:
+            return np.asarray(self.rows.column(name))
+
         label, number = ("direction", "amount") if self.task == "trade" else ("choice", "confidence")
-        labels, numbers = rows.word(label), np.asarray(rows.column(number))
-        return habits.of(
-            self.task, self.earlier, labels, numbers, rows["outcome"] == 0, lambda name: np.asarray(rows.column(name))
-        )
+        is_first_outcome = self.rows["outcome"] == 0
+        return habits.of(self.task, self.earlier, self.rows.word(label), numbers(number), is_first_outcome, numbers)
 
     def profile(self, targets: np.ndarray) -> pa.Array:
         """The computed profile. It means nothing for a target with no history."""

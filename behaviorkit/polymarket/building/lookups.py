@@ -60,11 +60,12 @@ class Lookup:
 
     def latest(self, group: np.ndarray, clock: np.ndarray, limit: int) -> tuple[Frame, running_totals.Integers]:
         """For each query, its group's last `limit` rows before `clock`, oldest first; and how many each got."""
-        wanted = running_totals.timeline(group, np.stack([0 * clock, clock]))  # the group's start, and the query
-        order = np.argsort(wanted[1])  # sorted queries walk the file in one direction, which is several times faster
-        bounds = np.empty_like(wanted)
-        bounds[:, order] = np.searchsorted(self._columns["key"], wanted[:, order])
-        start, end = bounds
+        wanted = running_totals.timeline(group, clock)
+        order = np.argsort(wanted)  # sorted queries walk the file in one direction, which is several times faster
+        back = np.argsort(order)
+        keys = self._columns["key"]
+        start = keys.searchsorted(running_totals.timeline(group[order], 0))[back]
+        end = keys.searchsorted(wanted[order])[back]
         counts = np.minimum(end - start, limit)
         picks = running_totals.spans(end, counts)
         found = {name: column[picks] for name, column in self._columns.items()}
@@ -73,4 +74,5 @@ class Lookup:
     def last_price(self, trades: Frame) -> pa.Array:
         """Null where the outcome has no earlier trade."""
         found, counts = self.latest(trades["market"].astype(np.int64) * 2 + trades["outcome"], trades["clock"], 1)
-        return found.arrow("price").take(pa.array(np.cumsum(counts) - 1, mask=counts == 0))
+        places = pa.array(np.cumsum(counts) - 1, mask=counts == 0)
+        return found.arrow("price").take(places)
