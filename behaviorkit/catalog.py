@@ -24,7 +24,8 @@ def benchmarks() -> list[Benchmark]:
 
 def module(benchmark: Benchmark, name: str) -> ModuleType:
     """One of a benchmark's modules. They are imported on demand, so that loading data stays light."""
-    package = PACKAGES[[one.name for one in benchmarks()].index(benchmark.name)]
+    names = [known.name for known in benchmarks()]
+    package = PACKAGES[names.index(benchmark.name)]
     return importlib.import_module(f"{package}.{name}")
 
 
@@ -36,7 +37,10 @@ def checks(benchmark: Benchmark) -> list["Check"]:
 
 
 def owner(config: str) -> Benchmark | None:
-    return next((one for one in benchmarks() if any(declared.name == config for declared in one.configs)), None)
+    for benchmark in benchmarks():
+        if any(declared.name == config for declared in benchmark.configs):
+            return benchmark
+    return None
 
 
 def for_config(name: str) -> Benchmark:

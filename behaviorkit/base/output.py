@@ -24,11 +24,13 @@ _NO_SPACE = ("No space left", "quota exceeded", "File too large", "max_temp_dire
 
 def is_disk_full(error: BaseException) -> bool:
     """Whether a write failed for lack of space. DuckDB, Arrow and `datasets` say so only in their messages."""
-    return not isinstance(error, BehaviorBenchError) and any(
-        getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        or any(words in str(cause) for words in _NO_SPACE)
-        for cause in causes(error)
-    )
+    if isinstance(error, BehaviorBenchError):
+        return False
+    for cause in causes(error):
+        has_code = getattr(cause, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        if has_code or any(words in str(cause) for words in _NO_SPACE):
+            return True
+    return False
 
 
 @contextmanager

@@ -157,7 +157,9 @@ class ConfigSpec:
         """The splits that the Hub could keep a leaderboard for, each with its task's id."""
         if self.interface is None:
             return {}
-        return {"test": self.name} if "test" in self.stems else {one: f"{self.name}-{one}" for one in self.stems}
+        if "test" in self.stems:
+            return {"test": self.name}
+        return {split: f"{self.name}-{split}" for split in self.stems}
 
     def path(self, split: str, ending: str = ".parquet") -> str:
         """Where this project writes the split when it fits in one file."""
@@ -221,4 +223,6 @@ def mark(origin: Origin) -> dict[bytes, bytes]:
 def marked_origin(footers: Iterable[Mapping[bytes, bytes] | None]) -> Origin:
     """The origin that these files' footers show. One simulated file among others makes the whole simulated."""
     marks = {footer[_ORIGIN_KEY] for footer in footers if footer and _ORIGIN_KEY in footer}
-    return "simulated" if b"simulated" in marks else "rebuilt" if marks else "published"
+    if b"simulated" in marks:
+        return "simulated"
+    return "rebuilt" if marks else "published"

@@ -4,6 +4,7 @@ It is lazy: a role costs nothing until it is read.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -268,7 +269,7 @@ class Samples:
     def _batches_at(self, names: Sequence[str], places: np.ndarray) -> Iterator[pa.Table]:
         """The rows at these places in the files, which must ascend."""
         start = 0
-        for batch in (batch for part in self.parts for batch in part.batches(names, _BATCH_ROWS // 4)):
+        for batch in chain(*(part.batches(names, _BATCH_ROWS // 4) for part in self.parts)):
             first, end = places.searchsorted([start, start + len(batch)])
             if end > first:
                 yield _decoded(batch if end - first == len(batch) else batch.take(places[first:end] - start))

@@ -49,8 +49,9 @@ def split_patterns(data_files: Any, data_dir: Any = None) -> dict[str, list[str]
     if isinstance(data_files, dict):
         pairs = list(data_files.items())
     else:
-        items = as_list(data_files)
-        pairs = [(one.get("split"), one.get("path")) if isinstance(one, dict) else ("train", one) for one in items]
+        pairs = []
+        for item in as_list(data_files):
+            pairs.append((item.get("split"), item.get("path")) if isinstance(item, dict) else ("train", item))
     patterns: dict[str, list[str]] = {}
     for split, paths in pairs:
         joined = (posixpath.join(str(data_dir or ""), str(path)) for path in as_list(paths))
@@ -133,7 +134,10 @@ class Settings(_Section, frozen=True):
 
     def unknown_keys(self) -> Iterator[str]:
         """A message for each key that means nothing here. In someone else's dataset, the file may serve another end."""
-        for place, section in {"": self, **{f"configs, {name}": one for name, one in self.configs.items()}}.items():
+        sections: dict[str, _Section] = {"": self}
+        for name, config in self.configs.items():
+            sections[f"configs, {name}"] = config
+        for place, section in sections.items():
             for key in section.model_extra or ():
                 yield str(unknown_name("key", key, type(section).model_fields, place))
 

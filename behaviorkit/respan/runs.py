@@ -15,7 +15,10 @@ def of_traces(traces: Iterable[tuple[Sequence[Message], Message]]) -> list[str]:
     """
     beginnings = [list(_beginnings([*sent, reply])) for sent, reply in traces]
     whole_traces = {digests[-1] for digests in beginnings}
-    return [next(digest for digest in digests if digest in whole_traces) for digests in beginnings]
+    names = []
+    for digests in beginnings:
+        names.append(next(digest for digest in digests if digest in whole_traces))
+    return names
 
 
 def _beginnings(messages: Sequence[Message]) -> Iterator[str]:

@@ -65,7 +65,8 @@ def compare(ours: Side, theirs: Side, slices: Columns, about_rows: Sequence[str]
         sliced[name] = {}
         for group, parts in groups(values, [ours, theirs]):
             sliced[name][group] = ComparedSlice(rows=parts[0][0].rows, metrics=_differences(first.headline, *parts))
-    we_are_right, they_are_right = (np.mean([run.is_right for run in side], axis=0) for side in (ours, theirs))
+    we_are_right = np.mean([run.is_right for run in ours], axis=0)
+    they_are_right = np.mean([run.is_right for run in theirs], axis=0)
     return CompareResult(
         split=first.data.split,
         rows=first.rows,

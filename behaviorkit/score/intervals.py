@@ -56,7 +56,10 @@ class Clusters:
 def resample(statistics: Sequence[Statistic], clusters: Clusters, resamples: int = RESAMPLES) -> list[np.ndarray]:
     """Each statistic on the rows themselves, and then on the same resamples. One cluster gives only the value."""
     batches = chain([np.ones((1, clusters.count))], clusters.weights(resamples) if clusters.count > 1 else [])
-    return list(np.hstack([[statistic(weights) for statistic in statistics] for weights in batches]))
+    drawn = []
+    for weights in batches:
+        drawn.append([statistic(weights) for statistic in statistics])
+    return list(np.hstack(drawn))
 
 
 class Scale(Enum):

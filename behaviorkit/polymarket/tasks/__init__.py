@@ -6,7 +6,6 @@ import numpy as np
 
 from behaviorkit.dataset.samples import objects
 from behaviorkit.polymarket.running_totals import Integers
-from behaviorkit.polymarket.schema import HISTORY_LIMIT
 from behaviorkit.polymarket.tasks import baselines, boosted
 from behaviorkit.polymarket.tasks.belief_and_trade import BELIEF, FLAGS, TRADE, TaskKind
 from behaviorkit.polymarket.tasks.timeline import Timeline
@@ -18,6 +17,7 @@ from behaviorkit.run.task import Task, View
 from behaviorkit.score.metrics import Metric
 
 _LENGTHS = {0: "0", 1: "1-4", 5: "5-9", 10: "10-29", 30: "30-99", 100: "100+"}
+_ROWS_AT_ONCE = 50_000
 
 
 class WalletTask(Task):
@@ -42,11 +42,10 @@ class WalletTask(Task):
         timeline = Timeline.of(self.kind, data)
         timeline.require_history("Slicing")
         rows = timeline.places_of(data, data.samples.texts("id").at().tolist())
-        labels = timeline.ranks("label")
-        listed = (labels[timeline.earlier.of(row, HISTORY_LIMIT)] for row in rows.tolist())
+        parts = np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
         groups = {
             "history_length": _bands(timeline.earlier.count[rows], _LENGTHS),
-            "consistency": objects(list(map(_consistency, listed))),
+            "consistency": np.concatenate([_consistency(timeline, part) for part in parts]),
         }
         if timeline.has("event"):
             groups["event_seen"] = _bands(timeline.earlier.include(timeline.texts("event").codes)[rows], FLAGS)
@@ -78,14 +77,16 @@ def _bands(values: np.ndarray, names: Mapping[int, str]) -> np.ndarray:
     return objects([*names.values(), None])[np.where(np.isnan(values), -1, band)]
 
 
-def _consistency(labels: Integers) -> str | None:
-    """A history's group by the share of its commonest label. An empty one is in none."""
-    if not len(labels):
-        return None
-    share = np.bincount(labels).max() / len(labels)
-    if share < 0.6:
-        return "under 0.6"
-    return "0.6-0.9" if share <= 0.9 else "over 0.9"
+def _consistency(timeline: Timeline, rows: Integers) -> np.ndarray:
+    """Each row's group by the share of the commonest label in its history. A row with no history is in none."""
+    listed, lengths = timeline.earlier.latest(rows)
+    labels = timeline.texts("label")
+    owners = np.repeat(np.arange(len(rows)), lengths)
+    pairs, counts = np.unique(owners * len(labels.values) + labels.codes[listed], return_counts=True)
+    commonest = np.zeros(len(rows), np.int64)
+    np.maximum.at(commonest, pairs // len(labels.values), counts)
+    group = np.select([lengths == 0, 10 * commonest < 6 * lengths, 10 * commonest <= 9 * lengths], [3, 0, 1], 2)
+    return objects(["under 0.6", "0.6-0.9", "over 0.9", None])[group]
 
 
 TASKS = {kind.name: WalletTask(kind) for kind in (BELIEF, TRADE)}

@@ -50,7 +50,8 @@ def _main_figure(main: MainTable) -> Any:
         0: "no clear difference",
     }
     points = {panel.board.task.name: list(_points(panel, kinds)) for panel in main.panels}
-    used = [lead for lead in kinds if any(row["kind"] == kinds[lead] for row in chain(*points.values()))]
+    shown = {point["kind"] for point in chain(*points.values())}
+    used = [lead for lead in kinds if kinds[lead] in shown]
     legend = alt.Legend(orient="bottom", title=None, labelFontSize=12, labelLimit=0, symbolOpacity=1)
     domain = [kinds[lead] for lead in used]
     shape = alt.Shape("kind:N", legend=legend).scale(domain=domain, range=[_LEAD_SHAPES[lead] for lead in used])
