@@ -1,6 +1,6 @@
 """Time the commands that people run every day, each against a peer.
 
-    python benchmarks/everyday.py TREE [--runs 3] [--only score run report release load]
+    python benchmarks/everyday.py TREE [--runs 3] [--only score run report check release load]
 
 TREE is a build with `--jsonl-for belief`. Each job is a process of its own, imports included. A job and its peer take
 turns, and each one's best run counts. The scratch space, beside TREE, needs as much disk as the tree.
@@ -64,11 +64,13 @@ def main() -> None:
         baseline = (*BEHAVIORBENCH, "run", "trade-direct", "--data", tree, "--model", "baseline:last", "--out")
         measure(*baseline, run)
         plain = (*python, PLAIN_SCORE, tree, run)
+        floor = (*python, HASH_AND_DECODE, tree)
         jobs = {
             "score": ((*BEHAVIORBENCH, "score", "trade-direct", run), plain),
             "run": ((*baseline, out / "again.jsonl"), plain),
             "report": ((*BEHAVIORBENCH, "report", run, "--out", out / "report.html"), plain),
-            "release": ((*BEHAVIORBENCH, "release", "--source", tree, "--out", out), (*python, HASH_AND_DECODE, tree)),
+            "check": ((*BEHAVIORBENCH, "check", tree), floor),
+            "release": ((*BEHAVIORBENCH, "release", "--source", tree, "--out", out), floor),
             "load": ((*python, OUR_LOAD, published), (*python, THEIR_LOAD, published)),
         }
         for name in options.only or jobs:
@@ -77,9 +79,12 @@ def main() -> None:
                 turns.append([measure(*job, HF_HOME=str(out / "cache"), HF_HUB_OFFLINE="1") for job in jobs[name]])
                 shutil.rmtree(out, ignore_errors=True)
             ours, theirs = (min(usage.seconds for usage in side) for side in zip(*turns, strict=True))
+            cpu, their_cpu = (min(usage.cpu for usage in side) for side in zip(*turns, strict=True))
             peak = max(turn[0].gib for turn in turns)
             print(
-                f"{name}: {ours:.1f} s, {peak:.2f} GiB; its peer {theirs:.1f} s; {ours / theirs:.2f} times", flush=True
+                f"{name}: {ours:.1f} s ({cpu:.1f} of CPU), {peak:.2f} GiB; "
+                f"its peer {theirs:.1f} s ({their_cpu:.1f} of CPU); {ours / theirs:.2f} times",
+                flush=True,
             )
 
 

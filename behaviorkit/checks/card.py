@@ -46,7 +46,7 @@ def _whole(dataset: Dataset, names: Iterable[str]) -> Iterator[tuple[str, Config
     """The configs that the card calls by these names, where all their files can be read."""
     for name in names:
         config = _config(dataset, name)
-        if config and not any(file.fault for file in config.files):
+        if config and config.is_readable:
             yield name, config
 
 

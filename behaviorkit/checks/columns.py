@@ -167,16 +167,12 @@ def _each_column(code: str, test: Callable[[Cells, Column], Masks], show: bool =
     """The check of one kind of rule for values. It covers every role, and all that is nested in one."""
 
     def run(rows: Rows) -> Iterator[Finding]:
-        for role, name in {role: name for name, role in rows.roles.items()}.items():
-            for suffix, column in flattened([replace(role.column, name="")]):
-                cells = rows.inside(name).get(suffix)
-                if cells is None or kind_of(cells.stored.type, False) not in (kind_of(column.arrow, False), "null"):
-                    continue
+        for cells, column, role in rows.declared:
+            for message, mask in test(cells, column).items():
                 # Nothing says how the publishers write an answer as text, so one that is never there breaks no rule.
                 is_unread = role.field and cells.stored.null_count == len(cells.stored)
                 severity = severity_of([role], column.published and not is_unread)
-                for message, mask in test(cells, column).items():
-                    yield from rows.flag(mask, f"{cells.name} {message}", cells, show, severity)
+                yield from rows.flag(mask, f"{cells.name} {message}", cells, show, severity)
 
     return row_check(code, _REBUILD, applies=lambda spec: spec.table.columns)(run)
 

@@ -5,22 +5,30 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from behaviorkit.base.secrets import shown
 from behaviorkit.checks.findings import PLACES, Finding, Outcome, Severity, Skipped, config_check
 from behaviorkit.dataset.config import Config
 from behaviorkit.dataset.file import File
 from behaviorkit.dataset.samples import Part, Samples
-from behaviorkit.files.comparing import AS_PANDAS_READS, Leeway, cell_hashes, logical_type, mix, row_hashes
+from behaviorkit.files.comparing import (
+    AS_PANDAS_READS,
+    Leeway,
+    cell_hashes,
+    column_hashes,
+    logical_type,
+    mix,
+    row_hashes,
+)
 from behaviorkit.files.tables import common_schema, index_columns, is_index_name
 from behaviorkit.files.values import is_text
 
 
 def as_filed(config: Config, *roles: str) -> Samples:
     """All of a config's rows in the files' order, with its own columns alone. Without `roles`, the check is skipped."""
-    rows = Samples(
-        [Part.of(split) for split in config.splits.values() if split.rows] or [Part.of(config.files[0].split)]
-    )
+    filled = [split for split in config.splits.values() if split.rows] or [config.files[0].split]
+    rows = Samples(list(map(Part.of, filled)))
     for name in roles:
         if not rows.has(name):
             raise Skipped.without(config.files[0], name)
@@ -41,15 +49,10 @@ class Places:
         index = self.file_of(row)
         return self.files[index], int(row - self._ends[index] + self.files[index].rows)
 
-    def place(self, row: int) -> str:
-        file, number = self.locate(row)
-        return f"{file.path}, row {number + 1}"
-
     def values(self, row: int, columns: Sequence[str]) -> str:
         file, number = self.locate(row)
-        [values] = file.table.row(
-            number, pa.schema(field for field in file.schema if field.name in columns)
-        ).to_pylist()
+        schema = pa.schema(field for field in file.schema if field.name in columns)
+        [values] = file.table.row(number, schema).to_pylist()
         return ", ".join(str(values.get(name)) for name in columns)
 
     def findings(
@@ -62,7 +65,8 @@ class Places:
         """A finding for each file with some of these rows. `show` is the columns to quote, or describes a row."""
         files = self.file_of(rows)
         for index in np.unique(files):
-            own, places = rows[files == index], []
+            own = rows[files == index]
+            places = []
             for row in own[:PLACES]:
                 about = show(row) if callable(show) else self.values(row, show)
                 places.append(f"row {self.locate(row)[1] + 1} ({shown(about)})")
@@ -73,17 +77,19 @@ def hashes(batches: Iterable[pa.RecordBatch], is_key: bool = True) -> np.ndarray
     """A hash of each row. That of a key is 0 where a part of it is null."""
     parts = [np.zeros(0, np.uint64)]
     for batch in batches:
-        cells = [cell_hashes(_coded(column), logical_type(column.type), Leeway()) for column in batch]
-        parts.append(row_hashes(cells, len(batch)))
-        for column in cells if is_key else ():
-            parts[-1][column == 0] = 0
+        cells = _cell_hashes(batch)
+        parts.append(row_hashes(cells) * np.all(cells, axis=0) if is_key else row_hashes(cells))
     return np.concatenate(parts)
 
 
-def _coded(values: pa.Array) -> pa.Array:
-    """Text that repeats as a dictionary, so that each text is hashed once."""
-    is_repeating = is_text(values.type) and len(values[:256].unique()) < 200
-    return values.dictionary_encode() if is_repeating else values
+def _cell_hashes(batch: pa.RecordBatch) -> list[np.ndarray]:
+    """Those of each column. Text that repeats becomes a dictionary first, so that each text is hashed once."""
+    cells = []
+    for column in batch:
+        if is_text(column.type) and len(column[:256].unique()) < 200:
+            column = column.dictionary_encode()
+        cells.append(cell_hashes(column, logical_type(column.type), Leeway()))
+    return cells
 
 
 def repeats(
@@ -105,7 +111,7 @@ def repeats(
         of_rows = hashes((batch for file in places.files for batch in file.batches(schema, 16_384)), is_key)
         ordered = np.sort(of_rows)
         again = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)]
-        rows = np.flatnonzero(np.isin(of_rows, again)) if len(again) else np.zeros(0, int)
+        rows = np.flatnonzero(np.isin(of_rows, again))
         return rows, of_rows[rows]
 
     rows, found = config.dataset.remembered(("repeats", config.name, *columns), find)
@@ -114,9 +120,12 @@ def repeats(
     _, firsts, group = np.unique(found if across else mix(found, splits), return_index=True, return_inverse=True)
     first = firsts[group]
     is_repeat = splits > splits[first] if across else first != np.arange(len(rows))
-    earlier = dict(zip(rows[is_repeat], rows[first[is_repeat]], strict=True))
-    show = columns if is_key else lambda row: places.place(earlier[row])
-    return places.findings(rows[is_repeat], message, show, severity)
+
+    def earlier_place(row: int) -> str:
+        file, number = places.locate(rows[first[rows.searchsorted(row)]])
+        return f"{file.path}, row {number + 1}"
+
+    return places.findings(rows[is_repeat], message, columns if is_key else earlier_place, severity)
 
 
 @config_check("key-repeated", "Keep one row for each key.")
@@ -162,37 +171,45 @@ def differences(copy: Part, model: Part, key: Sequence[str], compared: Mapping[s
 
     `compared` says how grave it is if a role differs, be it one of the key. Rows built here must also be in one order.
     """
-    path, model_path = copy.files[0].path, model.files[0].path
-    ours, theirs = hashes(copy.batches(key)), hashes(model.batches(key))
-    partners, is_found = np.arange(len(ours)), np.ones(len(ours), bool)
-    severity, key_name = compared[key[0]], " with ".join(str(copy.roles[name]) for name in key)
+    path = copy.files[0].path
+    model_path = model.files[0].path
+    severity = compared[key[0]]
+    here = _role_hashes(copy, list(compared))
+    if model.config is copy.config:
+        there = _role_hashes(model, list(compared))
+    else:  # several tables are held against this one
+        there = model.config.dataset.remembered((model, *compared), lambda: _role_hashes(model, list(compared)))
+    ours = row_hashes(here[name] for name in key)
+    theirs = row_hashes(there[name] for name in key)
 
     def located(part: Part, is_wrong: np.ndarray, message: str, severity: Severity) -> Iterator[Finding]:
         columns = [part.roles[name].stored for name in key]
         return Places(part.files).findings(np.flatnonzero(is_wrong), message, columns, severity)
 
+    partners = np.arange(len(ours))
     if not np.array_equal(ours, theirs):
-        order = np.argsort(theirs)
-        partners = np.append(order, 0)[np.searchsorted(theirs[order], ours)]
-        is_found = np.isin(ours, theirs)
-        yield from located(copy, ~is_found, f"{key_name} is not in {model_path}", severity)
+        partners = pc.index_in(ours, pa.array(theirs)).fill_null(-1).to_numpy()
+        key_name = " with ".join(str(copy.roles[name]) for name in key)
+        yield from located(copy, partners < 0, f"{key_name} is not in {model_path}", severity)
         for absent in located(model, ~np.isin(theirs, ours), "", severity):
             yield Finding(path, f"lacks rows of {absent.file}", f"that file's {absent.place}", absent.count, severity)
         if len(ours) != len(theirs):
             message = f"the split has {len(ours):,} rows; that of {model_path}, {len(theirs):,}"
             yield Finding(path, message, severity=severity)
-        elif copy.is_ours and is_found.all():
+        elif copy.is_ours and partners.min() >= 0:
             yield from located(copy, ours != theirs, f"the rows are not in the order of {model_path}", severity)
     for name in compared if len(theirs) else ():
-        if name in key:
-            continue
-        if copy.roles[name].column.type == "float64":
-            here, there = (Samples([part]).numbers(name) for part in (copy, model))
-            is_wrong = are_apart(here, there[partners], copy.is_ours)
-        else:
-            is_wrong = hashes(copy.batches([name])) != hashes(model.batches([name]))[partners]
-        message = f"{copy.roles[name]} differs from that in {model_path}"
-        yield from located(copy, is_wrong & is_found, message, compared[name])
+        is_wrong = (here[name] != there[name][partners]) & (partners >= 0)
+        if is_wrong.any() and copy.roles[name].column.type == "float64":
+            numbers, expected = (Samples([part]).numbers(name) for part in (copy, model))
+            is_wrong &= are_apart(numbers, expected[partners], copy.is_ours)
+        yield from located(copy, is_wrong, f"{copy.roles[name]} differs from that in {model_path}", compared[name])
+
+
+def _role_hashes(part: Part, names: Sequence[str]) -> dict[str, np.ndarray]:
+    """A hash of each cell of these roles, from one pass over the files."""
+    batches = map(_cell_hashes, part.batches(names, 4096 if "prompt" in names else 65_536))
+    return dict(zip(names, np.hstack([np.zeros((len(names), 0), np.uint64), *batches]), strict=True))
 
 
 def are_apart(first: np.ndarray, second: np.ndarray, is_ours: bool) -> np.ndarray:
@@ -218,25 +235,31 @@ def twins_differ(config: Config) -> Iterator[Outcome]:
 
 def _differences_without_key(copy: list[File], model: list[File]) -> Iterator[Finding]:
     """Compare two copies of a table by their rows alone, in any order."""
-    path, loaded = copy[0].path, f"{model[0].path}, which is what is loaded"
+    path = copy[0].path
+    loaded = f"{model[0].path}, which is what is loaded"
     rows, wanted = (sum(file.rows for file in files) for files in (copy, model))
-    stored = _without_index(model, pa.schema([]))
-    declared = pa.schema((one.name, logical_type(one.type)) for one in stored)
-    written = _without_index(copy, declared)
+    stored = compared_schema(model, pa.schema([]))
+    written = compared_schema(copy, stored)
     # A Parquet copy has the columns and types of all its config's files: more columns, and text where they disagree.
     is_widened = any(file.path in file.dataset.staged.get("widened", ()) for file in copy)
-    from_copy = [one for one in declared if (one.type == pa.string() if one.name in written.names else is_widened)]
-    written = pa.schema({one.name: one.type for one in (*written, *from_copy)})
+    types = {field.name: field.type for field in written}
+    for field in stored:
+        kind = logical_type(field.type)
+        if kind == pa.string() if field.name in types else is_widened:
+            types[field.name] = kind
+    written = pa.schema(types)
 
     def hashes_of(files: list[File], schema: pa.Schema, other: pa.Schema, leeway: Leeway) -> np.ndarray:
-        types = {name: logical_type(other.field(name).type) for name in sorted(other.names)}
-        batches = (batch for file in files for batch in file.table.batches(schema))
-        return np.concatenate(
-            [row_hashes((cell_hashes(one[name], types[name], leeway) for name in types), len(one)) for one in batches]
-        )
+        parts = []
+        for file in files:
+            for batch in file.table.batches(schema):
+                cells = column_hashes(batch, other, leeway)
+                parts.append(row_hashes(cells[name] for name in types))
+        return np.concatenate(parts)
 
     def first_odd_row(leeway: Leeway) -> int | None:
-        ours, theirs = hashes_of(copy, written, stored, leeway), hashes_of(model, stored, written, leeway)
+        ours = hashes_of(copy, written, stored, leeway)
+        theirs = hashes_of(model, stored, written, leeway)
         return None if np.array_equal(np.sort(ours), np.sort(theirs)) else int(np.argmin(np.isin(ours, theirs))) + 1
 
     if rows != wanted:
@@ -252,7 +275,9 @@ def _differences_without_key(copy: list[File], model: list[File]) -> Iterator[Fi
             yield Finding(path, message, f"row {row}", severity="warning")
 
 
-def _without_index(files: list[File], declared: pa.Schema) -> pa.Schema:
+def compared_schema(files: list[File], like: pa.Schema) -> pa.Schema:
+    """The columns of these files, but for row numbers. Where text leaves a type open, it is that in `like`."""
+    declared = pa.schema((field.name, logical_type(field.type)) for field in like)
     schema = common_schema((file.table.scan for file in files), declared)
     numbers = index_columns([file.table for file in files])
     return pa.schema(field for field in schema if field.name not in numbers)

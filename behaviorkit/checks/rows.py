@@ -1,7 +1,7 @@
 """A batch of a table's rows as checks see it: its roles, and every text in it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any
 
@@ -11,23 +11,18 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from behaviorkit.base.secrets import shown
+from behaviorkit.base.work import cached
 from behaviorkit.checks.findings import PLACES, Finding, Severity, Skipped
+from behaviorkit.dataset.declarations import Column, flattened
 from behaviorkit.dataset.file import File
+from behaviorkit.dataset.roles import Role
 from behaviorkit.dataset.samples import Part
+from behaviorkit.files.comparing import plain
 from behaviorkit.files.values import is_list, kind_of
 
-_BATCH_BYTES = 15 << 20
-_BATCH_ROWS = 65_536
-
-
-def text_bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
-    """A text column's bytes, not copied, and the offset in them of each value and of the end."""
-    _, offsets, content = values.buffers()
-    if not len(values) or not content:
-        return np.zeros(0, np.uint8), np.zeros(len(values) + 1, np.int64)
-    width = np.int64 if pa.types.is_large_string(values.type) else np.int32
-    starts = np.frombuffer(offsets, width, len(values) + 1, values.offset * width().itemsize)
-    return np.frombuffer(content, np.uint8)[starts[0] : starts[-1]], starts - starts[0]
+_BATCH_BYTES = 31 << 20
+"""Each batch costs a few milliseconds of Python, which threads cannot share. So a usual row group is one batch."""
+_BATCH_ROWS = 131_072
 
 
 @dataclass
@@ -41,7 +36,8 @@ class Cells:
 
     @property
     def values(self) -> pa.Array:
-        return self.stored.dictionary_decode() if pa.types.is_dictionary(self.stored.type) else self.stored
+        """Text, with no dictionary."""
+        return self.stored.cast(pa.large_string())
 
     @property
     def numbers(self) -> np.ndarray:
@@ -56,20 +52,9 @@ class Cells:
             return None
         return mask.take(self.stored.indices) if encoded else mask
 
-    def validate(self) -> None:
-        """Refuse text that is not UTF-8, or that points past its dictionary. Arrow's own test is kept for doubts."""
-        text, sound = self.stored, True
-        if pa.types.is_dictionary(text.type):
-            codes = np.frombuffer(text.indices.buffers()[1] or b"", f"u{text.type.index_type.byte_width}")
-            sound = codes[text.offset :][: len(text)].max(initial=0) < len(text.dictionary)
-            text = text.dictionary
-        if not sound or text_bytes(text)[0].max(initial=0) > 127:
-            self.stored.validate(full=True)
-
     def owners(self) -> np.ndarray:
         """For lists: the index of the list that each item is in."""
-        lengths = pc.list_value_length(self.stored).fill_null(0).to_numpy()
-        return np.repeat(np.arange(len(lengths)), lengths)
+        return pc.list_parent_indices(self.stored).to_numpy()
 
     def rows(self, indices: np.ndarray) -> np.ndarray:
         """The row of the batch that holds each of these values."""
@@ -79,13 +64,9 @@ class Cells:
 
 
 def walk(name: str, values: pa.Array, parent: Cells | None = None) -> Iterator[Cells]:
-    if isinstance(values, pa.ExtensionArray):
-        values = values.storage
-    elif pa.types.is_string_view(values.type):
-        values = values.cast(pa.large_string())
-    elif pa.types.is_map(values.type):
-        values = values.cast(pa.list_(pa.struct([values.type.key_field, values.type.item_field])))
-    yield (cells := Cells(name, values, parent))
+    values = plain(values)
+    cells = Cells(name, values, parent)
+    yield cells
     if is_list(values.type):
         yield from walk(f"{name}[]", values.flatten(), cells)
     elif pa.types.is_struct(values.type):
@@ -103,8 +84,14 @@ def read_group(file: File, footer: pq.FileMetaData, number: int) -> Iterator[pa.
         if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page and is_small:
             coded.append(index)
     rows = min(_BATCH_ROWS, group.num_rows * _BATCH_BYTES // (group.total_byte_size + 1) + 1)
-    options = {"buffer_size": 1 << 20, "pre_buffer": False, "page_checksum_verification": True}
-    with pq.ParquetFile(file.parquet, metadata=footer, read_dictionary=coded, **options) as parquet:
+    with pq.ParquetFile(
+        file.parquet,
+        metadata=footer,
+        read_dictionary=coded,
+        buffer_size=1 << 20,
+        pre_buffer=False,
+        page_checksum_verification=True,
+    ) as parquet:
         yield from parquet.iter_batches(rows, [number], use_threads=False)
 
 
@@ -123,7 +110,7 @@ class Rows:
         self.texts = [cells for cells in self.everything if kind_of(cells.stored.type) == "string"]
         """All text, in any column and at any depth. Only the searches for what must not ship may read this."""
         for cells in self.texts:
-            cells.validate()
+            cells.stored.validate(full=True)  # refuses text that is not UTF-8, or that points past its dictionary
 
     def __getitem__(self, role: str) -> Cells:
         return self.inside(role)[""]
@@ -135,6 +122,17 @@ class Rows:
             nested = walk(str(role), role.values(self._columns[role.stored]))
             self._typed[name] = {cells.name.removeprefix(str(role)): cells for cells in nested}
         return self._typed[name]
+
+    @cached
+    def declared(self) -> list[tuple[Cells, Column, Role]]:
+        """Every role and all that is nested in one, where it has the declared kind, with its declaration."""
+        found = []
+        for role, name in {role: name for name, role in self.roles.items()}.items():
+            for suffix, column in flattened([replace(role.column, name="")]):
+                cells = self.inside(name).get(suffix)
+                if cells and kind_of(cells.stored.type, False) in (kind_of(column.arrow, False), "null"):
+                    found.append((cells, column, role))
+        return found
 
     def nested(self, role: str, suffix: str, kind: str) -> Cells:
         """A field inside a role that is of this kind, such as string or number. Without one, the check is skipped."""

@@ -9,10 +9,11 @@ import pyarrow.compute as pc
 
 from behaviorkit.base import secrets
 from behaviorkit.checks.findings import Finding, Outcome, Skipped, dataset_check, row_check
-from behaviorkit.checks.rows import Rows, text_bytes
+from behaviorkit.checks.rows import Rows
 from behaviorkit.dataset import layout, settings, shipping
 from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.dataset.file import File
+from behaviorkit.files.comparing import text_bytes
 
 _OVERLAP = 512
 """Bytes of one block that are searched again with the next, for a secret that spans the two."""

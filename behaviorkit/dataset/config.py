@@ -46,6 +46,11 @@ class Config:
         return self.splits[name]
 
     @property
+    def is_readable(self) -> bool:
+        """Whether `Dataset.read_all` met no fault in any of its files."""
+        return not any(file.fault for file in self.files)
+
+    @property
     def read_files(self) -> list[File]:
         """The files that the splits are read from, each once."""
         return list(dict.fromkeys(file for split in self.splits.values() for file in split.files))

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import reduce
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -21,9 +23,10 @@ from behaviorkit.files.spellings import MISSING
 from behaviorkit.files.values import is_list, is_text
 
 _NULL = np.uint64(0)
-_CONSTANTS = np.array([xxh3_64_intdigest(bytes([number])) | 1 for number in range(11)], np.uint64)
+_CONSTANTS = np.array([xxh3_64_intdigest(bytes([number])) | 1 for number in range(12)], np.uint64)
 _POSITIONS = _CONSTANTS[6:]
-_SHORT = 32
+_SHORT = 47
+"""Bytes of text that fit in one word for each of `_POSITIONS`."""
 _LIST, _STRUCT, _WHOLE, _NEGATIVE, _FRACTION, _TEXT = _CONSTANTS[:6]
 """Mixed into a hash, so that values of different kinds never share one."""
 
@@ -50,17 +53,37 @@ AS_PANDAS_READS = Leeway(True, MISSING, round_floats=True)
 
 def mix(hashes: np.ndarray, more: Any) -> np.ndarray:
     """One hash of each of `hashes` followed by `more`. The steps are those of the SplitMix64 generator."""
-    mixed = hashes * np.uint64(0x9E3779B97F4A7C15) + more
-    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return mixed ^ (mixed >> np.uint64(31))
+    mixed = hashes * 0x9E3779B97F4A7C15 + more
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        mixed ^= mixed >> shift
+        mixed *= factor
+    return mixed ^ (mixed >> 31)
 
 
-def row_hashes(cells: Iterable[np.ndarray], rows: int) -> np.ndarray:
-    hashes = np.zeros(rows, np.uint64)
-    for column in cells:
-        hashes = mix(hashes, column)
-    return hashes
+def row_hashes(cells: Iterable[np.ndarray]) -> np.ndarray:
+    """One hash for each row, from those of the cells in one or more columns."""
+    return reduce(mix, cells)
+
+
+def text_bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+    """The bytes of a column of text, not copied, and the offset in them of each value and of the end."""
+    values = values.cast(pa.large_binary())
+    _, offsets, content = values.buffers()
+    starts = np.frombuffer(offsets, np.int64)[values.offset :][: len(values) + 1]
+    return np.frombuffer(content, np.uint8)[starts[0] : starts[-1]], starts - starts[0]
+
+
+def plain(values: pa.Array) -> pa.Array:
+    """The same values in a usual layout: without an extension type, a map as a list of pairs, and text end to end."""
+    if isinstance(values, pa.ExtensionArray):
+        return plain(values.storage)
+    if pa.types.is_map(values.type):
+        return values.cast(_list_of_pairs(values.type))
+    return values.cast(pa.large_string()) if pa.types.is_string_view(values.type) else values
+
+
+def _list_of_pairs(kind: pa.MapType) -> pa.DataType:
+    return pa.list_(pa.struct([("key", kind.key_type), ("value", kind.item_type)]))
 
 
 def logical_type(kind: pa.DataType) -> pa.DataType:
@@ -72,16 +95,23 @@ def logical_type(kind: pa.DataType) -> pa.DataType:
     if is_list(kind):
         return pa.list_(logical_type(kind.value_type))
     if pa.types.is_map(kind):
-        return logical_type(pa.list_(pa.struct([("key", kind.key_type), ("value", kind.item_type)])))
+        return logical_type(_list_of_pairs(kind))
     if pa.types.is_struct(kind):
-        return pa.struct(sorted(((field.name, logical_type(field.type)) for field in kind), key=lambda one: one[0]))
-    return pa.string() if is_text(kind) else pa.binary() if _is_binary(kind) else kind
+        fields = [(field.name, logical_type(field.type)) for field in kind]
+        return pa.struct(sorted(fields, key=itemgetter(0)))
+    if kind in (pa.large_binary(), pa.binary_view()) or pa.types.is_fixed_size_binary(kind):
+        return pa.binary()
+    return pa.string() if is_text(kind) else kind
+
+
+def column_hashes(batch: pa.RecordBatch, other: pa.Schema, leeway: Leeway) -> dict[str, np.ndarray]:
+    """A hash of each cell in the columns of `other`, for comparing it with a copy that has that schema."""
+    return {field.name: cell_hashes(batch[field.name], logical_type(field.type), leeway) for field in other}
 
 
 def cell_hashes(values: pa.Array, other: pa.DataType, leeway: Leeway) -> np.ndarray:
     """A hash of each value, for comparing it with a copy in which the column has the logical type `other`."""
-    if isinstance(values, pa.ExtensionArray):
-        values = values.storage
+    values = plain(values)
     if pa.types.is_dictionary(values.type):
         hashes = cell_hashes(values.dictionary, other, leeway)
         return np.append(hashes, _NULL)[values.indices.cast(pa.int64()).fill_null(-1).to_numpy()]
@@ -102,19 +132,18 @@ def cell_hashes(values: pa.Array, other: pa.DataType, leeway: Leeway) -> np.ndar
         whole = values.cast(pa.int64() if kind.bit_width == 64 else pa.int32())
         hashes = _number_hashes(whole, whole.type, leeway)
     else:
-        is_time = any(pa.types.is_timestamp(one) or pa.types.is_date(one) for one in (kind, other))
-        hashes = _text_hashes(pa.array([_spelling(one, is_time) for one in values.to_pylist()], pa.string()), leeway)
-    return np.where(values.is_valid().to_numpy(zero_copy_only=False), hashes, _NULL)
+        is_time = any(pa.types.is_timestamp(side) or pa.types.is_date(side) for side in (kind, other))
+        spellings = [_spelling(value, is_time) for value in values.to_pylist()]
+        hashes = _text_hashes(pa.array(spellings, pa.string()), leeway)
+    return np.where(values.is_valid(), hashes, _NULL) if values.null_count else hashes
 
 
 def _list_hashes(lists: pa.Array, other: pa.DataType, leeway: Leeway) -> np.ndarray:
-    if pa.types.is_map(lists.type):
-        lists = lists.cast(pa.list_(pa.struct([("key", lists.type.key_type), ("value", lists.type.item_type)])))
     lengths = pc.list_value_length(lists).fill_null(0).to_numpy().astype(np.int64)
     ends = np.cumsum(lengths)
     items = cell_hashes(lists.flatten(), other, leeway)
     positions = np.arange(len(items)) - np.repeat(ends - lengths, lengths)
-    totals = np.concatenate([np.zeros(1, np.uint64), np.cumsum(mix(items, positions.astype(np.uint64) + _LIST))])
+    totals = np.append(_NULL, np.cumsum(mix(items, positions.astype(np.uint64) + _LIST)))
     return mix(totals[ends] - totals[ends - lengths], _LIST)
 
 
@@ -124,7 +153,7 @@ def _struct_hashes(structs: pa.Array, other: pa.DataType, leeway: Leeway) -> np.
     totals = np.zeros(len(structs), np.uint64)
     for field, values in zip(structs.type, structs.flatten(), strict=True):
         hashes = cell_hashes(values, others.get(field.name, pa.null()), leeway)
-        totals += np.where(hashes == _NULL, _NULL, mix(hashes, np.uint64(xxh3_64_intdigest(field.name.encode()))))
+        totals += np.where(hashes == _NULL, _NULL, mix(hashes, xxh3_64_intdigest(field.name.encode())))
     return mix(totals, _STRUCT)
 
 
@@ -150,21 +179,24 @@ def _number_hashes(values: pa.Array, other: pa.DataType, leeway: Leeway) -> np.n
 
 def _text_hashes(values: pa.Array, leeway: Leeway) -> np.ndarray:
     hashes = _byte_hashes(values.cast(pa.large_binary()).fill_null(b""))
-    if not leeway.null_texts:
-        return hashes
-    return np.where(np.isin(hashes, _byte_hashes(pa.array(leeway.null_texts, pa.large_binary()))), _NULL, hashes)
+    if leeway.null_texts:
+        hashes[np.isin(hashes, _byte_hashes(pa.array(leeway.null_texts, pa.large_binary())))] = _NULL
+    return hashes
 
 
 def _byte_hashes(values: pa.Array) -> np.ndarray:
     """Short values, such as ids, are hashed together as rows of eight-byte words: a call for each is far slower."""
-    lengths = pc.binary_length(values).to_numpy()
-    is_short, hashes = lengths <= _SHORT, np.empty(len(values), np.uint64)
-    long = values.filter(~is_short).to_numpy(zero_copy_only=False)
-    hashes[~is_short] = np.fromiter(map(xxh3_64_intdigest, long), np.uint64, len(long))
+    content, offsets = text_bytes(values)
+    lengths = np.diff(offsets)
+    is_short = lengths <= _SHORT
+    hashes = np.empty(len(values), np.uint64)
+    spans = zip(offsets[:-1][~is_short].tolist(), offsets[1:][~is_short].tolist(), strict=True)
+    view = content.data
+    hashes[~is_short] = [xxh3_64_intdigest(view[start:end]) for start, end in spans]
     if short := values.filter(is_short):
-        width = int(lengths[is_short].max()) // 8 + 1
+        width = lengths[is_short].max() // 8 + 1
         padded = pc.ascii_rpad(short.view(pa.large_string()), 8 * width, "\0")
-        words = np.frombuffer(padded.buffers()[2], np.uint64, len(short) * width).reshape(-1, width)
+        words = text_bytes(padded)[0].view(np.uint64).reshape(-1, width)
         # A word of padding mixes to 0, so the sum does not depend on the width.
         hashes[is_short] = mix(mix(words, _NULL) @ _POSITIONS[:width], lengths[is_short].astype(np.uint64) + _TEXT)
     return hashes
@@ -191,8 +223,3 @@ def _spelling(value: Any, is_time: bool) -> str | None:
 
 def _is_machine_number(kind: pa.DataType) -> bool:
     return pa.types.is_integer(kind) or pa.types.is_floating(kind)
-
-
-def _is_binary(kind: pa.DataType) -> bool:
-    tests = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_binary_view, pa.types.is_fixed_size_binary)
-    return any(test(kind) for test in tests)

@@ -11,10 +11,11 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from behaviorkit.checks.findings import Finding, Outcome, Skipped, config_check, row_check, severity_of
 from behaviorkit.checks.repeats import Places, are_apart, as_filed, differences, repeats
-from behaviorkit.checks.rows import Cells, Rows, text_bytes
+from behaviorkit.checks.rows import Cells, Rows
 from behaviorkit.dataset.dataset import Config, Dataset
 from behaviorkit.dataset.declarations import ConfigSpec
 from behaviorkit.dataset.samples import Part
+from behaviorkit.files.comparing import text_bytes
 from behaviorkit.polymarket.schema import (
     BEHAVIOR_FEATURES,
     HISTORY_LIMIT,
@@ -83,7 +84,7 @@ def confidence_formula(rows: Rows) -> Iterator[Finding]:
 @row_check("target-differs", REBUILD, applies=lambda spec: spec.interface, roles=("target.label", "target.number"))
 def target_differs(rows: Rows) -> Iterator[Finding]:
     label, number = rows["target.label"], rows["target.number"]
-    wrong = pc.not_equal(label.values.cast(pa.large_string()), rows["label"].values.cast(pa.large_string()))
+    wrong = pc.not_equal(label.values, rows["label"].values)
     yield from rows.flag(wrong, f"{label.name} is not {rows['label'].name}", label)
     wrong = are_apart(number.numbers, rows["number"].numbers, rows.part.is_ours)
     yield from rows.flag(wrong, f"{number.name} is not {rows['number'].name}", number)
@@ -95,9 +96,11 @@ def _has_splits(spec: ConfigSpec) -> bool:
 
 def _sample_tables(dataset: Dataset, task: str | None) -> list[Config]:
     """The configs that hold a task's samples and can be read: its splits, and then its interfaces."""
-    configs = [one for one in dataset.configs.values() if one.spec.task == task and _has_splits(one.spec)]
-    whole = [config for config in configs if not any(file.fault for file in config.files)]
-    return sorted(whole, key=lambda config: bool(config.spec.interface))
+    configs = []
+    for config in dataset.configs.values():
+        if config.spec.task == task and _has_splits(config.spec) and config.is_readable:
+            configs.append(config)
+    return sorted(configs, key=lambda config: bool(config.spec.interface))
 
 
 @config_check("interfaces-differ", REBUILD, applies=_has_splits)
@@ -125,7 +128,7 @@ def interfaces_differ(config: Config) -> Iterator[Outcome]:
 def trades_differ(config: Config) -> Iterator[Finding]:
     if not config.dataset.is_published:
         trades = config.dataset.declared("trade-source")
-        if trades is None or any(file.fault for file in trades.files):
+        if trades is None or not trades.is_readable:
             raise Skipped(config.files[0].path, "the table of trades is not there")
         own, model = (as_filed(table, "id").parts[0] for table in (config, trades))
         yield from differences(own, model, ["id"], {"id": "error"})
@@ -148,28 +151,31 @@ def stance_overlap(config: Config) -> Iterator[Finding]:
 
 @config_check("splits-time-order", REBUILD, applies=_has_splits)
 def splits_time_order(config: Config) -> Iterator[Finding]:
-    dataset, is_belief = config.dataset, config.spec.task == "belief"
+    dataset = config.dataset
+    is_belief = config.spec.task == "belief"
     if config.spec.interface and not dataset.is_published and dataset.declared(f"{config.spec.task}-splits"):
         return  # interfaces-differ holds its wallets and blocks against those of the splits
-    by_time, order = dataset.recorded("options").get("split_by") == "time", ["clock"]
+    by_time = dataset.recorded("options").get("split_by") == "time"
+    order = ["clock"]
     if is_belief and not by_time:
         # Whether the publishers order market ids as text or as numbers is not known, so their ties pass.
         order += ["end"] if dataset.is_published else ["end", "market"]
     rows = as_filed(config, "wallet", *order)
     whose = np.zeros(len(rows), int) if by_time else rows.ranks("wallet")
-    moments = np.zeros(len(rows), np.int64)  # each row's rank in time, from 1
+    moments = np.zeros(len(rows), int)  # each row's rank in time, from 1
     for name in order:
         ranks = np.unique(rows.ranks(name), return_inverse=True)[1]
         moments = np.unique(moments * (len(rows) + 1) + ranks, return_inverse=True)[1] + 1
     moments[np.isnan(rows.numbers("clock"))] = 0
-    latest, is_early = np.zeros(len(rows), np.int64), np.zeros(len(rows), bool)
+    latest = np.zeros_like(moments)
+    is_early = np.zeros(len(rows), bool)
     for split in range(len(rows.splits)):
         own = (rows.split_numbers() == split) & (moments > 0)
         is_early |= own & (moments < latest[whose] if dataset.is_published else moments <= latest[whose])
         np.maximum.at(latest, whose[own], moments[own])
     message = f"a row is not later than every row of {'any' if by_time else 'its'} wallet in the earlier splits"
     severity = severity_of([rows.role(name) for name in ("wallet", *order)], is_stated=is_belief)
-    places = Places(file for split in config.splits.values() for file in split.files)
+    places = Places(file for part in rows.parts for file in part.files)
     yield from places.findings(np.flatnonzero(is_early), message, [rows.role("wallet").stored], severity)
 
 
@@ -195,23 +201,26 @@ def support_wallet(rows: Rows) -> Iterator[Finding]:
     yield from rows.flag(is_drawn, "wallet is an experiment wallet", rows["wallet"], severity="error")
 
 
-_NUMBERED = r"\n\d+\. "
-_STRIDE = 1 << 20
+_STRIDE = 1 << 18
 """Bytes to look at in one step: few enough to stay in the processor's cache."""
 
 
 def _at_most(prompts: pa.Array) -> np.ndarray:
-    """No fewer than each prompt's numbered lines: those that start with a digit. A regex takes ten times as long."""
+    """No fewer than the lines of each prompt that start with a digit, after its first. A regex is far slower.
+
+    Each byte becomes a bit. Bits are counted 64 at a time, so a line at a neighbour's very edge may count too.
+    """
     content, offsets = text_bytes(prompts)
-    before_last = content[:-1]
-    pieces = (
-        np.flatnonzero(before_last[at : at + _STRIDE] == ord("\n")) + at for at in range(0, len(content), _STRIDE)
-    )
-    breaks = np.concatenate([np.zeros(0, np.int64), *pieces])
-    counts = np.diff(np.searchsorted(breaks[content[breaks + 1] - ord("0") < 10], offsets))
-    filled = np.flatnonzero(np.diff(offsets))
-    counts[filled] += content[offsets[filled]] - ord("0") < 10
-    return counts
+    bits = np.zeros(len(content) // 64 + 2, np.uint64)
+    for start in range(0, len(content), _STRIDE):
+        piece = content[start : start + _STRIDE + 1]
+        is_counted = piece[:-1] == ord("\n")
+        is_counted &= piece[1:] >= ord("0")
+        is_counted &= piece[1:] <= ord("9")
+        packed = np.packbits(is_counted)
+        bits[1:].view(np.uint8)[start // 8 :][: len(packed)] = packed
+    before = np.bitwise_count(bits, out=bits).cumsum()
+    return before[offsets[1:] // 64 + 1] - before[offsets[:-1] // 64]
 
 
 @row_check("history-length", REBUILD, applies=lambda spec: spec.interface, roles=("prompt",))
@@ -219,12 +228,11 @@ def history_length(rows: Rows) -> Iterator[Finding]:
     if not rows.part.is_ours:
         raise Skipped(rows.file.path, "this project did not write its prompts")
     limit = 0 if rows.spec.interface == "nohistory" else HISTORY_LIMIT
-    long = _at_most(prompts := rows["prompt"].values) > limit
-    if long.any():
-        suspects = prompts.filter(long)
-        lines = pc.count_substring_regex(suspects, _NUMBERED).fill_null(0).to_numpy()
-        first = pc.match_substring_regex(suspects, r"^\d+\. ").fill_null(False).to_numpy(zero_copy_only=False)
-        long[long] = lines + first > limit
+    prompts = rows["prompt"].values
+    starts_numbered = pc.match_substring_regex(prompts, r"^\d+\. ").fill_null(False).to_numpy(zero_copy_only=False)
+    long = _at_most(prompts) + starts_numbered > limit
+    lines = pc.count_substring_regex(prompts.filter(long), r"\n\d+\. ").fill_null(0).to_numpy()
+    long[long] = lines + starts_numbered[long] > limit
     yield from rows.flag(long, f"input_text has more than {limit} numbered history lines")
 
 
@@ -233,12 +241,7 @@ retrieval_check = partial(row_check, mend=REBUILD, applies=lambda spec: spec.int
 
 def _beside(rows: Rows, field: Cells, role: str) -> tuple[pa.Array, pa.Array]:
     """A field of each retrieved row, and a role of the target that it was retrieved for."""
-    retrieved, own = field.stored, rows[role].stored
-    if pa.types.is_dictionary(retrieved.type) and pa.types.is_dictionary(own.type):
-        # As places in one dictionary, so that numbers are compared in place of text.
-        retrieved = pc.index_in(retrieved.dictionary, own.dictionary).fill_null(-1).take(retrieved.indices)
-        own = pc.index_in(own.dictionary, own.dictionary).take(own.indices)
-    return retrieved, own.take(rows["retrieved"].owners())
+    return field.stored, rows[role].stored.take(rows["retrieved"].owners())
 
 
 @retrieval_check("retrieval-event", roles=("retrieved", "event"), is_stated=True)

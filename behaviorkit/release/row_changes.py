@@ -19,7 +19,7 @@ from behaviorkit.base.secrets import redact
 from behaviorkit.checks.repeats import Places
 from behaviorkit.dataset.file import File
 from behaviorkit.dataset.layout import common_length
-from behaviorkit.files.comparing import Leeway, cell_hashes, logical_type, mix, row_hashes
+from behaviorkit.files.comparing import Leeway, column_hashes, logical_type, mix, row_hashes
 from behaviorkit.files.parquetfile import unpacked_size
 
 EXAMPLES = 3
@@ -45,7 +45,7 @@ class HashedRows:
 
     def read(self) -> None:
         """Hash every row. Without a key, a row is known by its content, apart from a column that names its split."""
-        key = self.key or [name for name in self.schema.names if name != "split"]
+        key = self.key or [name for name in self.schema.names if name != "split"] or ["split"]
         rows = [np.empty(0, np.uint64)]
         keys = list(rows)
         self.labels = {name: Counter[str]() for name in self._label_columns()}
@@ -53,12 +53,9 @@ class HashedRows:
             footer = file.table.scan.footer
             row_bytes = unpacked_size(footer) // max(footer.num_rows, 1) if footer else 0
             for batch in file.table.batches(self.schema, min(max(_BATCH_BYTES // (row_bytes + 1), 1), 1 << 16)):
-                cells = {
-                    field.name: cell_hashes(batch[field.name], logical_type(field.type), self.leeway)
-                    for field in self.other
-                }
-                rows.append(row_hashes(cells.values(), len(batch)))
-                keys.append(row_hashes([cells[name] for name in key], len(batch)))
+                cells = column_hashes(batch, self.other, self.leeway)
+                rows.append(row_hashes(cells.values()))
+                keys.append(row_hashes(cells[name] for name in key))
                 if self.key:
                     with self._saved.open("ab") as saved:
                         np.column_stack(list(cells.values())).astype(np.uint32).tofile(saved)

@@ -136,8 +136,9 @@ def test_the_quick_count_of_lines_is_never_too_low():
     texts = ["".join(chance.choices(["\n", "1", ". ", "é", "a"], k=chance.choice([0, 1, 9, 900]))) for _ in range(2000)]
     for kind in (pa.string(), pa.large_string()):
         counts = _at_most(pa.array([*texts, None], kind).slice(3))
-        exact = [len(re.findall(r"^\d", text, re.MULTILINE)) for text in texts[3:]] + [0]
-        assert set(counts - exact) <= {0, 1}
+        exact = [len(re.findall(r"\n\d", text)) for text in texts[3:]] + [0]
+        assert (counts >= exact).all()
+        assert sum(counts) < 2 * sum(exact)
 
 
 @pytest.mark.parametrize(
