@@ -20,7 +20,7 @@ from behaviorkit.release import changelog, gate, readback
 from behaviorkit.release import diff as diffing
 from behaviorkit.release import push as pushing
 from behaviorkit.release.plan import Plan, PushOptions, Target
-from behaviorkit.release.stage import Copy, drafting, fill, stage
+from behaviorkit.release.stage import Copy, fill, stage, staging
 
 
 def describe(
@@ -31,20 +31,21 @@ def describe(
     With `out`, a copy of the folder or Hub repo is made and described there, with Parquet for every config.
     """
     folder = Path(dir).expanduser()
-    if out is None and not folder.exists():
-        raise InputError(f"{dir}: no such folder. To describe a Hub repo, add --out DIR for a copy of it.")
-    if out is None and folder.is_dir():
+    if out is None:
+        if not folder.exists():
+            raise InputError(f"{dir}: no such folder. To describe a Hub repo, add --out DIR for a copy of it.")
         with output.writing(folder):
             output.settle(folder)
     dataset = catalog.open_whole(dir, encoding)
     copy = stage(dataset, Path(out), progress) if out else Copy(dataset, describing.describe(dataset, progress), [], [])
     summary = _summary(dataset, copy, out or folder)
+    warnings = summary["warnings"]
     for message in dataset.settings.unknown_keys():
-        summary["warnings"].append(f"{settings.PATH}: {message} It was ignored.")
+        warnings.append(f"{settings.PATH}: {message} It was ignored.")
     for path, file in dataset.files_and_parts.items():
         for note in file.notes + (file.changes if out else []):
-            summary["warnings"].append(f"{path}: {note}")
-    summary["warnings"] += map(str, copy.description.gaps)
+            warnings.append(f"{path}: {note}")
+    warnings += map(str, copy.description.gaps)
     return {**summary, "written": list(copy.description.changed), "removed": copy.description.removed}
 
 
@@ -97,20 +98,27 @@ def release(
     version = version and versions.given(version)
 
     with hub.without_progress_bars():
+        # Open the source, and the release that it follows.
         dataset = catalog.open_whole(source, encoding)
         target = Target.of(dataset, repo, push, options, catalog.benchmarks())
         dataset.earlier = target.main if since is None else _with_tables(since, encoding)
+        checks = catalog.checks(dataset.benchmark)
         folder = Path(out or Path("dist", dataset.benchmark.name or dataset.tree.title))
-        with drafting(dataset, folder, STAGED_RECORD) as draft, output.scratch_folder() as scratch:
-            checked = gate.check(
-                dataset.read_all(progress, scratch), catalog.checks(dataset.benchmark), draft, progress
-            )
-            copy = fill(draft, checked.source, progress, target.url, version)
-            changes, warnings = changelog.add_entry(copy, dataset.earlier, since is not None, progress)
-            report = gate.verify(checked, copy.dataset, draft, progress)
+
+        with staging(dataset, folder, progress) as draft:
+            # Check its data.
+            outcomes = gate.check(draft, checks, progress)
+
+            # Stage a copy.
+            copy = fill(draft, progress, target.url, version)
+            changes = changelog.add_entry(copy, dataset.earlier, since is not None, progress)
+
+            # Verify the copy. Only then does it take the folder's place.
+            report = gate.verify(draft, copy.dataset, checks, outcomes, progress)
         copy.dataset.refresh(folder, [STAGED_RECORD])
         result = _release_result(dataset, copy, folder, target, report, changes)
-        result["warnings"] += warnings
+
+        # Push it.
         if push:
             plan = Plan(copy.dataset, str(target.repo), result["tag"], replace(options, staged_from=target.commit))
             result["plan"] = plan.as_json(target.user)
@@ -121,7 +129,7 @@ def release(
 
 
 def _summary(source: Dataset, copy: Copy, out: Source) -> DatasetSummary:
-    warnings = list(copy.description.warnings)
+    warnings = copy.description.warnings
     if glob.has_magic(str(Path(out).resolve())):
         warnings.append(f"load_dataset takes the [, * or ? in {out}'s path for a pattern. To load it, move the folder.")
     return {

@@ -102,16 +102,17 @@ def repeats(
 ) -> Iterator[Finding]:
     """Rows whose values in `columns` an earlier row has: in the same split or, with `across`, in an earlier split."""
     places = Places(config.filled_files)
-    if absent := [name for name in columns if name not in config.schema.names]:
-        raise Skipped(config.files[0].path, "it has no column", absent[0])
+    for name in columns:
+        if name not in config.schema.names:
+            raise Skipped(config.files[0].path, "it has no column", name)
 
     def find() -> tuple[np.ndarray, np.ndarray]:
         """The rows that have the values of another row, and their hashes."""
         schema = pa.schema(map(config.schema.field, columns))
         of_rows = hashes((batch for file in places.files for batch in file.batches(schema, 16_384)), is_key)
         ordered = np.sort(of_rows)
-        again = ordered[1:][(ordered[1:] == ordered[:-1]) & (ordered[1:] != 0)]
-        rows = np.flatnonzero(np.isin(of_rows, again))
+        again = ordered[1:][np.diff(ordered) == 0]
+        rows = np.flatnonzero(np.isin(of_rows, again[again != 0]))
         return rows, of_rows[rows]
 
     rows, found = config.dataset.remembered(("repeats", config.name, *columns), find)
@@ -119,7 +120,7 @@ def repeats(
     splits = split_of_file[places.file_of(rows)]
     _, firsts, group = np.unique(found if across else mix(found, splits), return_index=True, return_inverse=True)
     first = firsts[group]
-    is_repeat = splits > splits[first] if across else first != np.arange(len(rows))
+    is_repeat = splits > splits[first] if across else rows > rows[first]
 
     def earlier_place(row: int) -> str:
         file, number = places.locate(rows[first[rows.searchsorted(row)]])

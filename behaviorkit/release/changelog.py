@@ -1,7 +1,6 @@
 """The entry that a release drafts in its changelog, from its diff against the release before it."""
 
 import re
-from collections.abc import Iterator
 from itertools import pairwise
 
 from behaviorkit.base import output
@@ -22,28 +21,35 @@ _HEADING = re.compile(
 )
 
 
-def add_entry(
-    copy: Copy, earlier: Dataset | None, is_named: bool, progress: Progress
-) -> tuple[DiffResult | None, list[str]]:
-    """Compare the copy with the release before it, and draft the entry. Gives the diff, and warnings.
+def add_entry(copy: Copy, earlier: Dataset | None, is_named: bool, progress: Progress) -> DiffResult | None:
+    """Compare the copy with the release before it, and draft the entry. Warnings join those of its description.
 
     If the user has named `earlier`, it is an error if that cannot be read, or has a higher version.
     """
-    version = copy.description.version
+    description = copy.description
+    version = description.version
     try:
         if earlier is None or not earlier.configs:
-            return None, []
-        highest = versions.stated_in(earlier) or version
-        if versions.is_lower(version, highest):
-            raise InputError(versions.lower_refusal(version, highest, earlier.name))
+            return None
+        stated = versions.stated_in(earlier)
+        if stated and versions.is_lower(version, stated):
+            raise InputError(versions.lower_refusal(version, stated, earlier.name))
         changes = diff(earlier, copy.dataset, progress)
         _draft(copy.dataset, earlier, changes, version)
     except InputError as error:
         if is_named:
             raise
         # A push may be what mends a broken repo.
-        return None, [f"What changed since the last release is not known. {error}"]
-    return changes, list(_version_warnings(changes, version))
+        description.warnings.append(f"What changed since the last release is not known. {error}")
+        return None
+    major = versions.major(version)
+    if stated and versions.major(stated) == major and (changes["labels_changed"] or not changes["comparable"]):
+        what = "Labels" if changes["comparable"] else "What scores may rest on"
+        description.warnings.append(
+            f"{what} changed since {stated}, and {version} is no new major version, so users will take scores on "
+            f"the two for comparable. Pass --version {major + 1}.0.0."
+        )
+    return changes
 
 
 def _draft(copy: Dataset, earlier: Dataset, changes: DiffResult, version: str) -> None:
@@ -76,14 +82,3 @@ def _entries(text: str) -> dict[str, str]:
     text = with_line_feeds(text)
     headings = _headings(text)
     return {headings[start]: text[start:end] for start, end in pairwise([*headings, len(text)])}
-
-
-def _version_warnings(changes: DiffResult, version: str) -> Iterator[str]:
-    earlier = changes["old"]["version"]
-    if earlier and versions.major(version) == versions.major(earlier):
-        what = "What scores may rest on" if not changes["comparable"] else "Labels" if changes["labels_changed"] else ""
-        if what:
-            yield (
-                f"{what} changed since {earlier}, and {version} is no new major version, so users will take scores on "
-                f"the two for comparable. Pass --version {versions.major(earlier) + 1}.0.0."
-            )

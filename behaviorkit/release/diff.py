@@ -22,13 +22,14 @@ from behaviorkit.base.results import (
 )
 from behaviorkit.base.wording import first_few
 from behaviorkit.base.work import Progress, in_threads, silent
+from behaviorkit.checks.repeats import compared_schema
 from behaviorkit.dataset import layout, shipping, versions
 from behaviorkit.dataset.card import CARD
 from behaviorkit.dataset.config import Config
 from behaviorkit.dataset.dataset import Dataset
 from behaviorkit.dataset.declarations import CROISSANT
 from behaviorkit.dataset.file import File
-from behaviorkit.files import tables, values
+from behaviorkit.files import values
 from behaviorkit.files.comparing import Leeway, logical_type
 from behaviorkit.metadata import statements, texts
 from behaviorkit.release.row_changes import LABEL_NAME, HashedRows, SplitChange, moves, shown
@@ -109,18 +110,19 @@ def _other_files(old: Dataset, new: Dataset, files: Mapping[Change, list[str]]) 
 
 
 def _verdict(verdicts: Mapping[str, Verdict], details: Mapping[str, ConfigDetails]) -> str:
-    broken, doubts, others = [], dict[str, None](), []
-    for name, one in verdicts.items():
-        if one["comparable"]:
+    broken, doubts, others = [], [], []
+    for name, found in verdicts.items():
+        if found["comparable"]:
             others.append(name)
-        elif not one["doubts"]:
-            broken.append(f"{name} ({', '.join(one['splits'])})")
-        doubts |= dict.fromkeys(one["doubts"])
-    if broken or doubts:
-        verdict = f"Scores on the old test splits are not comparable: {first_few(broken, 6)} changed."
-        if not broken:
-            verdict = f"diff cannot tell whether old scores hold: {'; '.join(doubts)}."
-        return f"{verdict} Scores on {first_few(others, 6)} are still comparable." if others else verdict
+        elif found["doubts"]:
+            doubts += found["doubts"]
+        else:
+            broken.append(f"{name} ({', '.join(found['splits'])})")
+    rest = f" Scores on {first_few(others, 6)} are still comparable." if others else ""
+    if broken:
+        return f"Scores on the old test splits are not comparable: {first_few(broken, 6)} changed.{rest}"
+    if doubts:
+        return f"diff cannot tell whether old scores hold: {'; '.join(dict.fromkeys(doubts))}.{rest}"
     verdict = "Scores on the old test splits are still comparable: their rows are the same."
     if any(config["splits"] for config in details.values()):
         return f"{verdict} Other splits changed, so a method that learns from those may score differently."
@@ -146,7 +148,7 @@ def _file_changes(old: Dataset, new: Dataset, progress: Progress) -> dict[Change
 def _was_generated(file: File) -> bool:
     """Whether a release wrote this file, and did not copy it from its source."""
     if file.is_table:
-        return tables.is_parquet(file.path) and len(file.split.forms) > 1
+        return file.is_parquet and len(file.split.forms) > 1
     if file.path == CARD:
         return "<!-- describe:contents" in file.text
     is_marked = file.path.endswith((".md", ".json", ".yaml")) and texts.is_generated(file.dataset, file.path)
@@ -157,10 +159,10 @@ def _differing(old: Sequence[File], new: Sequence[File]) -> FilePair:
     """The files of each side that the other does not have, under any name, with the same settings for reading them."""
     left, unmatched = [], list(new)
     for file in old:
-        candidates = sorted(unmatched, key=lambda other: other.path != file.path)
-        copies = (one for one in candidates if file.has_bytes_of(one) and file.start.options == one.start.options)
-        if same := next(copies, None):
-            unmatched.remove(same)
+        for other in sorted(unmatched, key=lambda other: other.path != file.path):
+            if file.has_bytes_of(other) and file.start.options == other.start.options:
+                unmatched.remove(other)
+                break
         else:
             left.append(file)
     return left, unmatched
@@ -211,17 +213,21 @@ def _compare(old: Config | None, new: Config | None, progress: Progress) -> tupl
     is_whole = {}
     for name in counts:
         for before, after in _forms_to_compare(old, new, name):
-            if any(unequal := _differing(before, after)):
-                files[name], is_whole[name] = unequal, len(unequal[0]) == len(before)
+            gone, come = _differing(before, after)
+            if gone or come:
+                files[name] = gone, come
+                is_whole[name] = gone == before
                 break
     if files or old.dataset.card.classes(old.name) != new.dataset.card.classes(new.name):
         was, now = _classes(old), _classes(new)
         details["renamed_classes"] = [name for name in was | now if was.get(name) != now.get(name)]
     if not files:
         return counts, details
-    old_files = [file for before, _ in files.values() for file in before]
-    new_files = [file for _, after in files.values() for file in after]
-    leeway = Leeway.between(file.path for file in (*old_files, *new_files))
+    old_files, new_files = [], []
+    for before, after in files.values():
+        old_files += before
+        new_files += after
+    leeway = Leeway.between(file.path for file in old_files + new_files)
     old_schema, new_schema = _shared_columns(old, old_files, new, new_files, leeway, details)
     if not old_schema.names:
         for name, (before, after) in files.items():
@@ -259,21 +265,23 @@ def _shared_columns(
     A side with no files is taken to have the other's columns.
     """
     sides = [files for files in (old_files, new_files) if files]
-    typed = [files[0].config.schema_of(files) for files in sides if all(tables.is_parquet(one.path) for one in files)]
-    declared = pa.schema((one.name, logical_type(one.type)) for one in typed[0]) if typed else new.declared_schema
-    schemas = [tables.common_schema((file.table.scan for file in files), declared) for files in sides]
-    numbers = [tables.index_columns([file.table for file in files]) for files in sides]
-    before, after = ({one.name: one.type for one in schemas[at] if one.name not in numbers[at]} for at in (0, -1))
-    shared = [name for name in after if name in before]
-    keys = (config.key(schemas[-1]) for config in (new, old))
-    details["key"] = next((list(key) for key in keys if key and set(key) <= set(shared)), [])
-    details["added_columns"] = [name for name in after if name not in before]
-    details["removed_columns"] = [name for name in before if name not in after]
+    like = new.declared_schema
+    for files in reversed(sides):
+        if all(file.is_parquet for file in files):
+            like = files[0].config.schema_of(files)
+    before = compared_schema(sides[0], like)
+    after = compared_schema(sides[-1], like)
+    shared = [name for name in after.names if name in before.names]
+    for key in (old.key(after), new.key(after)):  # the new one's wins
+        if key and set(key) <= set(shared):
+            details["key"] = list(key)
+    details["added_columns"] = [name for name in after.names if name not in shared]
+    details["removed_columns"] = [name for name in before.names if name not in shared]
     for name in shared:
-        pair = [logical_type(before[name]), logical_type(after[name])]
+        pair = [logical_type(schema.field(name).type) for schema in (before, after)]
         if _is_retyped(pair, leeway.from_text):
             details["retyped_columns"][name] = list(map(values.dtype, pair))
-    return pa.schema((name, before[name]) for name in shared), pa.schema((name, after[name]) for name in shared)
+    return pa.schema(map(before.field, shared)), pa.schema(map(after.field, shared))
 
 
 def _is_retyped(kinds: list[pa.DataType], has_text: bool) -> bool:

@@ -22,8 +22,7 @@ def summary(result: DiffResult) -> list[str]:
     changes = []
     for name, details in result["details"].items():
         changes += [(change, name) for change in _config_changes(result["configs"][name], details)]
-    alike = grouped(changes)
-    lines = [f"{', '.join(names)}: {change}." for change, names in alike.items()]
+    lines = [f"{', '.join(names)}: {change}." for change, names in grouped(changes).items()]
     for part, title in _PARTS.items():
         if names := [change["name"] for change in result["documents"] if change["part"] == part]:
             lines.append(f"{title}: {first_few(names, 8)} changed.")
@@ -32,8 +31,8 @@ def summary(result: DiffResult) -> list[str]:
 
 def in_full(result: DiffResult) -> Iterator[str]:
     """Every change, with examples. Configs that changed alike show the examples of the first."""
-    for change in ("added", "removed", "changed"):
-        if paths := result["files"][change]:
+    for change, paths in result["files"].items():
+        if paths:
             yield f"{counted(len(paths), 'file')} {change}: {first_few(paths, _SHOWN)}"
     for name, details in result["details"].items():
         by = ", ".join(details["key"]) or "content, since no key is named"
@@ -53,7 +52,7 @@ def in_full(result: DiffResult) -> Iterator[str]:
 
 def _config_changes(counts: Mapping[str, RowCounts], details: ConfigDetails) -> Iterator[str]:
     if (change := details["change"]) != "changed":
-        yield f"the config was {change}, with {counted(sum(one[change] for one in counts.values()), 'row')}"
+        yield f"the config was {change}, with {counted(sum(rows[change] for rows in counts.values()), 'row')}"
         return
     retyped = [f"{name} ({old} to {new})" for name, (old, new) in details["retyped_columns"].items()]
     for verb, names in (
@@ -78,12 +77,10 @@ def _shift(shift: LabelShift) -> str:
     shifts = []
     for label in sorted({**old, **new}, key=lambda label: -abs(new[label] - old[label])):
         if new[label] != old[label]:
-            shares = (
-                f" ({old[label] / old.total():.1%} to {new[label] / new.total():.1%})"
-                if shift["is_whole_split"] and old and new
-                else ""
-            )
-            shifts.append(f"{label[:40]} {new[label] - old[label]:+,}{shares}")
+            text = f"{label[:40]} {new[label] - old[label]:+,}"
+            if shift["is_whole_split"] and old and new:
+                text += f" ({old[label] / old.total():.1%} to {new[label] / new.total():.1%})"
+            shifts.append(text)
     return first_few(shifts, _SHOWN)
 
 

@@ -5,12 +5,11 @@ the copy, where it has just been written.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from behaviorkit.base.errors import InputError, OutputError, first_cause
 from behaviorkit.base.results import CheckResult
-from behaviorkit.base.wording import counted
 from behaviorkit.base.work import Progress
 from behaviorkit.checks import card, manifest, runner
 from behaviorkit.checks.findings import Check, Finding, Outcome, is_waived_by, report
@@ -28,52 +27,47 @@ class GateError(InputError):
 
     def __init__(self, report: CheckResult, out: Path) -> None:
         first = report["findings"][0]
+        errors = f"{report['errors']:,} errors; the first" if report["errors"] > 1 else "1 error"
         super().__init__(
-            f"The release did not pass its checks, and {out} was not changed. {counted(report['errors'], 'error')}"
-            f"{'; the first' if report['errors'] > 1 else ''}: {first['file']}: {first['message']} [{first['code']}]. "
-            f"{first['mend']}"
+            f"The release did not pass its checks, and {out} was not changed. "
+            f"{errors}: {first['file']}: {first['message']} [{first['code']}]. {first['mend']}"
         )
         self.report = report
 
 
-@dataclass(frozen=True)
-class Checked:
-    """A source that can be staged, and what was found in it."""
-
-    source: Dataset
-    checks: Sequence[Check]
-    outcomes: list[Outcome]
-
-
-def check(source: Dataset, checks: Sequence[Check], draft: Draft, progress: Progress) -> Checked:
+def check(draft: Draft, checks: Sequence[Check], progress: Progress) -> list[Outcome]:
     """Check the source's data. An error stops it here only if nothing could be staged, so that one run shows all."""
     of_data = [check for check in checks if not check.of_metadata and check.code not in _MENDED_BY_STAGING]
-    outcomes = runner.run(source, [*of_data, *manifest.SOURCE_CHECKS, *card.SOURCE_CHECKS], progress)
-    outcomes = list(map(_as_staged, outcomes))
+    found = runner.run(draft.source, [*of_data, *manifest.SOURCE_CHECKS, *card.SOURCE_CHECKS], progress)
+    outcomes = list(map(_as_staged, found))
     lacks_shards = any(outcome.code == "shard-missing" for outcome in outcomes)
-    files = source.files_and_parts.values()
+    files = draft.source.files_and_parts.values()
     if lacks_shards or any(file.fault for file in files) or not any(file.rows for file in files):
-        _passed(source, outcomes, draft)
-    return Checked(source, checks, outcomes)
+        _passed(draft, outcomes)
+    return outcomes
 
 
-def verify(checked: Checked, copy: Dataset, draft: Draft, progress: Progress) -> CheckResult:
-    """Check the copy's metadata, read it back as users will, and record the waivers that it needed."""
-    source = checked.source
-    of_metadata = [check for check in checked.checks if check.of_metadata]
-    outcomes = checked.outcomes + runner.run(copy.read_all(progress), of_metadata, progress)
-    _passed(source, outcomes, draft)
-    result = _passed(source, [*outcomes, *_unloadable(copy, progress), *_unreadable(copy, progress)], draft)
+def verify(
+    draft: Draft, copy: Dataset, checks: Sequence[Check], outcomes: list[Outcome], progress: Progress
+) -> CheckResult:
+    """Check the copy's metadata, read it back as users will, and record the waivers that it needed.
+
+    `outcomes` are those of the source. The report has them too.
+    """
+    of_metadata = [check for check in checks if check.of_metadata]
+    outcomes = outcomes + runner.run(copy.read_all(progress), of_metadata, progress)
+    _passed(draft, outcomes)
+    result = _passed(draft, [*outcomes, *_unloadable(copy, progress), *_unreadable(copy, progress)])
     used = []
-    for waiver in dict.fromkeys(source.settings.waive):
+    for waiver in dict.fromkeys(draft.source.settings.waive):
         if any(is_waived_by(waiver, found["code"], found["file"]) for found in result["waived"]):
             used.append(waiver.model_dump())
     draft.save_record(waived=used)
     return result
 
 
-def _passed(source: Dataset, outcomes: list[Outcome], draft: Draft) -> CheckResult:
-    result = report(source, outcomes)
+def _passed(draft: Draft, outcomes: list[Outcome]) -> CheckResult:
+    result = report(draft.source, outcomes)
     if result["errors"]:
         raise GateError(result, draft.out)
     return result
@@ -110,13 +104,12 @@ def _unreadable(dataset: Dataset, progress: Progress) -> Iterator[Finding]:
     warning = Finding(CROISSANT, "", severity="warning", code="croissant-warning", mend=mend)
     document = dataset.json(CROISSANT)
     local = {node["@id"]: dataset.files[node["name"]].local for node in document["distribution"]}
-    hashes = {file.local: file.sha256 for file in dataset.files.values()}
     warnings: dict[str, None] = {}
     try:
         for reader in readback.readers(document, progress):
             warnings |= dict.fromkeys(reader.warnings)
             for name in reader.record_sets:
-                reader.first_record(name, local, sha256=hashes.get)
+                reader.first_record(name, local, is_hashed=True)
     except InputError as refusal:
         yield replace(warning, message=str(refusal), severity="error", code="croissant-unreadable")
     for text in warnings:

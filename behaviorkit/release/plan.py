@@ -169,9 +169,8 @@ class Target:
                 raise InputError(target.refusal)
             target.user = require_access(repo, write=not options.create_pr)
             target.main = current_main(repo, source.benchmark)
-            target.commit = source.commit if source.name.lower() == repo.lower() else None
-            if target.main:
-                target.commit = target.commit or target.main.commit
+            is_from_target = source.commit and source.name.lower() == repo.lower()
+            target.commit = source.commit if is_from_target else target.main and target.main.commit
         return target
 
 
@@ -190,7 +189,7 @@ class Plan:
         self.target = main.tree.snapshot if main else None
         """None if the repo is still to be created."""
         self._shipped_before = _shipped_in(main) if main else []
-        self.sent = self.differing(self.target) if self.target else list(self.files)
+        self.sent = self.differing(self.target, self.files) if self.target else list(self.files)
         self.deleted = self.unwanted(self.target) if self.target else {}
         self.commits = bool(self.sent or self.deleted)
         with explained(repo_id):
@@ -198,13 +197,14 @@ class Plan:
             self.is_tagged = any(ref.name == tag for ref in refs.tags)
             self.refusals = list(filter(None, self._refusals(main, refs)))
 
-    def differing(self, remote: Snapshot) -> list[str]:
-        """The files of the release that the repo lacks, or has with other bytes."""
-        return [
-            path
-            for path, file in self.files.items()
-            if path not in remote.files or not remote.files[path].describes(file.local, file.sha256)
-        ]
+    def differing(self, remote: Snapshot, paths: Iterable[str]) -> list[str]:
+        """Those of these files of the release that the repo lacks, or has with other bytes."""
+        found = []
+        for path in paths:
+            listed = remote.files.get(path)
+            if not (listed and listed.describes(self.files[path].local, self.hashes[path])):
+                found.append(path)
+        return found
 
     def unwanted(self, remote: Snapshot) -> dict[str, str]:
         """The repo's files that cannot stay beside this release, each with the reason. All others are kept."""
@@ -230,10 +230,12 @@ class Plan:
         return reasons
 
     def is_at(self, remote: Snapshot) -> bool:
-        return not self.differing(remote) and not self.unwanted(remote)
+        return not self.differing(remote, self.files) and not self.unwanted(remote)
 
     def _refusals(self, main: Dataset | None, refs: GitRefs) -> Iterator[str | None]:
-        repo_id, target, options = self.repo_id, self.target, self.options
+        repo_id = self.repo_id
+        target = self.target
+        options = self.options
         version = self.tag.removeprefix("v")
         tags = [ref.name.removeprefix("v") for ref in refs.tags]
         released = filter(versions.PATTERN.fullmatch, [(main and versions.stated_in(main)) or "", *tags])
@@ -259,8 +261,10 @@ class Plan:
                 f"{repo_id} is {state}, and --{other} only applies to a new repo. "
                 f"Make it {other} in its settings, or leave --{other} out."
             )
-        altered = [path for path in (*self.sent, *self.deleted) if path in target.files and layout.is_table(path)]
-        data = [path for path in altered if not self.dataset.benchmark.excludes(path)]
+        data = []
+        for path in (*self.sent, *self.deleted):
+            if path in target.files and layout.is_table(path) and not self.dataset.benchmark.excludes(path):
+                data.append(path)
         if data and not options.allow_new_data:
             yield (
                 f"This would change or delete data that {repo_id} has published: {first_few(data, 1)}. "

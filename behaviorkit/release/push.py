@@ -6,7 +6,7 @@ push needs to resume, from any machine. One commit on main, tied to the planned 
 
 import contextlib
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import httpx
@@ -58,8 +58,7 @@ def push(plan: Plan, progress: Progress = silent) -> PushResult:
 
         holds = f"The release is on main (commit {main.commit}), but"
         with explained(plan.repo_id, f"{holds} is not verified{'' if plan.is_tagged else ' or tagged'}."):
-            verifier.whole(main)
-            configs = verifier.configs(main)
+            configs = verifier.whole(main)
             if not plan.is_tagged:
                 _tag(plan, main)
             _remove_drafts(plan)
@@ -77,10 +76,6 @@ def finishing_command(repo_id: str) -> str:
 
 def _title(plan: Plan) -> str:
     return f"Release {plan.tag}"
-
-
-def _draft_branch(plan: Plan) -> str:
-    return _DRAFT + plan.tag
 
 
 def _unmoved(plan: Plan) -> Snapshot:
@@ -103,44 +98,48 @@ def _unmoved(plan: Plan) -> Snapshot:
     return main
 
 
-def _batches(plan: Plan, paths: Sequence[str], progress: Progress) -> Iterator[list[str]]:
-    batch: list[str] = []
-    size = 0
-    for done, path in enumerate(sorted(paths), 1):
-        batch.append(path)
-        size += plan.files[path].size
+def _uploaded(
+    plan: Plan, paths: Sequence[str], revision: str, progress: Progress
+) -> Iterator[list[CommitOperationAdd]]:
+    """Upload these files in batches, and yield the operations that would commit each batch."""
+    batch: list[CommitOperationAdd] = []
+    for done, path in enumerate(paths, 1):
+        batch.append(CommitOperationAdd(path, plan.files[path].local))
+        size = sum(addition.upload_info.size for addition in batch)
         if size >= _BATCH_BYTES or len(batch) == _BATCH_FILES or done == len(paths):
             progress("Uploading", done - len(batch), len(paths))
+            _preupload(plan, batch, revision)
             yield batch
-            batch, size = [], 0
+            batch = []
     progress("Uploading", len(paths), len(paths))
 
 
-def _preupload(plan: Plan, additions: list[CommitOperationAdd], revision: str, create_pr: bool = False) -> None:
+def _preupload(plan: Plan, additions: list[CommitOperationAdd], revision: str) -> None:
     # Without a .gitignore of our own, the Hub applies the repo's, and the client silently drops what it matches.
     HfApi().preupload_lfs_files(
         plan.repo_id,
         additions,
         repo_type="dataset",
         revision=revision,
-        create_pr=create_pr,
+        create_pr=plan.options.create_pr,
         free_memory=False,
         gitignore_content="# ignore nothing\n",
     )
-    if ignored := [one.path_in_repo for one in additions if one._should_ignore]:
-        raise Mismatch(f"the repo's .gitignore would drop {ignored[0]} from the commit. Remove the rule there.")
+    for addition in additions:
+        if addition._should_ignore:
+            path = addition.path_in_repo
+            raise Mismatch(f"the repo's .gitignore would drop {path} from the commit. Remove the rule there.")
 
 
 def _upload_draft(plan: Plan, main: Snapshot, progress: Progress) -> Snapshot:
-    branch, api = _draft_branch(plan), HfApi()
-    api.create_branch(plan.repo_id, repo_type="dataset", branch=branch, revision=main.commit, exist_ok=True)
-    missing = set(plan.differing(snapshot(plan.repo_id, branch))) & set(plan.sent)
-    for batch in _batches(plan, list(missing), progress):
-        additions = [CommitOperationAdd(path, plan.files[path].local) for path in batch]
-        _preupload(plan, additions, branch)
+    repo_id = plan.repo_id
+    branch = _DRAFT + plan.tag
+    HfApi().create_branch(repo_id, repo_type="dataset", branch=branch, revision=main.commit, exist_ok=True)
+    missing = plan.differing(snapshot(repo_id, branch), plan.sent)
+    for batch in _uploaded(plan, missing, branch, progress):
         message = f"Upload files for {plan.tag}"
-        api.create_commit(plan.repo_id, additions, commit_message=message, repo_type="dataset", revision=branch)
-    return snapshot(plan.repo_id, branch)
+        HfApi().create_commit(repo_id, batch, commit_message=message, repo_type="dataset", revision=branch)
+    return snapshot(repo_id, branch)
 
 
 def _from_draft(plan: Plan, draft: Snapshot) -> list[Operation]:
@@ -199,13 +198,15 @@ def _remove_drafts(plan: Plan) -> None:
 @contextlib.contextmanager
 def _naming_the_draft(plan: Plan) -> Iterator[None]:
     left = (
-        f"Whoever can read the repo can read what was sent to the branch {_draft_branch(plan)}. "
+        f"Whoever can read the repo can read what was sent to the branch {_DRAFT}{plan.tag}. "
         "If you give this push up, delete that branch."
     )
     try:
         yield
     except HubError as error:
-        raise HubError(f"{error} {left}") if plan.commits else error from None
+        if plan.commits:
+            raise HubError(f"{error} {left}") from None
+        raise
     except KeyboardInterrupt:
         warn(f"The push was stopped. {left}")
         raise
@@ -216,8 +217,7 @@ def _propose(plan: Plan, main: Snapshot, verifier: "Verifier", progress: Progres
     with explained(plan.repo_id):
         url, head = _open_request(plan) or _new_request(plan, main, progress)
     with explained(plan.repo_id, f"Do not merge {url} yet: it is not verified."):
-        verifier.whole(head)
-        configs = verifier.configs(head)
+        configs = verifier.whole(head)
     return PushResult(commit=head.commit, pull_request=url, files=len(plan.files), configs=configs, record_sets=None)
 
 
@@ -234,10 +234,8 @@ def _open_request(plan: Plan) -> tuple[str, Snapshot] | None:
 
 def _new_request(plan: Plan, main: Snapshot, progress: Progress) -> tuple[str, Snapshot]:
     operations: list[Operation] = list(map(CommitOperationDelete, plan.deleted))
-    for batch in _batches(plan, plan.sent, progress):
-        additions = [CommitOperationAdd(path, plan.files[path].local) for path in batch]
-        _preupload(plan, additions, "main", create_pr=True)
-        operations += additions
+    for batch in _uploaded(plan, plan.sent, "main", progress):
+        operations += batch
     commit = HfApi().create_commit(
         plan.repo_id,
         operations,
@@ -257,17 +255,27 @@ class Verifier:
         self._read_back: set[str] = set()
         """Hashes of the contents already downloaded whole. The Hub stores each content once, for all branches."""
 
-    def whole(self, remote: Snapshot) -> None:
-        """Verify the repo against the release. Every file of the release is there, and none that must not be."""
-        if left := list(self._plan.unwanted(remote)):
-            raise Mismatch(f"{left[0]} should have been deleted, and is still there. Run the same command again.")
-        self.hashes(remote, list(self._plan.files))
+    def whole(self, remote: Snapshot) -> int:
+        """Verify that the repo has every file of the release and none that it must not, and count its configs.
 
-    def hashes(self, remote: Snapshot, paths: Sequence[str]) -> None:
-        files = self._plan.files
-        if wrong := [path for path in self._plan.differing(remote) if path in paths]:
-            raise Mismatch(f"{wrong[0]} on the Hub is not the file that was staged. Run the same command again.")
-        unread = {files[path].sha256: path for path in paths if files[path].sha256 not in self._read_back}
+        The first row of each file of each config is streamed. The hashes vouch for the other rows.
+        """
+        for path in self._plan.unwanted(remote):
+            raise Mismatch(f"{path} should have been deleted, and is still there. Run the same command again.")
+        self.hashes(remote, self._plan.files)
+        dataset = self._plan.dataset
+        configs = [config for name, config in dataset.configs.items() if name in dataset.card.configs]
+        for done, config in enumerate(configs):
+            self._progress("Loading configs from the Hub", done, len(configs))
+            with _reading(f"the config {config.name} does not load"):
+                readback.load_config(config, remote.repo_id, remote.commit)
+        return len(configs)
+
+    def hashes(self, remote: Snapshot, paths: Collection[str]) -> None:
+        for path in self._plan.differing(remote, paths):
+            raise Mismatch(f"{path} on the Hub is not the file that was staged. Run the same command again.")
+        hashes = self._plan.hashes
+        unread = {hashes[path]: path for path in paths if hashes[path] not in self._read_back}
         for done, (sha256, path) in enumerate(unread.items()):
             self._progress("Reading files back", done, len(unread))
             # Twice, to tell a fault on the way from one in the Hub's storage.
@@ -278,24 +286,16 @@ class Verifier:
                 )
             self._read_back.add(sha256)
 
-    def configs(self, remote: Snapshot) -> int:
-        """Stream the first row of each file of each config. The hashes vouch for the other rows."""
-        dataset = self._plan.dataset
-        configs = [config for name, config in dataset.configs.items() if name in dataset.card.configs]
-        for done, config in enumerate(configs):
-            self._progress("Loading configs from the Hub", done, len(configs))
-            with _reading(f"the config {config.name} does not load"):
-                readback.load_config(config, remote.repo_id, remote.commit)
-        return len(configs)
-
     def record_sets(self) -> int:
         """Fetch each RecordSet's files by their URLs, and have mlcroissant check their hashes and read a record."""
         document = self._plan.dataset.json(CROISSANT)
         for reader in readback.readers(document, self._progress):
             for name in reader.record_sets:
                 with output.scratch_folder() as scratch, _reading(f"the RecordSet {name} does not read"):
-                    urls = enumerate(reader.urls(name).items())
-                    reader.first_record(name, {file: _fetch(url, scratch / str(at)) for at, (file, url) in urls})
+                    local: dict[str, Path] = {}
+                    for file, url in reader.urls(name).items():
+                        local[file] = _fetch(url, scratch / str(len(local)))
+                    reader.first_record(name, local)
         return len(document["recordSet"])
 
 

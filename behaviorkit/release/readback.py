@@ -7,10 +7,9 @@ time. Between them the parts hold every config, every RecordSet and every kind o
 import copy
 import glob
 import io
-import json
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
@@ -20,7 +19,7 @@ import pyarrow.parquet as pq
 
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, first_cause
-from behaviorkit.base.work import Progress
+from behaviorkit.base.work import Progress, in_threads
 from behaviorkit.dataset.by_datasets import loaded
 from behaviorkit.dataset.config import Config
 from behaviorkit.files import opening
@@ -45,7 +44,8 @@ def load_config(config: Config, address: str, revision: str | None = None) -> No
 
     The first config is loaded as users do it, which tries the whole card. Each other gets a card of its own entries.
     """
-    card, streaming = config.dataset.card, revision is not None or is_large(config)
+    card = config.dataset.card
+    streaming = revision is not None or is_large(config)
     source: str | dict[str, Any] = address
     # `datasets` takes a [2024] in a folder's path for a pattern, and prefers a local folder to a repo of that name.
     is_plain = not Path(address).exists() if revision else not glob.has_magic(address)
@@ -55,14 +55,15 @@ def load_config(config: Config, address: str, revision: str | None = None) -> No
             {"split": split, "path": [f"{root}/{pattern}" for pattern in patterns]}
             for split, patterns in card.patterns(config.name).items()
         ]
-        source, revision = {"configs": [card.configs[config.name] | {"data_files": files}]}, None
+        source = {"configs": [card.configs[config.name] | {"data_files": files}]}
+        revision = None
         if config.name in card.infos:
             source["dataset_info"] = [card.infos[config.name]]
     with loaded(source, config.name, revision=revision, streaming=streaming) as splits:
         for name, rows in splits.items():
             if streaming:
-                for index in range(rows.num_shards):
-                    next(iter(rows.shard(rows.num_shards, index)))
+                shards = [rows.shard(rows.num_shards, index) for index in range(rows.num_shards)]
+                in_threads(lambda shard: next(iter(shard)), shards)
             elif len(rows) != config.rows[name]:
                 raise ValueError(f"{name} gives {len(rows):,} rows, and its files hold {config.rows[name]:,}")
 
@@ -83,23 +84,27 @@ def readers(document: Mapping[str, Any], progress: Progress) -> Iterator["Croiss
             seen.add(kind)
         return {**record_set, "field": fields}
 
-    inline = [one for one in document["recordSet"] if "data" in one]
-    stored = [reduced(one) for one in document["recordSet"] if "data" not in one]
-    for start in range(0, max(len(stored), 1), _RECORD_SETS_AT_ONCE):
+    inline, stored = [], []
+    for record_set in document["recordSet"]:
+        if "data" in record_set:
+            inline.append(record_set)
+        else:
+            stored.append(reduced(record_set))
+    for start in range(0, len(stored) or 1, _RECORD_SETS_AT_ONCE):
         progress("Reading RecordSets", start, len(stored))
         part = stored[start : start + _RECORD_SETS_AT_ONCE]
         ids = {node.get("@id") for node in objects_in(part)}
         files = [file for file in document["distribution"] if file["@id"] in ids] or document["distribution"]
-        values = [one for one in inline if one["field"][0]["@id"] in ids]
-        yield CroissantReader({**document, "distribution": files, "recordSet": [*part, *values]})
+        part += [record_set for record_set in inline if record_set["field"][0]["@id"] in ids]
+        yield CroissantReader({**document, "distribution": files, "recordSet": part})
 
 
 def _kind_of(field: Mapping[str, Any]) -> str:
     """All that could make mlcroissant fail on a field: its type, its nesting, and any odd character in a name."""
     odd_name = "" if re.fullmatch(r"[A-Za-z]\w*", field["name"], re.ASCII) else field["name"]
     traits = [field.get(key) for key in ("dataType", "arrayShape", "references")]
-    inner = [(_kind_of(one), one["source"].get("transform")) for one in field.get("subField", ())]
-    return json.dumps([odd_name, traits, inner])
+    inner = [(_kind_of(sub), sub["source"].get("transform")) for sub in field.get("subField", ())]
+    return str([odd_name, traits, inner])
 
 
 class CroissantReader:
@@ -123,52 +128,49 @@ class CroissantReader:
                 raise InputError(f"mlcroissant refuses it: {first_cause(error)}") from None
         self.warnings = [warning for message in logged for warning in _listed_in(message)]
         self._metadata = self.dataset.metadata
-        self.record_sets: dict[str, Any] = {one.uuid: one for one in self._metadata.record_sets}
+        self.record_sets: dict[str, Any] = {node.uuid: node for node in self._metadata.record_sets}
 
     def sources(self, record_set: str) -> set[str]:
         """The ids of all that a RecordSet is read from: files, sets of files, and other RecordSets' fields."""
-        nodes = {one.uuid: one for one in (*self._metadata.file_objects, *self._metadata.file_sets)}
-        nodes |= {field.uuid: field for one in self.record_sets.values() for field in _fields(one.fields)}
         seen = set()
-        waiting = [field.uuid for field in _fields(self.record_sets[record_set].fields)]
+        waiting = list(self.record_sets[record_set].fields)
         while waiting:
-            name = waiting.pop()
-            if name in nodes and name not in seen:
-                seen.add(name)
-                for key in ("source", "references", "contained_in"):
-                    waiting += [getattr(link, "uuid", link) for link in as_list(getattr(nodes[name], key, None))]
+            node = waiting.pop()
+            if node.uuid not in seen:
+                seen.add(node.uuid)
+                waiting += self._metadata.ctx.graph.predecessors(node)
         return seen
 
     def urls(self, record_set: str) -> dict[str, str]:
         """The URL of each file that must be fetched to read a RecordSet, by the file's id."""
         sources = self.sources(record_set)
-        files = [one for one in self._metadata.file_objects if one.uuid in sources and not one.contained_in]
-        return {one.uuid: one.content_url for one in files}
+        files = self._metadata.file_objects
+        return {file.uuid: file.content_url for file in files if file.uuid in sources and not file.contained_in}
 
     def first_record(
         self,
         record_set: str,
         local: Mapping[str, Path],
         download: bool = False,
-        sha256: Callable[[Path], str | None] = opening.sha256,
+        is_hashed: bool = False,
     ) -> dict[str, Any]:
         """Read a RecordSet's first record.
 
         `local` has files by id. With `download`, the others are fetched by their URLs, past any cache.
 
-        A caller that has just hashed the local files can pass `sha256` to look the hashes up.
+        With `is_hashed`, the caller has already held the local files to the hashes in the document.
         """
         needed = self.urls(record_set)
         mapping = self._metadata.ctx.mapping
         with output.scratch_folder() as scratch, _logged():
             files = self._metadata.file_objects
-            hashes = [one.sha256 for one in files]
+            hashes = [file.sha256 for file in files]
             try:
                 for index, file in enumerate(files):
                     # mlcroissant downloads to a mapped path that does not exist, and to none that does.
                     spare = Path(scratch, str(index))
                     if file.uuid in needed and file.uuid in local:
-                        mapping[file.uuid] = _bounded(file, local[file.uuid], spare, sha256)
+                        mapping[file.uuid] = _bounded(file, local[file.uuid], spare, is_hashed)
                     elif not file.contained_in:
                         mapping[file.uuid] = spare
                         if not download:
@@ -196,24 +198,21 @@ def _listed_in(message: str) -> list[str]:
 
 def loose_file_sets(document: Mapping[str, Any]) -> list[str]:
     """The ids of the FileSets that stand for files beside the Croissant file."""
-    files = [one for one in as_list(document.get("distribution")) if isinstance(one, dict)]
-    return [str(one.get("@id")) for one in files if "FileSet" in str(one.get("@type")) and not one.get("containedIn")]
+    ids = []
+    for node in as_list(document.get("distribution")):
+        if isinstance(node, dict) and "FileSet" in str(node.get("@type")) and not node.get("containedIn"):
+            ids.append(str(node.get("@id")))
+    return ids
 
 
-def _fields(fields: Iterable[Any]) -> Iterator[Any]:
-    for field in fields:
-        yield field
-        yield from _fields(field.sub_fields or ())
-
-
-def _bounded(file: Any, path: Path, spare: Path, sha256: Callable[[Path], str | None]) -> Path:
+def _bounded(file: Any, path: Path, spare: Path, is_hashed: bool) -> Path:
     """The file itself or, for a Parquet file whose hash is right, a copy of its first rows."""
     try:
         parquet = pq.ParquetFile(path, pre_buffer=False)
     except (pa.ArrowInvalid, OSError):
         return path
     with parquet:
-        if parquet.metadata.num_rows <= FIRST_ROWS or file.sha256 != sha256(path):
+        if parquet.metadata.num_rows <= FIRST_ROWS or not (is_hashed or file.sha256 == opening.sha256(path)):
             return path
         pq.write_table(pa.table(next(parquet.iter_batches(FIRST_ROWS))), spare)
     file.sha256 = opening.sha256(spare)

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from behaviorkit.base.results import Change, LabelShift, Move, RowCounts, RowExample, SplitDetails
 from behaviorkit.base.secrets import redact
@@ -47,7 +46,7 @@ class HashedRows:
         """Hash every row. Without a key, a row is known by its content, apart from a column that names its split."""
         key = self.key or [name for name in self.schema.names if name != "split"] or ["split"]
         rows = [np.empty(0, np.uint64)]
-        keys = list(rows)
+        keys = rows.copy()
         self.labels = {name: Counter[str]() for name in self._label_columns()}
         for file in self.files:
             footer = file.table.scan.footer
@@ -73,18 +72,18 @@ class HashedRows:
 
     def _label_columns(self) -> list[str]:
         """The columns that are named like labels or, if none is, all that could hold a few categories."""
-        discrete = [
-            own.name
-            for own, other in zip(self.schema, self.other, strict=True)
-            if _is_discrete(own.type) and _is_discrete(other.type) and own.name not in (*self.key, "split")
-        ]
+        discrete = []
+        for own, other in zip(self.schema, self.other, strict=True):
+            if _is_discrete(own.type) and _is_discrete(other.type) and own.name not in (*self.key, "split"):
+                discrete.append(own.name)
         return list(filter(LABEL_NAME.search, discrete)) or discrete
 
     def _count_labels(self, batch: pa.RecordBatch) -> None:
         for name, counts in list(self.labels.items()):
             most = _MOST_LABELS if LABEL_NAME.search(name) else _MOST_CATEGORIES
-            if len(found := pc.value_counts(batch[name].cast(logical_type(batch[name].type)).drop_null())) <= most:
-                counts.update({str(one["values"]): one["counts"] for one in found.to_pylist()})
+            found = batch[name].cast(logical_type(batch[name].type)).drop_null().value_counts()
+            if len(found) <= most:
+                counts.update({str(entry["values"]): entry["counts"] for entry in found.to_pylist()})
             if max(len(found), len(counts)) > most:
                 del self.labels[name]
 

@@ -31,6 +31,7 @@ _CITATION = "CITATION.cff"
 class Draft:
     """An output folder while it is being filled. Its record says which command made it, and lists its files."""
 
+    source: Dataset
     root: Path
     out: Path
     """The folder whose place it will take."""
@@ -54,13 +55,21 @@ class Copy:
 
 def stage(source: Dataset, out: Path, progress: Progress = silent) -> Copy:
     """A described copy with relative URLs. Nothing is checked: for that there is `release`."""
-    with drafting(source, out, STAGED_RECORD) as draft, output.scratch_folder() as scratch:
-        for file in source.read_all(progress, scratch).files.values():
+    with staging(source, out, progress) as draft:
+        for file in source.files.values():
             if file.rows and file in file.split.files and not file.is_extract:
                 file.require_no_doubt()
-        copy = fill(draft, source, progress)
+        copy = fill(draft, progress)
     copy.dataset.refresh(out, [STAGED_RECORD])
     return copy
+
+
+@contextmanager
+def staging(source: Dataset, out: Path, progress: Progress) -> Iterator[Draft]:
+    """The draft of a release, with all of its source read."""
+    with drafting(source, out, STAGED_RECORD) as draft, output.scratch_folder() as scratch:
+        source.read_all(progress, scratch)
+        yield draft
 
 
 @contextmanager
@@ -75,7 +84,7 @@ def drafting(source: Dataset, out: Path, record_path: str) -> Iterator[Draft]:
             )
     with output.replacing(out, record_path) as replacement:
         earlier = _earlier_output(out, out / record_path)
-        draft = Draft(replacement.new, out, record_path, {"format_version": 1, "generator": GENERATOR})
+        draft = Draft(source, replacement.new, out, record_path, {"format_version": 1, "generator": GENERATOR})
         draft.save_record()
         yield draft
         draft.save_record(files=Tree(draft.root).paths())
@@ -96,9 +105,8 @@ def _earlier_output(out: Path, record: Path) -> list[str]:
     return paths
 
 
-def fill(
-    draft: Draft, source: Dataset, progress: Progress, repo_url: str | None = None, version: str | None = None
-) -> Copy:
+def fill(draft: Draft, progress: Progress, repo_url: str | None = None, version: str | None = None) -> Copy:
+    source = draft.source
     source.require_readable()
     edits = _edited_texts(source, version)
     rewritten = [path for path, file in source.files.items() if parquet_copies.has_pandas_index(file)]
@@ -152,10 +160,11 @@ def _edited_texts(source: Dataset, version: str | None) -> dict[str, str]:
     if hub_ids != as_list(stated):
         front = texts.set_keys(card.front, {"license": hub_ids if isinstance(stated, list) else hub_ids[0]})
         edits[CARD] = join_front(front, card.prose)
-    for path in source.files.keys() & {CARD, _CITATION, "CITATION.bib", versions.RELEASE}:
-        if version:
+    for path in (CARD, _CITATION, "CITATION.bib", versions.RELEASE):
+        if version and path in source.files:
             text = with_line_feeds(edits.get(path) or source.files[path].text)
-            if (with_version := _with_version(source, path, text, version)) != text:
+            with_version = _with_version(source, path, text, version)
+            if with_version != text:
                 edits[path] = with_version
     if STAGED_RECORD in source.files and not source.staged:
         edits[texts.original_of(STAGED_RECORD)] = source.files[STAGED_RECORD].text
