@@ -26,6 +26,16 @@ from behaviorkit.files.values import EXACT, is_number, kind_of, kinds
 _REBUILD = "Correct the rows at their source, and make the table again."
 
 
+def _about(file: File, column: str, message: str) -> Finding:
+    return Finding(file.path, message, f"column {column}")
+
+
+def _departure(file: File, name: str, have: Mapping[str, str], wanted: Mapping[str, str]) -> Finding:
+    """A column that is not there, or is of another kind than the one declared."""
+    message = f"{name} is {have[name]}, not {wanted[name]}" if name in have else f"has no column {name}"
+    return _about(file, name, message)
+
+
 @file_check("column-declared", "Build the tree again with this release.")
 def column_declared(file: File) -> Iterator[Finding]:
     if file.dataset.is_published or not file.rows:
@@ -38,10 +48,8 @@ def column_declared(file: File) -> Iterator[Finding]:
     for name, column in flattened(table.columns):
         if have.get(name) != wanted[name] and not name.startswith(reported):
             reported += (f"{name}.", f"{name}[]")
-            if name in have:
-                yield Finding(file.path, f"{name} is {have[name]}, not {wanted[name]}", f"column {name}")
-            elif not column.optional:
-                yield Finding(file.path, f"has no column {name}", f"column {name}")
+            if name in have or not column.optional:
+                yield _departure(file, name, have, wanted)
 
 
 @file_check(
@@ -57,7 +65,8 @@ def published_column(file: File) -> Iterator[Finding]:
     roles = Part.of(file.split, [file]).roles
     have = kinds(file.schema, exact=False)
     for column in table.columns:
-        if not (column.published and column.name in table.named):
+        name = column.name
+        if not (column.published and name in table.named):
             continue
         if column.is_answer and all(field.role in roles for field in column.fields):
             continue
@@ -65,10 +74,10 @@ def published_column(file: File) -> Iterator[Finding]:
             yield from _nested_departures(file, roles[column.role], have)
             continue
         # Only the same name in another case or punctuation is sure to be the same column.
-        alike = [name for name in file.schema.names if name != column.name and fold(name) == fold(column.name)]
-        paste = f"rename:\n  {json.dumps(alike[0], ensure_ascii=False)}: {column.name}" if alike else ""
-        message = f"{column.name} has another type" if column.name in have else f"has no column {column.name}"
-        yield Finding(file.path, message, f"column {column.name}", paste=paste)
+        alike = [other for other in file.schema.names if other != name and fold(other) == fold(name)]
+        paste = f"rename:\n  {json.dumps(alike[0], ensure_ascii=False)}: {name}" if alike else ""
+        message = f"{name} has another type" if name in have else f"has no column {name}"
+        yield Finding(file.path, message, f"column {name}", paste=paste)
 
 
 def _nested_departures(file: File, role: Role, have: Mapping[str, str]) -> Iterator[Finding]:
@@ -78,21 +87,23 @@ def _nested_departures(file: File, role: Role, have: Mapping[str, str]) -> Itera
     for name, column in list(flattened([stored]))[1:]:
         outer = name.removesuffix("[]") if name.endswith("[]") else name.rpartition(".")[0]
         if column.published and have.get(outer) == wanted[outer] and have.get(name) not in (wanted[name], "null"):
-            message = f"{name} is {have[name]}, not {wanted[name]}" if name in have else f"has no column {name}"
-            yield Finding(file.path, message, f"column {name}")
+            yield _departure(file, name, have, wanted)
 
 
 @config_check("schema-differs", "Write all of the config's files with one schema.", "own rule")
 def schema_differs(config: Config) -> Iterator[Finding]:
     """A text file has no types of its own, so only its columns are compared."""
-    files = [file for file in config.files if file.rows]
-    yield from _departures({file.path: kinds(file.schema) for file in files if file.is_parquet})
-    yield from _departures(
-        {file.path: dict.fromkeys(file.schema.names, "text") for file in files if not file.is_parquet}
-    )
+    parquet, text = {}, {}
+    for file in config.files:
+        if file.rows and file.is_parquet:
+            parquet[file.path] = kinds(file.schema)
+        elif file.rows:
+            text[file.path] = dict.fromkeys(file.schema.names, "text")
+    yield from _minorities(parquet)
+    yield from _minorities(text)
 
 
-def _departures(kinds_in: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
+def _minorities(kinds_in: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
     """Where a file's columns are not those of most files. What is nested in such a column is not named again."""
     reported: tuple[str, ...] = ()
     for name in dict.fromkeys(chain(*kinds_in.values())):
@@ -112,14 +123,14 @@ def _departures(kinds_in: Mapping[str, Mapping[str, str]]) -> Iterator[Finding]:
 def column_null_type(file: File) -> Iterator[Finding]:
     for name, kind in kinds(file.schema).items():
         if kind == "null":
-            yield Finding(file.path, f"{name} has the type null", f"column {name}")
+            yield _about(file, name, f"{name} has the type null")
 
 
 @file_check("column-index", "In pandas, pass index=False. `behaviorbench release` leaves the column out.", "own rule")
 def column_index(file: File) -> Iterator[Finding]:
     for name in file.schema.names:
         if name in file.config.index_columns and file in file.split.files:
-            yield Finding(file.path, f"{name} only numbers the rows", f"column {name}")
+            yield _about(file, name, f"{name} only numbers the rows")
 
 
 @config_check("classes-differ", "Cast every split to the same features, and save them again.")
@@ -132,7 +143,7 @@ def classes_differ(config: Config) -> Iterator[Finding]:
                 expected, other = first.setdefault((column, number), (name, file.path))
                 if name != expected:
                     message = f"class {number} of {column} is {name} here and {expected} in {other}"
-                    yield Finding(file.path, message, f"column {column}")
+                    yield _about(file, column, message)
                     break
 
 
@@ -149,14 +160,14 @@ def croissant_rounds(rows: Rows) -> Iterator[Finding]:
                 seen.add("large")
             if before < len(seen) == 2:
                 message = "mlcroissant will round whole numbers of over 15 digits"
-                yield Finding(rows.file.path, message, f"column {cells.name}")
+                yield _about(rows.file, cells.name, message)
 
 
 @file_check("column-repeated", "Rename or drop one of the columns.")
 def column_repeated(file: File) -> Iterator[Finding]:
     for name, count in Counter(file.schema.names).items():
         if count > 1:
-            yield Finding(file.path, f"has more than one column called {name}", f"column {name}")
+            yield _about(file, name, f"has more than one column called {name}")
 
 
 Masks = dict[str, Any]

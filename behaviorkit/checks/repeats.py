@@ -1,6 +1,7 @@
 """Checks that rows are unique, and that two copies of the same rows agree. Rows are compared by 64-bit hashes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,14 @@ from behaviorkit.dataset.file import File
 from behaviorkit.dataset.samples import Part, Samples
 from behaviorkit.files.comparing import (
     AS_PANDAS_READS,
+    EXACTLY,
     Leeway,
-    cell_hashes,
     column_hashes,
     logical_type,
     mix,
     row_hashes,
 )
 from behaviorkit.files.tables import common_schema, index_columns, is_index_name
-from behaviorkit.files.values import is_text
 
 
 def as_filed(config: Config, *roles: str) -> Samples:
@@ -73,23 +73,17 @@ class Places:
             yield Finding(self.files[index].path, message, "; ".join(places), len(own), severity)
 
 
-def hashes(batches: Iterable[pa.RecordBatch], is_key: bool = True) -> np.ndarray:
-    """A hash of each row. That of a key is 0 where a part of it is null."""
+def hashes(
+    batches: Iterable[pa.RecordBatch], is_key: bool, other: pa.Schema | None = None, leeway: Leeway = EXACTLY
+) -> np.ndarray:
+    """A hash of each row, for comparing it with a copy that has the schema `other`. A key with a null part has 0."""
     parts = [np.zeros(0, np.uint64)]
     for batch in batches:
-        cells = _cell_hashes(batch)
-        parts.append(row_hashes(cells) * np.all(cells, axis=0) if is_key else row_hashes(cells))
+        cells = column_hashes(batch, other or batch.schema, leeway)
+        parts.append(row_hashes(cells, cells))
+        if is_key:
+            parts[-1] *= np.all(list(cells.values()), axis=0)
     return np.concatenate(parts)
-
-
-def _cell_hashes(batch: pa.RecordBatch) -> list[np.ndarray]:
-    """Those of each column. Text that repeats becomes a dictionary first, so that each text is hashed once."""
-    cells = []
-    for column in batch:
-        if is_text(column.type) and len(column[:256].unique()) < 200:
-            column = column.dictionary_encode()
-        cells.append(cell_hashes(column, logical_type(column.type), Leeway()))
-    return cells
 
 
 def repeats(
@@ -175,13 +169,13 @@ def differences(copy: Part, model: Part, key: Sequence[str], compared: Mapping[s
     path = copy.files[0].path
     model_path = model.files[0].path
     severity = compared[key[0]]
-    here = _role_hashes(copy, list(compared))
-    if model.config is copy.config:
-        there = _role_hashes(model, list(compared))
-    else:  # several tables are held against this one
-        there = model.config.dataset.remembered((model, *compared), lambda: _role_hashes(model, list(compared)))
-    ours = row_hashes(here[name] for name in key)
-    theirs = row_hashes(there[name] for name in key)
+    here = _role_hashes(copy, compared)
+    read_model = partial(_role_hashes, model, compared)
+    # Other configs will be held against the same model. A split's copy in another format is the only one.
+    is_twin = model.config is copy.config
+    there = read_model() if is_twin else model.config.dataset.remembered((model, *compared), read_model)
+    ours = row_hashes(here, key)
+    theirs = row_hashes(there, key)
 
     def located(part: Part, is_wrong: np.ndarray, message: str, severity: Severity) -> Iterator[Finding]:
         columns = [part.roles[name].stored for name in key]
@@ -207,10 +201,13 @@ def differences(copy: Part, model: Part, key: Sequence[str], compared: Mapping[s
         yield from located(copy, is_wrong, f"{copy.roles[name]} differs from that in {model_path}", compared[name])
 
 
-def _role_hashes(part: Part, names: Sequence[str]) -> dict[str, np.ndarray]:
+def _role_hashes(part: Part, names: Collection[str]) -> dict[str, np.ndarray]:
     """A hash of each cell of these roles, from one pass over the files."""
-    batches = map(_cell_hashes, part.batches(names, 4096 if "prompt" in names else 65_536))
-    return dict(zip(names, np.hstack([np.zeros((len(names), 0), np.uint64), *batches]), strict=True))
+    parts = {name: [np.zeros(0, np.uint64)] for name in names}
+    for batch in part.batches(list(names), 4096 if "prompt" in names else 65_536):
+        for name, cells in column_hashes(batch, batch.schema, EXACTLY).items():
+            parts[name].append(cells)
+    return {name: np.concatenate(parts.pop(name)) for name in names}
 
 
 def are_apart(first: np.ndarray, second: np.ndarray, is_ours: bool) -> np.ndarray:
@@ -250,17 +247,9 @@ def _differences_without_key(copy: list[File], model: list[File]) -> Iterator[Fi
             types[field.name] = kind
     written = pa.schema(types)
 
-    def hashes_of(files: list[File], schema: pa.Schema, other: pa.Schema, leeway: Leeway) -> np.ndarray:
-        parts = []
-        for file in files:
-            for batch in file.table.batches(schema):
-                cells = column_hashes(batch, other, leeway)
-                parts.append(row_hashes(cells[name] for name in types))
-        return np.concatenate(parts)
-
     def first_odd_row(leeway: Leeway) -> int | None:
-        ours = hashes_of(copy, written, stored, leeway)
-        theirs = hashes_of(model, stored, written, leeway)
+        ours = hashes((batch for file in copy for batch in file.table.batches(written)), False, stored, leeway)
+        theirs = hashes((batch for file in model for batch in file.table.batches(stored)), False, written, leeway)
         return None if np.array_equal(np.sort(ours), np.sort(theirs)) else int(np.argmin(np.isin(ours, theirs))) + 1
 
     if rows != wanted:

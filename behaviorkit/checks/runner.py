@@ -1,6 +1,6 @@
 """Runs checks: one pass over every table's rows, and then the checks that look across rows and files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -46,10 +46,10 @@ def check(dataset: Dataset, checks: Iterable[Check], progress: Progress = silent
 
 def run(dataset: Dataset, checks: Sequence[Check], progress: Progress) -> list[Outcome]:
     """The files' faults, and all that the checks yield. Rows are read only if the dataset has a scratch folder."""
-    row_checks = [check for check in checks if check.scope == "rows"]
+    outcomes: list[Outcome] = []
     # This comes first, since damage behind a sound footer shows only when the rows are read.
-    groups = list(_row_groups(dataset)) if dataset.scratch else []
-    outcomes = list(chain(*in_threads(partial(_check_rows, row_checks), groups, "Checking rows", progress)))
+    if dataset.scratch:
+        outcomes += chain(*in_threads(call, _row_jobs(dataset, checks), "Checking rows", progress))
     for file in dataset.files_and_parts.values():
         if file.fault:
             outcomes.append(_as_finding(file.path, file.fault, _fault_code(file)))
@@ -63,7 +63,8 @@ def run(dataset: Dataset, checks: Sequence[Check], progress: Progress) -> list[O
                 outcomes += [Skipped(file.path, code=check.code) for file in broken]
             elif check.scope != "rows":
                 calls.append(partial(_attempt, check, dataset, where, subject))
-    return [*outcomes, *chain(*in_threads(call, calls, "Checking the tree", progress))]
+    outcomes += chain(*in_threads(call, calls, "Checking the tree", progress))
+    return outcomes
 
 
 def _fault_code(file: File) -> str:
@@ -89,26 +90,28 @@ def _subjects(dataset: Dataset, check: Check) -> Iterator[tuple[str, object, lis
                 yield file.path, file, [file]
 
 
-def _row_groups(dataset: Dataset) -> Iterator[tuple[File, pq.FileMetaData, int, int]]:
-    """Each row group of each table: its file, the file's footer, its number, and the rows before it."""
+def _row_jobs(dataset: Dataset, checks: Sequence[Check]) -> list[Callable[[], list[Outcome]]]:
+    """A job for each row group of each table."""
+    jobs: list[Callable[[], list[Outcome]]] = []
     for file in dataset.files_and_parts.values():
         if file.parquet and not file.fault:
+            applying = [check for check in checks if check.scope == "rows" and check.applies(file.config.spec)]
             footer = file.table.scan.footer or pq.read_metadata(file.parquet)
             start = 0
             for group in range(footer.num_row_groups):
-                yield file, footer, group, start
+                jobs.append(partial(_check_rows, applying, file, footer, group, start))
                 start += footer.row_group(group).num_rows
+    return jobs
 
 
-def _check_rows(checks: Sequence[Check], part: tuple[File, pq.FileMetaData, int, int]) -> list[Outcome]:
-    file, footer, group, start = part
+def _check_rows(checks: Sequence[Check], file: File, footer: pq.FileMetaData, group: int, start: int) -> list[Outcome]:
+    """`start` is the number of rows before this row group."""
     outcomes: list[Outcome] = []
     try:
         for batch in read_group(file, footer, group):
             rows = Rows(file, batch, start)
             for check in checks:
-                if check.applies(rows.spec):
-                    outcomes += _attempt_with_roles(check, rows)
+                outcomes += _attempt_with_roles(check, rows)
             start += len(batch)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         if output.is_disk_full(error):

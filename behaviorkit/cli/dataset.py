@@ -1,26 +1,25 @@
 """`behaviorbench describe`, `check`, `diff` and `release`."""
 
-import re
 import shlex
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable
 from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated
 
 import typer
-from rich.filesize import decimal
 
 from behaviorkit.base.errors import InputError
-from behaviorkit.base.results import CheckResult, DatasetSummary, Finding, PushPlan, PushResult, ReleaseResult
-from behaviorkit.base.wording import counted, first_few, grouped
+from behaviorkit.base.results import DatasetSummary, PushPlan, ReleaseResult
+from behaviorkit.base.wording import first_few
 from behaviorkit.cli import console
+from behaviorkit.cli import dataset_wording as wording
 from behaviorkit.cli.options import AsJson, Encoding
 
-_PASTE = "To map or accept these, read the lines below, and add those that are right to metadata/dataset.yaml:"
-_NAMED = 12
-_FILES_SHOWN = 5
-"""More findings of one kind than this are folded into one line."""
+
+def _say(lines: Iterable[str]) -> None:
+    for line in lines:
+        console.say(line)
 
 
 def describe(
@@ -39,7 +38,7 @@ def describe(
     if as_json:
         console.say_json(result)
         return
-    print_summary(f"Described {result['out']}, version {result['version']}", result)
+    _print_summary(f"Described {result['out']}, version {result['version']}", result)
     for verb, paths in (("Wrote", result["written"]), ("Removed", result["removed"])):
         if paths:
             console.say(f"{verb} {first_few(paths, 6)}.")
@@ -48,30 +47,8 @@ def describe(
     console.say(f"Next: behaviorbench check {shlex.quote(result['out'])}")
 
 
-def print_summary(title: str, result: DatasetSummary) -> None:
-    """What a dataset holds, and what was done with each file that is not simply in a config."""
-    rows = {name: sum(splits.values()) for name, splits in result["configs"].items()}
-    whose = ", taken to be the publishers'" if result["origin"] == "published" else f", all {result['origin']}"
-    kind = f" of {result['benchmark']}{whose}" if result["benchmark"] else ""
-    console.say(f"{title}: {counted(sum(rows.values()), 'row')} in {counted(len(rows), 'config')}{kind}.")
-    splits = [
-        f"{name} ({', '.join(f'{split} {count:,}' for split, count in one.items())})"
-        for name, one in result["configs"].items()
-    ]
-    console.say(f"Configs: {first_few(splits if len(splits) <= 4 else list(rows), 30)}.")
-    if result["assumed_train"]:
-        console.say(
-            f"No file's name gives a split in {first_few(result['assumed_train'])}, so train was assumed. "
-            "For another, put `default_split: test` in metadata/dataset.yaml."
-        )
-    for heading, reasons in (("Left out", result["left_out"]), ("Shipped, but in no config", result["not_tables"])):
-        for reason, paths in grouped((why, path) for path, why in reasons.items()).items():
-            paths.sort(key=lambda path: path.count("/"))
-            console.say(f"{heading}: {first_few(paths, _NAMED)} ({reason}).")
-    if result["added"]:
-        console.say(f"Added Parquet copies of text files: {first_few(result['added'])}.")
-    if result["rewritten"]:
-        console.say(f"Rewritten so that no column is a pandas index: {', '.join(result['rewritten'])}.")
+def _print_summary(title: str, result: DatasetSummary) -> None:
+    _say(wording.summary(title, result))
     for warning in result["warnings"]:
         console.warn(warning)
 
@@ -87,7 +64,10 @@ def check(
 
     with console.progress(announce=False) as progress:
         report = publishing.check(source, revision, encoding=encoding, progress=progress)
-    (console.say_json if as_json else print_report)(report)
+    if as_json:
+        console.say_json(report)
+    else:
+        _say(wording.report_in_full(report))
     raise typer.Exit(0 if report["ok"] else 1)
 
 
@@ -105,92 +85,8 @@ def diff(
         result = publishing.diff(old, new, encoding=encoding, progress=progress)
     if as_json:
         console.say_json(result)
-        return
-    console.say(f"From {diff_wording.revision_name(result['old'])} to {diff_wording.revision_name(result['new'])}:")
-    for line in diff_wording.in_full(result):
-        console.say(line)
-    if not result["details"]:
-        console.say("No config, column or row differs.")
-    console.say(f"\n{result['verdict']}")
-
-
-# Printing what the checks found.
-
-
-def print_report(report: CheckResult) -> None:
-    _print_in_full(report["findings"])
-    _print_waived(report)
-    if codes := list(dict.fromkeys(one["code"] for one in report["skipped"])):
-        console.say(f"skipped in places, for want of a column or a file: {first_few(codes, 6)}. --json lists them all.")
-    _print_pastes(report["findings"])
-    console.say(totals(report))
-
-
-def print_briefly(report: CheckResult) -> None:
-    """The errors in full, and one line for each kind of warning."""
-    errors = [finding for finding in report["findings"] if finding["severity"] == "error"]
-    _print_in_full(errors)
-    for alike in grouped((one["code"], one) for one in report["findings"] if one["severity"] != "error").values():
-        by_message = grouped((one["message"], one) for one in alike).values()
-        for group in by_message if len(by_message) <= _FILES_SHOWN else [alike]:
-            first, times = group[0], sum(one["count"] for one in group)
-            more = f" ({times:,} times in all)" if times > 1 else ""
-            place = f", {first['place']}" if first["place"] else ""
-            console.say(f"warning [{first['code']}] {first['file']}{place}: {first['message']}{more}. {first['mend']}")
-    _print_waived(report)
-    _print_pastes(errors)
-
-
-def totals(report: CheckResult) -> str:
-    counts = [counted(report["errors"], "error"), counted(report["warnings"], "warning")]
-    if report["waived"]:
-        counts.append(f"{len(report['waived']):,} waived")
-    counts.append(counted(len({skipped["code"] for skipped in report["skipped"]}), "check") + " skipped")
-    return f"Checked {counted(report['files'], 'file')} with {counted(report['rows'], 'row')}: {', '.join(counts)}."
-
-
-def _print_in_full(findings: Sequence[Finding]) -> None:
-    kinds = grouped(((one["severity"], one["code"], one["mend"]), one) for one in findings)
-    for (severity, code, mend), group in kinds.items():
-        if len(group) > _FILES_SHOWN and len({(one["message"], one["place"]) for one in group}) == 1:
-            files = first_few([one["file"] for one in group])
-            console.say(f"{severity} [{code}] {files}: {group[0]['message']}. {mend}")
-            continue
-        shown = group if severity == "error" or len(group) <= _FILES_SHOWN else group[:1]
-        for finding in shown:
-            console.say(f"{severity} [{code}] {finding['file']}: {finding['message']}")
-            if finding["count"] > 1:
-                first = f", first at {finding['place']}" if finding["place"] else ""
-                console.say(f"    {finding['count']:,} times{first}")
-            elif finding["place"]:
-                console.say(f"    at {finding['place']}")
-        if rest := group[len(shown) :]:
-            console.say(f"    and {len(rest):,} more, in {first_few(list(dict.fromkeys(one['file'] for one in rest)))}")
-        console.say(f"    mend: {mend}")
-
-
-def _print_waived(report: CheckResult) -> None:
-    for (code, reason), group in grouped(((one["code"], one["reason"]), one) for one in report["waived"]).items():
-        more = f" and {len(group) - 1:,} more like it" if group[1:] else ""
-        console.say(f"waived [{code}] {group[0]['file']}: {group[0]['message']}{more}. Reason: {reason}")
-
-
-def _print_pastes(findings: Sequence[Finding]) -> None:
-    """One block of YAML, without indentation, so that it can be pasted as it stands."""
-    from behaviorkit.checks.findings import waiver_lines
-
-    pastes = []
-    blocks = ((one["code"], block) for one in findings for block in re.split(r"\n(?=\S)", one["paste"]) if block)
-    for code, group in grouped(blocks).items():
-        waivers = {paste for paste in group if paste.startswith("waive:")}
-        pastes += group if len(waivers) <= _FILES_SHOWN else [*sorted(set(group) - waivers), waiver_lines(code)]
-    if pastes:
-        console.say(_PASTE)
-    for key, items in grouped(paste.partition("\n")[::2] for paste in dict.fromkeys(pastes)).items():
-        console.say("\n".join([key, *items]))
-
-
-# Releasing.
+    else:
+        _say(diff_wording.in_full(result))
 
 
 def release(
@@ -234,8 +130,8 @@ def release(
         display.close()
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             _print_staged(result)
-            _print_plan(plan, result["rewritten"])
-        accepted = yes or (not plan["refusals"] and ((plan["tag_exists"] and not _commits(plan)) or _ask(plan["repo"])))
+            _say(wording.push_plan(plan, result["rewritten"]))
+        accepted = yes or _ask(plan)
         bars.append(display.enter_context(console.progress(announce=False)))
         return accepted
 
@@ -258,100 +154,34 @@ def release(
                 progress=lambda *step: bars[-1](*step),
             )
     except GateError as error:
-        (console.say_json if as_json else print_briefly)(error.report)
+        if as_json:
+            console.say_json(error.report)
+        else:
+            _say(wording.report_briefly(error.report))
         raise
     if as_json:
         console.say_json(result)
-    elif result["plan"] and result["pushed"]:
-        _print_pushed(result["plan"], result["pushed"])
+    elif (pushed := result["pushed"]) and (plan := result["plan"]):
+        _say(wording.push_result(plan, pushed))
+        if pushed["record_sets"] is None and not pushed["pull_request"]:
+            console.warn(
+                "The repo is private or gated, so Croissant's URLs were not tried, and the Hub may show no viewer for "
+                "it. Open it in its settings, run this again, and look at the viewer then."
+            )
     else:
         _print_staged(result)
-        _print_next_step(result)
+        _say(wording.next_step(result))
 
 
-def _ask(repo: str) -> bool:
+def _ask(plan: PushPlan) -> bool:
+    """No question is needed if the push will be refused, or will change nothing."""
+    if plan["refusals"] or (plan["tag_exists"] and not wording.commits(plan)):
+        return True
     if not (sys.stdin and sys.stdin.isatty()):
         raise InputError("Nothing was pushed: there is no terminal to ask on. Pass --yes to accept the plan.")
-    return typer.confirm(f"Push to {repo}?", err=True)
-
-
-def _commits(plan: PushPlan) -> bool:
-    return bool(plan["added"] or plan["changed"] or plan["deleted"])
+    return typer.confirm(f"Push to {plan['repo']}?", err=True)
 
 
 def _print_staged(result: ReleaseResult) -> None:
-    print_summary(f"Staged {result['tag']} from {result['source']} in {result['out']}", result)
-    print_briefly(result["check"])
-    details = " --json lists every file and place." if result["check"]["findings"] else ""
-    console.say(totals(result["check"]) + details)
-    in_part = f" ({len(result['streamed'])} only in part, for their size)" if result["streamed"] else ""
-    record_sets = counted(result["record_sets"], "RecordSet")
-    console.say(f"load_dataset loaded every config{in_part}, and mlcroissant read {record_sets}.")
-    if changes := result["diff"]:
-        from behaviorkit.release import diff_wording
-
-        console.say(f"\nSince {diff_wording.revision_name(changes['old'])}:")
-        for line in diff_wording.summary(changes):
-            console.say(f"  {line}")
-        console.say(changes["verdict"])
-
-
-def _print_next_step(result: ReleaseResult) -> None:
-    if result["repo"] is None:
-        console.say("Nothing was sent, and Croissant's URLs are relative. To publish, add --repo OWNER/NAME --push.")
-        return
-    amount = _amount(result["files"], result["bytes"])
-    console.say(f"A push to {result['repo']} would send at most {amount}, and tag them {result['tag']}.")
-    refusal = result["refusal"]
-    console.say(f"A push would be refused. {refusal}" if refusal else "Nothing was sent. To publish, add --push.")
-
-
-def _print_plan(plan: PushPlan, rewritten: list[str]) -> None:
-    state = f"main at {plan['parent']}" if plan["parent"] else "to be created"
-    console.say(
-        f"\nPlan for {plan['repo']} ({'private' if plan['private'] else 'public'}, {state}), as {plan['user']}:"
-    )
-    for verb, sizes in (("add", plan["added"]), ("change", plan["changed"])):
-        for path, size in sizes.items():
-            remark = ", without its pandas index" if path in rewritten else ""
-            console.say(f"  {verb:<6}  {path} ({decimal(size)}{remark})")
-    for path, reason in plan["deleted"].items():
-        console.say(f"  delete  {path} ({reason})")
-    for path in plan["kept"]:
-        console.say(f"  keep    {path} (not in the release)")
-    sent = plan["added"] | plan["changed"]
-    console.say(
-        f"{len(plan['added']):,} added, {len(plan['changed']):,} changed, {len(plan['deleted']):,} deleted, "
-        f"{plan['unchanged']:,} unchanged: {_amount(len(sent), sum(sent.values()))} to send."
-    )
-    if plan["as_pull_request"]:
-        console.say("They go into a pull request. The main branch stays as it is, and no tag is made.")
-    else:
-        console.say(f"The tag {plan['tag']} {'exists already' if plan['tag_exists'] else 'will be created'}.")
-
-
-def _print_pushed(plan: PushPlan, pushed: PushResult) -> None:
-    from behaviorkit.release.push import finishing_command
-
-    console.say()
-    if pushed["pull_request"]:
-        console.say(f"The release waits in {pushed['pull_request']}")
-    else:
-        verb = "now holds" if _commits(plan) else "already held"
-        console.say(f"{plan['repo']} {verb} {plan['tag']}: main is at {pushed['commit']}.")
-    read = "" if pushed["record_sets"] is None else f", {pushed['record_sets']:,} RecordSets by their public URLs"
-    console.say(f"Verified from the Hub: {pushed['files']:,} hashes, {pushed['configs']:,} configs{read}.")
-    if pushed["pull_request"]:
-        console.say(f"Croissant's URLs need the tag {plan['tag']}. After the merge, someone with write access runs:")
-        console.say(f"  {finishing_command(plan['repo'])}")
-    elif pushed["record_sets"] is None:
-        console.warn(
-            "The repo is private or gated, so Croissant's URLs were not tried, and the Hub may show no viewer for it. "
-            "Open it in its settings, run this again, and look at the viewer then."
-        )
-    elif _commits(plan) and plan["parent"]:
-        console.say(f"To roll back, restore commit {plan['parent']}.")
-
-
-def _amount(files: int, size: int) -> str:
-    return f"{counted(files, 'file')} ({decimal(size)})"
+    _print_summary(f"Staged {result['tag']} from {result['source']} in {result['out']}", result)
+    _say(wording.verification(result))

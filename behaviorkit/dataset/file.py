@@ -1,6 +1,5 @@
 """One file of a dataset: its bytes, its text and, if it is a table, how it is read."""
 
-import hashlib
 import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -195,7 +194,7 @@ class File:
         if self.is_parquet or not self.rows or self not in self.config.read_files:
             return []
         # The other keys of an object of splits are tables too, and an id that is declared as text was never a number.
-        as_text = [f"column {one.name}" for one in self.config.declared_schema if one.type == pa.string()]
+        as_text = [f"column {field.name}" for field in self.config.declared_schema if field.type == pa.string()]
         notes = []
         for note in self.table.scan.changes_under(self.schema):
             is_in_another_table = self.key and note.message == tables.KEYS_LEFT
@@ -283,6 +282,5 @@ class File:
             self.table.save(self._scratch_writer, self.schema)
 
     def _scratch_writer(self, schema: pa.Schema) -> pq.ParquetWriter:
-        name = hashlib.sha256(self.path.encode(errors="replace")).hexdigest()
-        self.parquet = Path(self.dataset.scratch or "", f"{name}.parquet")
+        self.parquet = Path(self.dataset.scratch or "", f"{id(self)}.parquet")
         return pq.ParquetWriter(self.parquet, schema, compression="lz4", use_dictionary=False, write_statistics=False)

@@ -5,7 +5,7 @@ DuckDB's `hash()` will not do here. It gives [0, 3] and [3] one hash, and also m
 
 import datetime
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -23,12 +23,11 @@ from behaviorkit.files.spellings import MISSING
 from behaviorkit.files.values import is_list, is_text
 
 _NULL = np.uint64(0)
-_CONSTANTS = np.array([xxh3_64_intdigest(bytes([number])) | 1 for number in range(12)], np.uint64)
-_POSITIONS = _CONSTANTS[6:]
+_CONSTANTS = np.array([xxh3_64_intdigest(bytes([number])) | 1 for number in range(10)], np.uint64)
+_LIST, _STRUCT, _NUMBER, _TEXT, *_POSITIONS = _CONSTANTS
+"""Mixed into a hash, so that values of different kinds never share one."""
 _SHORT = 47
 """Bytes of text that fit in one word for each of `_POSITIONS`."""
-_LIST, _STRUCT, _WHOLE, _NEGATIVE, _FRACTION, _TEXT = _CONSTANTS[:6]
-"""Mixed into a hash, so that values of different kinds never share one."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,8 @@ class Leeway:
     from_text: bool = False
     """One copy is a text file, which has no NaN and does not say how wide its numbers are."""
     null_texts: frozenset[str] = frozenset()
-    round_floats: bool = False
+    float_bits: int = 64
+    """Floats are rounded to this width, if one copy is a text file."""
 
     @classmethod
     def between(cls, paths: Iterable[str]) -> "Leeway":
@@ -47,7 +47,8 @@ class Leeway:
         return cls(formats != {"parquet"}, frozenset([""] if formats & {"csv", "tsv"} else []))
 
 
-AS_PANDAS_READS = Leeway(True, MISSING, round_floats=True)
+EXACTLY = Leeway()
+AS_PANDAS_READS = Leeway(True, MISSING, float_bits=32)
 """pandas takes words such as NA for null, and may get a float's last digit wrong."""
 
 
@@ -60,9 +61,9 @@ def mix(hashes: np.ndarray, more: Any) -> np.ndarray:
     return mixed ^ (mixed >> 31)
 
 
-def row_hashes(cells: Iterable[np.ndarray]) -> np.ndarray:
-    """One hash for each row, from those of the cells in one or more columns."""
-    return reduce(mix, cells)
+def row_hashes(cells: Mapping[str, np.ndarray], names: Iterable[str]) -> np.ndarray:
+    """One hash for each row, from those of its cells in one or more columns. The order of `names` does not count."""
+    return reduce(mix, [cells[name] for name in sorted(names)])
 
 
 def text_bytes(values: pa.Array) -> tuple[np.ndarray, np.ndarray]:
@@ -106,7 +107,13 @@ def logical_type(kind: pa.DataType) -> pa.DataType:
 
 def column_hashes(batch: pa.RecordBatch, other: pa.Schema, leeway: Leeway) -> dict[str, np.ndarray]:
     """A hash of each cell in the columns of `other`, for comparing it with a copy that has that schema."""
-    return {field.name: cell_hashes(batch[field.name], logical_type(field.type), leeway) for field in other}
+    cells = {}
+    for field in other:
+        column = plain(batch[field.name])
+        if is_text(column.type) and len(column[:256].unique()) < 200:
+            column = column.dictionary_encode()  # so that each text is hashed once
+        cells[field.name] = cell_hashes(column, logical_type(field.type), leeway)
+    return cells
 
 
 def cell_hashes(values: pa.Array, other: pa.DataType, leeway: Leeway) -> np.ndarray:
@@ -159,21 +166,21 @@ def _struct_hashes(structs: pa.Array, other: pa.DataType, leeway: Leeway) -> np.
 
 def _number_hashes(values: pa.Array, other: pa.DataType, leeway: Leeway) -> np.ndarray:
     """A float that is a whole number has the hash of that integer."""
-    floats = [kind for kind in (values.type, other) if pa.types.is_floating(kind)]
-    numbers = values.cast(pa.float64()) if pa.types.is_floating(values.type) else values
-    numbers = numbers.fill_null(0).to_numpy()
-    with np.errstate(invalid="ignore", over="ignore"):
-        bits = min(kind.bit_width for kind in floats) if floats and leeway.from_text else 64
-        if bits < 64 or (floats and leeway.round_floats):
-            numbers = numbers.astype(f"float{min(bits, 32)}").astype(np.float64)
-        sign = np.where(numbers < 0, _NEGATIVE, _WHOLE)
-        if numbers.dtype.kind != "f":
-            return mix(numbers.astype(np.uint64), sign)
-        is_whole = (numbers == np.floor(numbers)) & (numbers >= -(2.0**63)) & (numbers < 2.0**64)
-        whole = np.where(numbers < 0, numbers.astype(np.int64).astype(np.uint64), numbers.astype(np.uint64))
-    is_nan = np.isnan(numbers)
-    content = np.where(is_whole, whole, np.where(is_nan, np.nan, numbers).view(np.uint64))
-    hashes = mix(content, np.where(is_whole, sign, _FRACTION))
+    widths = [kind.bit_width for kind in (values.type, other) if pa.types.is_floating(kind)]
+    bits = min(leeway.float_bits, *widths) if widths and leeway.from_text else 64
+    floats = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    lost = _NULL
+    with np.errstate(all="ignore"):
+        if bits < 64:
+            floats = floats.astype(f"float{bits}").astype(float)
+        elif pa.types.is_integer(values.type):
+            # What a large integer lost by becoming a float. Without its lowest 11 bits, a float holds any exactly.
+            whole = values.fill_null(0).to_numpy()
+            low = whole & np.uint16(2047)
+            lost = (whole - low - floats + low).astype(int).view(np.uint64)
+        is_nan = np.isnan(floats)
+        # Zero has two signs, and NaN many spellings.
+        hashes = mix(np.where(is_nan, np.nan, floats + 0).view(np.uint64), lost + _NUMBER)
     return np.where(is_nan, _NULL, hashes) if leeway.from_text else hashes
 
 

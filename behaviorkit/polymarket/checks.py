@@ -83,7 +83,8 @@ def confidence_formula(rows: Rows) -> Iterator[Finding]:
 
 @row_check("target-differs", REBUILD, applies=lambda spec: spec.interface, roles=("target.label", "target.number"))
 def target_differs(rows: Rows) -> Iterator[Finding]:
-    label, number = rows["target.label"], rows["target.number"]
+    label = rows["target.label"]
+    number = rows["target.number"]
     wrong = pc.not_equal(label.values, rows["label"].values)
     yield from rows.flag(wrong, f"{label.name} is not {rows['label'].name}", label)
     wrong = are_apart(number.numbers, rows["number"].numbers, rows.part.is_ours)
@@ -115,13 +116,13 @@ def interfaces_differ(config: Config) -> Iterator[Outcome]:
             yield Skipped.without(split.files[0], "id")
         elif not models or len(others) == 1:
             yield Skipped(split.files[0].path, "no other table has this split's ids and labels")
-        elif own is not models[0]:
+        elif own is not (model := models[0]):
             compared = {}
             for role in (*_ANSWER, *_ABOUT):
-                if role in own.roles and role in models[0].roles:
-                    involved = [part.roles[used] for part in (own, models[0]) for used in ("id", role)]
+                if role in own.roles and role in model.roles:
+                    involved = [part.roles[used] for part in (own, model) for used in ("id", role)]
                     compared[role] = severity_of(involved, is_stated=role in _ANSWER)
-            yield from differences(own, models[0], ["id"], compared)
+            yield from differences(own, model, ["id"], compared)
 
 
 @config_check("trades-differ", REBUILD, applies=lambda spec: spec.table in (PRICE_MATCHED, SEMANTIC, BEHAVIOR_FEATURES))
@@ -165,13 +166,14 @@ def splits_time_order(config: Config) -> Iterator[Finding]:
     moments = np.zeros(len(rows), int)  # each row's rank in time, from 1
     for name in order:
         ranks = np.unique(rows.ranks(name), return_inverse=True)[1]
-        moments = np.unique(moments * (len(rows) + 1) + ranks, return_inverse=True)[1] + 1
+        moments = np.unique(moments * len(rows) + ranks, return_inverse=True)[1] + 1
     moments[np.isnan(rows.numbers("clock"))] = 0
     latest = np.zeros_like(moments)
     is_early = np.zeros(len(rows), bool)
+    is_too_early = np.less if dataset.is_published else np.less_equal
     for split in range(len(rows.splits)):
         own = (rows.split_numbers() == split) & (moments > 0)
-        is_early |= own & (moments < latest[whose] if dataset.is_published else moments <= latest[whose])
+        is_early |= own & is_too_early(moments, latest[whose])
         np.maximum.at(latest, whose[own], moments[own])
     message = f"a row is not later than every row of {'any' if by_time else 'its'} wallet in the earlier splits"
     severity = severity_of([rows.role(name) for name in ("wallet", *order)], is_stated=is_belief)
@@ -181,12 +183,13 @@ def splits_time_order(config: Config) -> Iterator[Finding]:
 
 def _in_experiment(rows: Rows, wallets: Cells) -> pa.Array | None:
     """Where these are wallets of the task's splits or, if those name none, of an interface that does."""
-    dataset, task = rows.file.dataset, rows.spec.task
+    dataset = rows.file.dataset
+    task = rows.spec.task
 
     def read() -> pa.Array | None:
         for table in map(as_filed, _sample_tables(dataset, task)):
             if table.has("wallet"):
-                return pa.array(table.texts("wallet").values, pa.large_string()).drop_null()
+                return table.filed("wallet").unique().drop_null()
         return None
 
     if (drawn := dataset.remembered(("experiment", task), read)) is None:

@@ -31,6 +31,7 @@ def summary(result: DiffResult) -> list[str]:
 
 def in_full(result: DiffResult) -> Iterator[str]:
     """Every change, with examples. Configs that changed alike show the examples of the first."""
+    yield f"From {revision_name(result['old'])} to {revision_name(result['new'])}:"
     for change, paths in result["files"].items():
         if paths:
             yield f"{counted(len(paths), 'file')} {change}: {first_few(paths, _SHOWN)}"
@@ -48,6 +49,9 @@ def in_full(result: DiffResult) -> Iterator[str]:
         yield ""
     for document in result["documents"]:
         yield f"{_PARTS[document['part']]}, {document['name']}: {_value(document['old'])} -> {_value(document['new'])}"
+    if not result["details"]:
+        yield "No config, column or row differs."
+    yield f"\n{result['verdict']}"
 
 
 def _config_changes(counts: Mapping[str, RowCounts], details: ConfigDetails) -> Iterator[str]:
@@ -87,8 +91,10 @@ def _shift(shift: LabelShift) -> str:
 def _example(example: RowExample) -> str:
     where = ", ".join(f"{name} {value}" for name, value in example["key"].items())
     where = where or f"row {example['row']:,} of {example['file']}"
-    sides = list(filter(None, (example["old"], example["new"])))
-    cells = [f"{name} {' -> '.join(_value(side[name]) for side in sides)}" for name in example["old"] or example["new"]]
+    old, new = example["old"], example["new"]
+    cells = []
+    for name in old or new:
+        cells.append(f"{name} {' -> '.join(_value(side[name]) for side in (old, new) if side)}")
     return f"{example['change']} {where}: {first_few(cells, 2)}"
 
 

@@ -169,8 +169,10 @@ class Target:
                 raise InputError(target.refusal)
             target.user = require_access(repo, write=not options.create_pr)
             target.main = current_main(repo, source.benchmark)
-            is_from_target = source.commit and source.name.lower() == repo.lower()
-            target.commit = source.commit if is_from_target else target.main and target.main.commit
+            if source.commit and source.name.lower() == repo.lower():
+                target.commit = source.commit
+            elif target.main:
+                target.commit = target.main.commit
         return target
 
 

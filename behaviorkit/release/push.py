@@ -4,9 +4,9 @@ Files first go to a branch of their own, in batches, and are read back from it. 
 push needs to resume, from any machine. One commit on main, tied to the planned parent, then takes them all.
 """
 
-import contextlib
 import hashlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
@@ -42,28 +42,27 @@ def push(plan: Plan, progress: Progress = silent) -> PushResult:
     """Send, tag and verify. Every step is safe to repeat, so the mend for any failure is to plan and push again."""
     if plan.refusals:
         raise InputError("\n".join(plan.refusals))
-    verifier = Verifier(plan, progress)
     with explained(plan.repo_id):
         main = _unmoved(plan)
     if plan.commits and plan.options.create_pr:
-        return _propose(plan, main, verifier, progress)
+        return _propose(plan, main, progress)
 
     with _naming_the_draft(plan):
         if plan.commits:
             with explained(plan.repo_id):
                 draft = _upload_draft(plan, main, progress)
-                verifier.hashes(draft, plan.sent)
+                _verify_files(plan, draft, plan.sent, progress)
                 operations = _from_draft(plan, draft)
             main = _commit_to_main(plan, main, operations)
 
         holds = f"The release is on main (commit {main.commit}), but"
         with explained(plan.repo_id, f"{holds} is not verified{'' if plan.is_tagged else ' or tagged'}."):
-            configs = verifier.whole(main)
+            configs = _verify_release(plan, main, progress, read_back=plan.sent)
             if not plan.is_tagged:
                 _tag(plan, main)
             _remove_drafts(plan)
     with explained(plan.repo_id, f"{holds} its Croissant is not verified."):
-        record_sets = None if main.private or main.gated else verifier.record_sets()
+        record_sets = None if main.private or main.gated else _verify_record_sets(plan, progress)
     return PushResult(
         commit=main.commit, pull_request=None, files=len(plan.files), configs=configs, record_sets=record_sets
     )
@@ -195,7 +194,7 @@ def _remove_drafts(plan: Plan) -> None:
             HfApi().delete_branch(plan.repo_id, repo_type="dataset", branch=branch.name)
 
 
-@contextlib.contextmanager
+@contextmanager
 def _naming_the_draft(plan: Plan) -> Iterator[None]:
     left = (
         f"Whoever can read the repo can read what was sent to the branch {_DRAFT}{plan.tag}. "
@@ -212,12 +211,12 @@ def _naming_the_draft(plan: Plan) -> Iterator[None]:
         raise
 
 
-def _propose(plan: Plan, main: Snapshot, verifier: "Verifier", progress: Progress) -> PushResult:
+def _propose(plan: Plan, main: Snapshot, progress: Progress) -> PushResult:
     """A pull request of one commit, so that no part of a release can be merged. Its author needs no branch."""
     with explained(plan.repo_id):
         url, head = _open_request(plan) or _new_request(plan, main, progress)
     with explained(plan.repo_id, f"Do not merge {url} yet: it is not verified."):
-        configs = verifier.whole(head)
+        configs = _verify_release(plan, head, progress)
     return PushResult(commit=head.commit, pull_request=url, files=len(plan.files), configs=configs, record_sets=None)
 
 
@@ -248,55 +247,53 @@ def _new_request(plan: Plan, main: Snapshot, progress: Progress) -> tuple[str, S
     return str(commit.pr_url), snapshot(plan.repo_id, commit.oid)
 
 
-class Verifier:
-    def __init__(self, plan: Plan, progress: Progress) -> None:
-        self._plan = plan
-        self._progress = progress
-        self._read_back: set[str] = set()
-        """Hashes of the contents already downloaded whole. The Hub stores each content once, for all branches."""
+def _verify_release(plan: Plan, remote: Snapshot, progress: Progress, read_back: Iterable[str] = ()) -> int:
+    """Verify that the repo has every file of the release and none that it must not, and count its configs.
 
-    def whole(self, remote: Snapshot) -> int:
-        """Verify that the repo has every file of the release and none that it must not, and count its configs.
+    The first row of each file of each config is streamed. The hashes vouch for the other rows.
+    """
+    for path in plan.unwanted(remote):
+        raise Mismatch(f"{path} should have been deleted, and is still there. Run the same command again.")
+    _verify_files(plan, remote, plan.files, progress, read_back)
+    dataset = plan.dataset
+    configs = [config for name, config in dataset.configs.items() if name in dataset.card.configs]
+    for done, config in enumerate(configs):
+        progress("Loading configs from the Hub", done, len(configs))
+        with _reading(f"the config {config.name} does not load"):
+            readback.load_config(config, remote.repo_id, remote.commit)
+    return len(configs)
 
-        The first row of each file of each config is streamed. The hashes vouch for the other rows.
-        """
-        for path in self._plan.unwanted(remote):
-            raise Mismatch(f"{path} should have been deleted, and is still there. Run the same command again.")
-        self.hashes(remote, self._plan.files)
-        dataset = self._plan.dataset
-        configs = [config for name, config in dataset.configs.items() if name in dataset.card.configs]
-        for done, config in enumerate(configs):
-            self._progress("Loading configs from the Hub", done, len(configs))
-            with _reading(f"the config {config.name} does not load"):
-                readback.load_config(config, remote.repo_id, remote.commit)
-        return len(configs)
 
-    def hashes(self, remote: Snapshot, paths: Collection[str]) -> None:
-        for path in self._plan.differing(remote, paths):
-            raise Mismatch(f"{path} on the Hub is not the file that was staged. Run the same command again.")
-        hashes = self._plan.hashes
-        unread = {hashes[path]: path for path in paths if hashes[path] not in self._read_back}
-        for done, (sha256, path) in enumerate(unread.items()):
-            self._progress("Reading files back", done, len(unread))
-            # Twice, to tell a fault on the way from one in the Hub's storage.
-            if not any(_download_hash(remote, path) == sha256 for _ in range(2)):
-                raise Mismatch(
-                    f"{path} comes back from the Hub with other bytes than were sent (sha256 {sha256}). Run the same "
-                    "command again; if this recurs, first delete that file from the storage in the repo's settings."
-                )
-            self._read_back.add(sha256)
+def _verify_files(
+    plan: Plan, remote: Snapshot, paths: Collection[str], progress: Progress, read_back: Iterable[str] = ()
+) -> None:
+    """Download and hash each content once: the Hub stores it once. Those `read_back` came from another branch."""
+    for path in plan.differing(remote, paths):
+        raise Mismatch(f"{path} on the Hub is not the file that was staged. Run the same command again.")
+    unread = {plan.hashes[path]: path for path in paths}
+    for path in read_back:
+        unread.pop(plan.hashes[path], None)
+    for done, (sha256, path) in enumerate(unread.items()):
+        progress("Reading files back", done, len(unread))
+        # Twice, to tell a fault on the way from one in the Hub's storage.
+        if not any(_download_hash(remote, path) == sha256 for _ in range(2)):
+            raise Mismatch(
+                f"{path} comes back from the Hub with other bytes than were sent (sha256 {sha256}). Run the same "
+                "command again; if this recurs, first delete that file from the storage in the repo's settings."
+            )
 
-    def record_sets(self) -> int:
-        """Fetch each RecordSet's files by their URLs, and have mlcroissant check their hashes and read a record."""
-        document = self._plan.dataset.json(CROISSANT)
-        for reader in readback.readers(document, self._progress):
-            for name in reader.record_sets:
-                with output.scratch_folder() as scratch, _reading(f"the RecordSet {name} does not read"):
-                    local: dict[str, Path] = {}
-                    for file, url in reader.urls(name).items():
-                        local[file] = _fetch(url, scratch / str(len(local)))
-                    reader.first_record(name, local)
-        return len(document["recordSet"])
+
+def _verify_record_sets(plan: Plan, progress: Progress) -> int:
+    """Fetch each RecordSet's files by their URLs, and have mlcroissant check their hashes and read a record."""
+    document = plan.dataset.json(CROISSANT)
+    for reader in readback.readers(document, progress):
+        for name in reader.record_sets:
+            with output.scratch_folder() as scratch, _reading(f"the RecordSet {name} does not read"):
+                local: dict[str, Path] = {}
+                for file, url in reader.urls(name).items():
+                    local[file] = _fetch(url, scratch / str(len(local)))
+                reader.first_record(name, local)
+    return len(document["recordSet"])
 
 
 def _fetch(url: str, file: Path) -> Path:
@@ -312,7 +309,7 @@ def _download_hash(remote: Snapshot, path: str) -> str:
         return opening.sha256(Path(copy))
 
 
-@contextlib.contextmanager
+@contextmanager
 def _reading(failure: str) -> Iterator[None]:
     """Name what could not be read, unless the cause is the network's or a limit's, which has its own message."""
     try:

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import compress, permutations
 from pathlib import Path
 from typing import Any
@@ -53,8 +52,8 @@ class HashedRows:
             row_bytes = unpacked_size(footer) // max(footer.num_rows, 1) if footer else 0
             for batch in file.table.batches(self.schema, min(max(_BATCH_BYTES // (row_bytes + 1), 1), 1 << 16)):
                 cells = column_hashes(batch, self.other, self.leeway)
-                rows.append(row_hashes(cells.values()))
-                keys.append(row_hashes(cells[name] for name in key))
+                rows.append(row_hashes(cells, cells))
+                keys.append(row_hashes(cells, key))
                 if self.key:
                     with self._saved.open("ab") as saved:
                         np.column_stack(list(cells.values())).astype(np.uint32).tofile(saved)
@@ -126,10 +125,9 @@ class SplitChange:
     def details(self, is_whole_split: bool) -> SplitDetails:
         columns = {}
         if self.counts["changed"]:
-            for name, was, now in zip(
-                self.new.schema.names, self.old.saved_cells().T, self.new.saved_cells().T, strict=True
-            ):
-                if count := np.count_nonzero(was[self._changed_from] != now[self._changed_to]):
+            was, now = self.old.saved_cells(), self.new.saved_cells()
+            for index, name in enumerate(self.new.schema.names):
+                if count := np.count_nonzero(was[self._changed_from, index] != now[self._changed_to, index]):
                     columns[name] = int(count)
         labels = {}
         for name, before in self.old.labels.items():
@@ -138,7 +136,9 @@ class SplitChange:
             if after != before and 2 * len(before | after) <= max(before.total(), after.total()):
                 old, new = dict(before.most_common()), dict(after.most_common())
                 labels[name] = LabelShift(old=old, new=new, is_whole_split=is_whole_split)
-        examples = list(map(partial(self._example, "changed"), self._changed_from[:EXAMPLES], self._changed_to))
+        examples = []
+        for old_row, new_row in zip(self._changed_from[:EXAMPLES], self._changed_to, strict=False):
+            examples.append(self._example("changed", old_row, new_row))
         examples += [self._example("removed", row, None) for row in self.removed[:EXAMPLES]]
         examples += [self._example("added", None, row) for row in self.added[:EXAMPLES]]
         return SplitDetails(columns=columns, labels=labels, examples=examples)
