@@ -23,10 +23,10 @@ from behaviorkit.files.spellings import MISSING
 from behaviorkit.files.values import is_list, is_text
 
 _NULL = np.uint64(0)
-_CONSTANTS = np.array([xxh3_64_intdigest(bytes([number])) | 1 for number in range(10)], np.uint64)
+_CONSTANTS = np.array([xxh3_64_intdigest(bytes([number])) | 1 for number in range(20)], np.uint64)
 _LIST, _STRUCT, _NUMBER, _TEXT, *_POSITIONS = _CONSTANTS
 """Mixed into a hash, so that values of different kinds never share one."""
-_SHORT = 47
+_SHORT = 127
 """Bytes of text that fit in one word for each of `_POSITIONS`."""
 
 

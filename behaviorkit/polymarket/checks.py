@@ -211,19 +211,20 @@ _STRIDE = 1 << 18
 def _at_most(prompts: pa.Array) -> np.ndarray:
     """No fewer than the lines of each prompt that start with a digit, after its first. A regex is far slower.
 
-    Each byte becomes a bit. Bits are counted 64 at a time, so a line at a neighbour's very edge may count too.
+    Each byte becomes a bit. For speed, the six signs after the digits in ASCII pass for digits, and bits are counted
+    64 at a time, so a line at a neighbour's very edge may count too.
     """
     content, offsets = text_bytes(prompts)
-    bits = np.zeros(len(content) // 64 + 2, np.uint64)
+    bits = np.zeros(len(content) // 64 + 1, np.uint64)
     for start in range(0, len(content), _STRIDE):
         piece = content[start : start + _STRIDE + 1]
-        is_counted = piece[:-1] == ord("\n")
-        is_counted &= piece[1:] >= ord("0")
-        is_counted &= piece[1:] <= ord("9")
+        is_counted = (piece[1:] & 0xF0) == ord("0")
+        is_counted &= piece[:-1] == ord("\n")
         packed = np.packbits(is_counted)
-        bits[1:].view(np.uint8)[start // 8 :][: len(packed)] = packed
-    before = np.bitwise_count(bits, out=bits).cumsum()
-    return before[offsets[1:] // 64 + 1] - before[offsets[:-1] // 64]
+        bits.view(np.uint8)[start // 8 :][: len(packed)] = packed
+    words = offsets // 64
+    np.bitwise_count(bits, out=bits)
+    return np.add.reduceat(bits, words)[:-1] + bits[words[1:]]
 
 
 @row_check("history-length", REBUILD, applies=lambda spec: spec.interface, roles=("prompt",))

@@ -59,7 +59,9 @@ def load_config(config: Config, address: str, revision: str | None = None) -> No
         revision = None
         if config.name in card.infos:
             source["dataset_info"] = [card.infos[config.name]]
-    with loaded(source, config.name, revision=revision, streaming=streaming) as splits:
+    # A stream decodes far more than its first row in batches of the default size, which is a whole row group.
+    options = {"batch_size": 512} if streaming else {}
+    with loaded(source, config.name, revision=revision, streaming=streaming, **options) as splits:
         for name, rows in splits.items():
             if streaming:
                 shards = [rows.shard(rows.num_shards, index) for index in range(rows.num_shards)]
