@@ -102,7 +102,7 @@ def repeats(
 
     def find() -> tuple[np.ndarray, np.ndarray]:
         """The rows that have the values of another row, and their hashes."""
-        schema = pa.schema(map(config.schema.field, columns))
+        schema = pa.schema(map(config.schema.field, dict.fromkeys(columns)))
         of_rows = hashes((batch for file in places.files for batch in file.batches(schema, 16_384)), is_key)
         ordered = np.sort(of_rows)
         again = ordered[1:][ordered[1:] == ordered[:-1]]

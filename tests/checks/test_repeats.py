@@ -62,3 +62,8 @@ def test_a_copy_in_another_format_with_other_rows(tmp_path):
 def test_an_id_stands_in_for_a_key_within_a_split_and_may_start_again_in_the_next(tmp_path):
     found = findings(tmp_path, {"train.csv": "id,text\n1,a\n1,b\n", "test.csv": "id,text\n1,c\n"})
     assert {place: one["severity"] for place, one in found.items()} == {("key-repeated", "train.csv"): "warning"}
+
+
+def test_a_key_that_names_one_column_twice(tmp_path):
+    files = {"train.jsonl": lines({"a": 1}, {"a": 1}), "metadata/dataset.yaml": "key: [a, a]\n"}
+    assert findings(tmp_path, files)["key-repeated", "train.jsonl"]["count"] == 1

@@ -92,6 +92,13 @@ def test_cells_differ_exactly_where_python_says_so(tmp_path, depth):
     [
         (pa.array([3], pa.int8()), pa.array([3.0]), True),
         (pa.array([2**53 + 1]), pa.array([2.0**53]), False),
+        (pa.array([2**63 - 1]), pa.array([2**63 - 1], pa.uint64()), True),
+        (pa.array([2**63 - 1]), pa.array([2.0**63]), False),
+        (pa.array([-(2**63)]), pa.array([-(2.0**63)]), True),
+        (pa.array([2**60 + 1]), pa.array([-(2**60) - 1]), False),
+        (pa.array(["a" * 127, "b" * 128]), pa.array(["b" * 128, "a" * 127], pa.large_string()), True),
+        (pa.array(["a" * 127]), pa.array(["a" * 126 + "b"]), False),
+        (pa.array(["a" * 128]), pa.array(["a" * 127 + "b"]), False),
         (pa.array([-1]), pa.array([2**64 - 1], pa.uint64()), False),
         (pa.array([0.1], pa.float32()), pa.array([0.1]), False),
         (pa.array([np.nan]), pa.array([None], pa.float64()), False),

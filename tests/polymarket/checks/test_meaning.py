@@ -138,7 +138,7 @@ def test_the_quick_count_of_lines_is_never_too_low():
         counts = _at_most(pa.array([*texts, None], kind).slice(3))
         exact = [len(re.findall(r"\n\d", text)) for text in texts[3:]] + [0]
         assert (counts >= exact).all()
-        assert sum(counts) < 2 * sum(exact)
+        assert (counts - exact).max() <= 64
 
 
 @pytest.mark.parametrize(
