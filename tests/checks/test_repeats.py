@@ -65,5 +65,5 @@ def test_an_id_stands_in_for_a_key_within_a_split_and_may_start_again_in_the_nex
 
 
 def test_a_key_that_names_one_column_twice(tmp_path):
-    files = {"train.jsonl": lines({"a": 1}, {"a": 1}), "metadata/dataset.yaml": "key: [a, a]\n"}
+    files = {"train.jsonl": lines({"a": 1}, {"a": 1}), "metadata/dataset.yaml": "configs: {default: {key: [a, a]}}\n"}
     assert findings(tmp_path, files)["key-repeated", "train.jsonl"]["count"] == 1
