@@ -103,7 +103,8 @@ def repeats(
     def find() -> tuple[np.ndarray, np.ndarray]:
         """The rows that have the values of another row, and their hashes."""
         schema = pa.schema(map(config.schema.field, dict.fromkeys(columns)))
-        of_rows = hashes((batch for file in places.files for batch in file.batches(schema, 16_384)), is_key)
+        size = 65_536 if is_key else 16_384  # whole rows may be long
+        of_rows = hashes((batch for file in places.files for batch in file.batches(schema, size)), is_key)
         ordered = np.sort(of_rows)
         again = ordered[1:][ordered[1:] == ordered[:-1]]
         rows = np.flatnonzero(np.isin(of_rows, again[again != 0]))
@@ -204,7 +205,7 @@ def differences(copy: Part, model: Part, key: Sequence[str], compared: Mapping[s
 def _role_hashes(part: Part, names: Collection[str]) -> dict[str, np.ndarray]:
     """A hash of each cell of these roles, from one pass over the files."""
     parts = {name: [np.zeros(0, np.uint64)] for name in names}
-    for batch in part.batches(list(names), 4096 if "prompt" in names else 16_384):
+    for batch in part.batches(list(names), 4096 if "prompt" in names else 65_536):
         for name, cells in column_hashes(batch, batch.schema, EXACTLY).items():
             parts[name].append(cells)
     return {name: np.concatenate(parts.pop(name)) for name in names}

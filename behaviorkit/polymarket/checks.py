@@ -204,7 +204,7 @@ def support_wallet(rows: Rows) -> Iterator[Finding]:
     yield from rows.flag(is_drawn, "wallet is an experiment wallet", rows["wallet"], severity="error")
 
 
-_STRIDE = 1 << 18
+_STRIDE = 1 << 20
 """Bytes to look at in one step: few enough to stay in the processor's cache."""
 
 
