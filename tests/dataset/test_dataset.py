@@ -10,7 +10,9 @@ from behaviorkit.files.tables import csv_rows
 from tests.trees import put
 
 
-def test_releasing_two_csv_files_lists_the_source_once_and_reads_its_card_once(tmp_path, monkeypatch):
+def test_releasing_two_csv_files_lists_the_source_once_and_reads_its_card_for_it_and_for_the_copy(
+    tmp_path, monkeypatch
+):
     files = {"train.csv": "a;b\n1;2\n", "test.csv": "a;b\n3;4\n", "README.md": "---\nlicense: mit\n---\n# Birds\n"}
     source, calls = put(tmp_path / "source", files), Counter()
 
@@ -27,4 +29,4 @@ def test_releasing_two_csv_files_lists_the_source_once_and_reads_its_card_once(t
     count(card, "split_front", lambda text: text == files["README.md"])
     count(csv_rows, "delimiter_of", lambda sample: True)
     assert behaviorbench.release(source, tmp_path / "out")["configs"] == {"default": {"train": 1, "test": 1}}
-    assert calls == {"walk": 1, "split_front": 1, "delimiter_of": 2}
+    assert calls == {"walk": 1, "split_front": 2, "delimiter_of": 2}
