@@ -41,6 +41,7 @@ class Rule:
     field: str
     comparison: str
     values: tuple[Any, ...]
+    written: str
 
     def label(self, trace: Trace) -> str:
         value = trace["language"] if self.field == "language" else trace["metadata"][self.field]
@@ -55,9 +56,6 @@ class Rule:
         else:
             holds = value in self.values
         return PRESENT if holds else ABSENT
-
-    def __str__(self) -> str:
-        return f"{self.field} {self.comparison} {', '.join(map(str, self.values))}"
 
 
 @dataclass(frozen=True)
@@ -148,4 +146,4 @@ def read_rule(written: str) -> Rule:
     values = tuple(metadata_value(word, column) if column else language_code(word) for word in words)
     if None in values:
         raise Unreadable(f"a trace whose {field} is unknown is always not_observable. Compare it with a value")
-    return Rule(field, comparison, values)
+    return Rule(field, comparison, values, written)

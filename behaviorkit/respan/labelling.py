@@ -13,7 +13,7 @@ import pyarrow as pa
 from behaviorkit import __version__
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError
-from behaviorkit.base.work import Progress, silent
+from behaviorkit.base.work import Progress
 from behaviorkit.chat import Endpoint
 from behaviorkit.dataset.declarations import BUILD_RECORD, FORMAT_VERSION, mark
 from behaviorkit.files.opening import sha256
@@ -21,7 +21,6 @@ from behaviorkit.files.writing import write_shards
 from behaviorkit.metadata.installing import install
 from behaviorkit.respan import judge
 from behaviorkit.respan.behaviors import Behavior, read_behaviors
-from behaviorkit.respan.rendering import MAX_CHARACTERS
 from behaviorkit.respan.schema import BENCHMARK, CELLS, CONFIG, CORE, LABELS, MULTILINGUAL, SUITES
 from behaviorkit.respan.traces import Trace, digest, read_traces
 from behaviorkit.respan.voting import DROPPED, Pair, agreement, pair_up, start_from, vote
@@ -37,13 +36,13 @@ def label(
     trace_files: Sequence[Path],
     behavior_file: Path,
     out: Path,
-    teachers: Sequence[Endpoint] = (),
+    teachers: Sequence[Endpoint],
     *,
-    limit: int | None = None,
-    seed: int = 0,
-    max_chars: int = MAX_CHARACTERS,
-    encoding: str | None = None,
-    progress: Progress = silent,
+    limit: int | None,
+    seed: int,
+    max_chars: int,
+    encoding: str | None,
+    progress: Progress,
 ) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
     """Label traces, and write them as a tree. Return its build record, the report on the votes, and all warnings.
 
@@ -137,7 +136,7 @@ def _report(pairs: Sequence[Pair], behaviors: Sequence[Behavior], votes: dict[st
     for index, behavior in enumerate(behaviors):
         by_behavior[behavior.def_id] = {
             "definition": behavior.behavior_definition,
-            "rule": behavior.rule and str(behavior.rule),
+            "rule": behavior.rule and behavior.rule.written,
             **agreement(pairs[index :: len(behaviors)]),  # each trace has its pairs in the behaviours' order
         }
     return {"format_version": 1, **agreement(pairs), "votes": votes, "behaviors": by_behavior}

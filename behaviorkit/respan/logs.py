@@ -1,6 +1,6 @@
 """Finds the records in users' logs: a file's rows, a batch's two halves, or a run's messages gathered into one."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -93,8 +93,7 @@ def _read_rows(log: InputFile, message_keys: tuple[str, ...]) -> Iterator[Logged
     """Rows that are bare messages are gathered into runs: by a run's id, else by their line, else all as one."""
     known = {fold(name): name for name in (*_KNOWN_KEYS, *message_keys)}
     file = open_rows(log, known)
-    runs: defaultdict[str, list[JsonObject]] = defaultdict(list)
-    first_lines: dict[str, int] = {}
+    runs: dict[str, tuple[int, list[JsonObject]]] = {}
     for count, row in enumerate(file.records(), 1):
         if isinstance(row, Broken):
             yield Logged(log.path, f"line {row.line}", {}, row.reason)
@@ -104,9 +103,9 @@ def _read_rows(log: InputFile, message_keys: tuple[str, ...]) -> Iterator[Logged
         is_message = "role" in record or shapes.is_message(record)
         if is_message and not record.keys() & {*chat.REQUEST_KEYS, *message_keys}:
             run = str(first(record, _RUN_IDS) or (line if file.unit == "row" else ""))
-            runs[run].append(record)
-            first_lines.setdefault(run, line)
+            _, messages = runs.setdefault(run, (line, []))
+            messages.append(record)
         else:
             yield Logged(log.path, f"line {line}" if file.unit == "line" else f"{file.unit} {count}", record)
-    for run, messages in runs.items():
-        yield Logged(log.path, f"the run from line {first_lines[run]}", {message_keys[0]: messages})
+    for line, messages in runs.values():
+        yield Logged(log.path, f"the run from line {line}", {message_keys[0]: messages})

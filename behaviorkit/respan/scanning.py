@@ -1,7 +1,6 @@
 """`respan scan`: count personal data, credentials and signed URLs in traces, without repeating any."""
 
 import hashlib
-import json
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from importlib import metadata
@@ -11,7 +10,8 @@ from typing import Any
 from behaviorkit import __version__
 from behaviorkit.base import output
 from behaviorkit.base.errors import InputError, OutputError
-from behaviorkit.base.work import Progress, silent
+from behaviorkit.base.log_values import as_object
+from behaviorkit.base.work import Progress
 from behaviorkit.dataset.dataset import Config, Dataset
 from behaviorkit.dataset.tree import Source, open_tree
 from behaviorkit.respan.detectors import CATEGORIES, LIBRARIES, Detectors, SecretKind
@@ -29,7 +29,7 @@ def is_our_scan(stats: Any) -> bool:
     return isinstance(stats, dict) and str(stats.get("generator")).startswith("behaviorbench ")
 
 
-def scan(source: Source, out: Path | None = None, progress: Progress = silent) -> tuple[dict[str, Any], Path | None]:
+def scan(source: Source, out: Path | None, progress: Progress) -> tuple[dict[str, Any], Path | None]:
     """The summary of a tree or a file of traces, and where it was written: `out`, or a local tree's root."""
     detectors = Detectors()
     path = Path(source)
@@ -57,10 +57,7 @@ def scan(source: Source, out: Path | None = None, progress: Progress = silent) -
 
 
 def _require_replaceable(out: Path) -> None:
-    try:
-        stats = json.loads(out.read_bytes())
-    except (ValueError, RecursionError):
-        stats = None
+    stats = as_object(out.read_text(errors="replace"))
     if not (is_our_scan(stats) and "scan" in stats):
         raise OutputError(f"{out} exists, and `respan scan` did not write it. Give --out another file.")
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import pyarrow as pa
 
-from behaviorkit.base.wording import grouped
+from behaviorkit.base.wording import first_few, grouped
 from behaviorkit.files.rows import text_array
 from behaviorkit.polymarket.sources.identifiers import decimal_token, padded
 from behaviorkit.polymarket.sources.layout import SEPARATOR, Market, Mention
@@ -227,9 +227,7 @@ def _warnings(ids_with_gap: dict[str, list[str]], total: int) -> list[str]:
     """One for each set of markets, with all that those markets lack."""
     warnings = []
     for ids, gaps in grouped((tuple(ids), gap) for gap, ids in ids_with_gap.items()).items():
-        examples = ", ".join(id if len(id) < 24 else f"{id[:20]}..." for id in ids[:4])
-        if len(ids) > 4:
-            examples += ", ..."
+        examples = first_few([id if len(id) < 24 else f"{id[:20]}..." for id in ids], 4)
         warnings.append(
             f"{len(ids):,} of {total:,} markets ({examples}) have {'; '.join(gaps)}. "
             "Pass --markets with a file that has them."

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from behaviorkit.base.log_values import objects
 from behaviorkit.files.rows import as_text
-from behaviorkit.polymarket.sources.identifiers import NOTHING, ROUNDED, decimal_token, market_id
+from behaviorkit.polymarket.sources.identifiers import NOTHING, decimal_token, market_id
 from behaviorkit.polymarket.sources.layout import Layout, Market
 
 
@@ -37,7 +38,7 @@ def _parsed(text: str) -> Any:
 
 def _objects(row: Mapping[str, Any], name: str) -> list[dict[str, Any]]:
     items = _listed(row, name)
-    if not all(isinstance(item, dict) for item in items):
+    if objects(items) != items:
         raise ValueError(f"{name} is not a list of objects")
     return items
 
@@ -47,9 +48,7 @@ def _token(value: Any) -> str:
     token = decimal_token(text)
     if token or text.lower() in NOTHING:
         return token
-    if re.match(ROUNDED, text):
-        raise ValueError(f'a token id is "{text}", which a spreadsheet has rounded. Export the file again, as text')
-    raise ValueError(f'a token id is "{text[:90]}", not a whole number')
+    raise ValueError(f'a token id is "{text[:90]}", not a whole number. If a spreadsheet rounded it, export it as text')
 
 
 def _tokens(row: Mapping[str, Any]) -> list[Any]:
@@ -62,7 +61,7 @@ def _tokens(row: Mapping[str, Any]) -> list[Any]:
 def markets(row: Mapping[str, Any]) -> Iterator[Market]:
     event = _text(row, "event_slug")
     if not event:
-        event = next((_text(item, "slug") for item in _listed(row, "events") if isinstance(item, dict)), "")
+        event = next((_text(item, "slug") for item in objects(_listed(row, "events"))), "")
     market = Market(
         id=market_id(_text(row, "id")),
         condition=market_id(_text(row, "conditionId")),
