@@ -72,7 +72,7 @@ class Client:
             notes.append("the server takes no seed")
         if reply.prompt_tokens and prompt.characters > max(1000, _MOST_CHARACTERS_A_TOKEN * reply.prompt_tokens):
             warn(f"{self._endpoint.model}: {_CUT_PROMPT}")
-            notes.append(_CUT_PROMPT)
+            notes.append("the server may have cut the prompt to its context length")
         detail = reply.detail and self._without_secrets(reply.detail)
         if reply.status == "failed":
             self._stop_if_hopeless(status_code, detail)

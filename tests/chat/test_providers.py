@@ -87,7 +87,7 @@ def test_too_few_prompt_tokens_are_a_warning_in_the_run_and_in_its_score(run, ou
     completion = {"choices": [{"message": {"content": ANSWER}}], "usage": {"prompt_tokens": 40}}
     with chat_server(lambda request: completion) as server:
         assert run(server).err.count("may be cutting prompts") == 1
-        assert "may be cutting prompts" in api.score("trade-direct", out)["notes"][0]
+        assert "may have cut the prompt" in api.score("trade-direct", out)["notes"][0]
         out.unlink()
         server.script = lambda request: ANSWER
         assert "cutting" not in run(server).err
