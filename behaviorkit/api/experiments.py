@@ -31,7 +31,7 @@ from behaviorkit.run.questions import IDLE_SEED, Questions
 from behaviorkit.run.results import EvaluateResult, Gap, RunResult
 from behaviorkit.score import reports
 from behaviorkit.score.matching import Graded, Grading
-from behaviorkit.score.reports.paper import metrics_to_show
+from behaviorkit.score.reports.paper import require_metrics
 
 REPORTS = ("table.md", "table.tex", "table.csv", "figure.pdf", "report.html")
 
@@ -94,7 +94,7 @@ def evaluate(
     controls = [str(Control.parse(text)) for text in dict.fromkeys(controls)]
     cells = list(_cells(given, {config: benchmark.config(config).interface for config in configs}, controls, repeats))
     _require_names(cells, against)
-    metrics_to_show(metrics, {task_for(config): list(benchmark.config(config).stems) for config in configs})
+    require_metrics(metrics, {task_for(config): list(benchmark.config(config).stems) for config in configs})
     dataset = catalog.open_dataset(data or benchmark.repo_id, benchmark=benchmark)
     grader = Grader(dataset, Grading())
     graded: list[tuple[_Cell, Graded]] = []

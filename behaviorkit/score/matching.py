@@ -147,6 +147,13 @@ class Graded(AnswerKey):
     def answered(self) -> int:
         return self.rows - sum(self.failures.values())
 
+    def has_counted(self, tokens: str) -> bool:
+        """Whether every answer has its count of these tokens. The mean of a few would pass for that of all."""
+        if tokens not in self.answers:
+            return False
+        is_counted = ~np.isnan(self.answers[tokens])
+        return is_counted.any() and all(self.answers["failure"][~is_counted])
+
     @cached_property
     def metrics(self) -> dict[str, Metric]:
         """The task's metrics that these rows and answers allow."""

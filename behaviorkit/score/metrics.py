@@ -161,7 +161,7 @@ class Tokens(Metric):
         return mean
 
 
-TOKENS = {name: Tokens(name) for name in ("prompt_tokens", "completion_tokens")}
+TOKENS = {name: Tokens(name, bad_row=0) for name in ("prompt_tokens", "completion_tokens")}
 
 
 class MedianError(OfRows):

@@ -258,6 +258,36 @@ def test_other_metrics_can_be_chosen_and_each_has_its_own_best_baseline(experime
     assert 'mean "choice_brier"' in cli(*command, "--metric", "choice_bier", "--out", tmp_path / "t.md").err
 
 
+def plain_file(path, tree, changed):
+    """Trade answers, of which `changed(place)` gives the further fields."""
+    answers = guesses(truth_of(tree, "trade-direct"), 0.9, 0)
+    path.write_bytes(trees.lines(*(answer | changed(place) for place, answer in enumerate(answers))))
+    return path
+
+
+def test_a_metric_that_no_method_has_is_left_out_with_a_warning(simulated_tree, cli, tmp_path):
+    file = plain_file(tmp_path / "mine.jsonl", simulated_tree, lambda place: {})
+    options = ["--data", simulated_tree, "--layout", "paper", "--metric", "prompt_tokens"]
+    ran = cli("report", file, *options, "--out", tmp_path / "t.pdf")
+    assert ran.code == 0 and "No method has prompt_tokens" in ran.err and "mine.jsonl: Its column has no" in ran.err
+
+
+@pytest.mark.parametrize(("failure", "means"), [({}, []), ({"status": "failed"}, [100])])
+def test_tokens_are_a_metric_only_if_every_answer_has_them(failure, means, simulated_tree, tmp_path):
+    file = plain_file(tmp_path / "a.jsonl", simulated_tree, lambda place: failure if place else {"prompt_tokens": 100})
+    table = pd.read_csv(api.report([file], tmp_path / "t.csv", data=simulated_tree, layout="paper"))
+    tokens = table[table.metric == "prompt_tokens"]
+    assert tokens.value.tolist() == means and tokens.low.isna().all()
+
+
+@pytest.mark.parametrize("layout", ["paper", "leaderboard"])
+@pytest.mark.parametrize("numbers", [0, 1])
+def test_a_caption_explains_the_dagger_only_if_a_cell_has_one(layout, numbers, simulated_tree, tmp_path):
+    file = plain_file(tmp_path / "a.jsonl", simulated_tree, lambda place: {"amount_usdc_est": place < numbers and 5})
+    text = api.report([file], tmp_path / "t.md", data=simulated_tree, layout=layout).read_text()
+    assert ("† marks" in text) == ("† [" in text) == bool(numbers)
+
+
 def named(name, experiment, simulated_tree, tmp_path):
     answers = guesses(truth_of(simulated_tree, "belief-direct"), 1, 0)
     source = {"name": str(simulated_tree), "revision": None}

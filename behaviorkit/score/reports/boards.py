@@ -50,7 +50,7 @@ class Entry:
         self.metrics = [metric for metric in shared_metrics(runs) if all(with_number) or not metric.needs_numbers]
         self.has_probabilities = any(metric.needs_probabilities for metric in self.metrics)
         for name, metric in TOKENS.items():
-            if all(name in run.answers for run in runs):
+            if all(run.has_counted(name) for run in runs):
                 self.metrics.append(metric)
         [self.draws] = measure_sides(self.metrics, [runs])
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
-from behaviorkit.base.errors import InputError, unknown_name
+from behaviorkit.base.errors import InputError, unknown_name, warn
 from behaviorkit.base.wording import grouped
 from behaviorkit.run.method import BASELINE
 from behaviorkit.run.results import Gap
@@ -27,6 +27,7 @@ _CONTROLS = {
     "other-events": "other events only",
     "swapped": "another wallet",
 }
+_NO_INTERFACE = "Its column has no heading. Put its interface in the file's name, as in mine-direct.csv."
 
 
 class RowKey(NamedTuple):
@@ -83,19 +84,14 @@ class Panel(NamedTuple):
     """The baselines and then the other methods, each followed by its controls."""
 
 
-def metrics_to_show(names: Sequence[str], splits: Mapping[Task, Sequence[str]]) -> dict[Task, list[Metric]]:
-    """For each task, those of the named metrics that it has, or else its headline."""
-    shown = {}
-    known: dict[str, Metric] = {}
+def require_metrics(names: Sequence[str], splits: Mapping[Task, Sequence[str]]) -> None:
+    """Refuse a name that is no metric of any of these tasks."""
+    known = [*TOKENS]
     for task in splits:
-        own = {metric.name: metric for metric in (*task.metrics(splits[task]), *TOKENS.values())}
-        chosen = [name for name in dict.fromkeys(names) if name in own]
-        shown[task] = [own[name] for name in chosen or task.headline]
-        known |= own
+        known += [metric.name for metric in task.metrics(splits[task])]
     for name in names:
         if name not in known:
             raise unknown_name("metric", name, known, "--metric")
-    return shown
 
 
 class MainTable:
@@ -106,15 +102,25 @@ class MainTable:
         self.reference_name = RowKey(against).label if against else "the best baseline"
         self.gaps = gaps
         boards = _one_for_each_task(boards)
-        shown = metrics_to_show(metrics, {board.task: board.first.data.splits for board in boards})
-        self.panels = [self._panel(board, shown[board.task]) for board in boards]
+        require_metrics(metrics, {board.task: board.first.data.splits for board in boards})
+        self.panels = [self._panel(board, metrics) for board in boards]
         self.entries = [entry for _, _, entry in self.cells()]
+        for metric in metrics:
+            if not any(metric in entry.draws for entry in self.entries):
+                warn(f"No method has {metric}, so the table leaves it out.")
         names = [entry.name for entry in self.entries if not entry.control] + [gap["method"] for gap in gaps]
         if against is not None and against not in names:
             raise unknown_name("method", against, dict.fromkeys(names), "--against")
 
-    def _panel(self, board: Board, metrics: list[Metric]) -> Panel:
-        """It has a column for each config with an entry or a gap, in the benchmark's order."""
+    def _panel(self, board: Board, names: Sequence[str]) -> Panel:
+        """It has those of the named metrics that any entry has, or else the task's headline.
+
+        Each config with an entry or a gap gets a column, in the benchmark's order.
+        """
+        measured = {}
+        for entry in board.entries:
+            measured |= {metric.name: metric for metric in entry.metrics}
+        metrics = [measured[name] for name in dict.fromkeys(names) if name in measured] or board.first.headline
         data = board.first.data
         task = str(data.found.spec.task)
         interfaces = {spec.name: spec.interface for spec in data.benchmark.configs if spec.task == task}
@@ -149,6 +155,8 @@ class MainTable:
             named += [(note, panel.board.task.name) for note in panel.board.notes]
         by_method = grouped((entry.name, entry) for entry in self.entries)
         for row, column, entry in self.cells():
+            if entry.is_given and not entry.interface:
+                named.append((_NO_INTERFACE, row.method))
             for note in entry.notes:
                 is_general = all(note in other.notes for other in by_method[row.method])
                 named.append((note, row.method if is_general else f"{row.label} on {column.config}"))

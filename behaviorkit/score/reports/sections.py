@@ -26,7 +26,6 @@ _GAPS = {
     "swapped": "the wallet and the rows of the target's market together",
 }
 """What the change under each control is owed to."""
-_DAGGER = "† marks an error that includes rows without a number, and cannot be ranked with the others."
 _PERSONAL = "the wallet alone: this is personalisation"
 
 
@@ -80,10 +79,7 @@ def _main_caption(main: MainTable) -> Iterator[str]:
         least = min(entry.answered / entry.first.rows for entry in entries)
         if least < 1:
             yield f"{name} answered at least {share(least, 1)} of a cell's rows, and the rest count as wrong."
-    for panel in main.panels:
-        if any(_dagger(metric, entry) for metric, entry in product(panel.metrics, panel.board.entries)):
-            yield _DAGGER
-            break
+    yield from _about_daggers([metric for panel in main.panels for metric in panel.metrics], main.entries)
 
 
 def of_board(board: Board) -> Iterator[ShownTable]:
@@ -117,13 +113,13 @@ def leaderboard(board: Board, of_probabilities: bool) -> ShownTable | None:
         caption.append(notation.CALIBRATION)
     elif any(entry.lacks_numbers for entry in entries):
         columns["with a number"] = [ShownValue(share(entry.with_number, first.rows)) for entry in entries]
-        caption.append(_DAGGER)
     constant: list[Cell] = ["best constant", *[""] * (len(columns) - 1)]
     metrics = [metric for metric in entries[0].first.metrics.values() if metric.needs_probabilities == of_probabilities]
     constants = summary.best_constants(first, metrics)
     for metric in metrics:
         columns[_heading(metric)] = [_figure(entry.draws.get(metric.name), _dagger(metric, entry)) for entry in entries]
         constant.append(ShownValue(number(constants[metric.name])))
+    caption += _about_daggers(metrics, entries)
     rows = [*zip(*columns.values(), strict=True), constant]
     return _plain("Probabilities" if of_probabilities else "Leaderboard", " ".join(caption), list(columns), rows)
 
@@ -226,7 +222,12 @@ def _changes(entry: Entry, reference: Entry) -> Iterator[ShownValue]:
 
 
 def _dagger(metric: Metric, entry: Entry) -> str:
-    return "†" if metric.needs_numbers and entry.lacks_numbers else ""
+    return "†" if metric.needs_numbers and entry.lacks_numbers and metric.name in entry.draws else ""
+
+
+def _about_daggers(metrics: Sequence[Metric], entries: Sequence[Entry]) -> Iterator[str]:
+    if any(_dagger(metric, entry) for metric, entry in product(metrics, entries)):
+        yield "† marks an error that includes rows without a number, and cannot be ranked with the others."
 
 
 def _figure(draws: Draws | None, mark: str = "") -> ShownValue:
