@@ -11,7 +11,6 @@ from itertools import product
 from pathlib import Path
 
 from behaviorkit import catalog
-from behaviorkit.api.grader import Grader
 from behaviorkit.api.opening import task_for
 from behaviorkit.api.outputs import require_spare
 from behaviorkit.api.predicting import questions_for
@@ -30,7 +29,7 @@ from behaviorkit.run.method import BASELINE, Method, model_name, without_unused
 from behaviorkit.run.questions import IDLE_SEED, Questions
 from behaviorkit.run.results import EvaluateResult, Gap, RunResult
 from behaviorkit.score import reports
-from behaviorkit.score.matching import Graded, Grading
+from behaviorkit.score.matching import Graded, Grading, grade
 from behaviorkit.score.reports.paper import require_metrics
 
 REPORTS = ("table.md", "table.tex", "table.csv", "figure.pdf", "report.html")
@@ -96,7 +95,6 @@ def evaluate(
     _require_names(cells, against)
     require_metrics(metrics, {task_for(config): list(benchmark.config(config).stems) for config in configs})
     dataset = catalog.open_dataset(data or benchmark.repo_id, benchmark=benchmark)
-    grader = Grader(dataset, Grading())
     graded: list[tuple[_Cell, Graded]] = []
 
     def questions_of(cell: _Cell) -> Questions:
@@ -109,11 +107,12 @@ def evaluate(
 
     def run(cell: _Cell, path: Path, progress: Progress) -> RunResult:
         require_spare(path, "--out", [cell.method.template, dataset])
-        made = loop.run(cell.method, questions_of(cell), path, fresh, resume, dry_run, progress)
+        questions = questions_of(cell)
+        made = loop.run(cell.method, questions, path, fresh, resume, dry_run, progress)
         if not dry_run:
             if list(made["statuses"]) == ["failed"]:
                 raise InputError(f"Every row failed ({'; '.join(made['errors'])}).")
-            [answers] = grader.all([InputFile(path)], None, None)
+            answers = grade(InputFile(path), questions.task, questions.data, log.read_header(path), Grading())
             graded.append((cell, answers))
         return made
 
@@ -142,7 +141,6 @@ def _run_all(
     runs: list[RunResult] = []
     gaps: list[Gap] = []
     failed = 0
-    taken: set[str] = set()
     unreachable: set[str] = set()
     for number, cell in enumerate(cells, 1):
         name = cell.name
@@ -150,7 +148,7 @@ def _run_all(
         if name in unreachable:  # its server is tried once more for each run, but is not waited for
             cell = replace(cell, method=replace(cell.method, retries=0))
         try:
-            made = run(cell, _path_of(cell, folder, taken), partial(_as_stage, progress, title))
+            made = run(cell, _path_of(cell, folder), partial(_as_stage, progress, title))
         except BehaviorBenchError as error:
             gap = Gap(method=name, config=cell.config, control=cell.control, reason=str(error))
             if gap not in gaps:
@@ -176,16 +174,13 @@ def _warn_of(gaps: Sequence[Gap]) -> None:
         warn(f"{'; '.join(methods)} has no score on {', '.join(cells)}. {reason}")
 
 
-def _path_of(cell: _Cell, folder: Path, taken: set[str]) -> Path:
-    """A file that no other method has, in this experiment or in an earlier one. Its name is added to those `taken`."""
+def _path_of(cell: _Cell, folder: Path) -> Path:
+    """A file that no other method has, in this experiment or in an earlier one."""
     path = folder / f"{cell.stem()}.jsonl"
     marked = folder / f"{cell.stem(is_marked=True)}.jsonl"
     header = log.read_header(path)
     is_anothers = header and header.get("name", header.get("model")) != cell.name
-    if is_anothers or path.name.lower() in taken or marked.exists():
-        path = marked
-    taken.add(path.name.lower())
-    return path
+    return marked if is_anothers or marked.exists() else path
 
 
 def _add_reports(

@@ -6,8 +6,6 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
-import numpy as np
-
 from behaviorkit import catalog
 from behaviorkit.api.opening import open_data
 from behaviorkit.base.errors import InputError, unknown_name
@@ -28,15 +26,13 @@ Opened = tuple[Task, Data]
 class Grader:
     """Grades files against the data that the user gave, or else against the data that run files name."""
 
-    def __init__(self, data: Source | Dataset | None, grading: Grading) -> None:
+    def __init__(self, data: Source | None, grading: Grading) -> None:
         self._data = data
         self._grading = grading
         self._datasets: dict[tuple[object, ...], Dataset] = {}
 
     def open(self, config: str, split: str | None, name: str | None = None, revision: str | None = None) -> Opened:
         """A split of the user's data, or else of the dataset of this name, or else of the benchmark's own repo."""
-        if isinstance(self._data, Dataset):
-            return open_data(config, self._data, split)
         benchmark = catalog.for_config(config)
         source = self._data or name or benchmark.repo_id
         place = source, revision, benchmark.name
@@ -45,10 +41,9 @@ class Grader:
         return open_data(config, self._datasets[place], split)
 
     def open_run(self, file: InputFile, header: Mapping[str, Any]) -> Opened:
-        if self._data:
-            return self.open(header["config"], header["split"])
-        source = runfile.locate(header["source"], file.path)
-        return self.open(header["config"], header["split"], source["name"], source["revision"])
+        source = header["source"]
+        name = None if self._data else runfile.locate(source, file.path)
+        return self.open(header["config"], header["split"], name, name and source.get("revision"))
 
     def all(
         self, files: Sequence[InputFile], config: str | None, split: str | None, progress: Progress = silent
@@ -128,11 +123,10 @@ def grade_baseline(model: str, like: AnswerKey) -> Graded:
     name = model.removeprefix(BASELINE)
     if name not in like.task.baselines:
         raise unknown_name("baseline", name, like.task.baselines, data.config)
-    ids = set(like.ids)
     for config in dict.fromkeys([data.config, *_configs_of_task(data).values()]):
         with suppress(InputError):
             key = answer_key(*open_data(config, data.dataset, data.split))
-            for graded in grade_baselines(key.at(np.array([id in ids for id in key.ids])), [name], silent):
+            for graded in grade_baselines(key.only(like.ids), [name], silent):
                 return graded
     raise InputError(f"{model} cannot run on {data.where}. `behaviorbench run --model {model}` says why.")
 

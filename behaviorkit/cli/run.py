@@ -159,8 +159,6 @@ def run(
     """Run one method on one config, and save its answers. It is a chat model, your own function or a baseline."""
     if [model, predictor, fit].count(None) != 2:
         raise typer.BadParameter("give one of --model, --predictor and --fit")
-    body = _json_object(extra_body)
-    headers = _headers(header or [])
 
     from behaviorkit.api import predicting
 
@@ -187,8 +185,8 @@ def run(
             timeout=timeout,
             retries=retries,
             api_key_env=api_key_env,
-            extra_body=body,
-            headers=headers,
+            extra_body=_json_object(extra_body),
+            headers=_headers(header),
             data=data,
             split=split,
             limit=limit,
@@ -262,8 +260,6 @@ def evaluate(
         raise typer.BadParameter("give --model, or one of --predictor and --fit, or both")
     if name and not has_function and len(models) > 1:
         raise typer.BadParameter("it names one method, and several models are given", param_hint="--name")
-    body = _json_object(extra_body)
-    headers = _headers(header or [])
 
     from behaviorkit.api import experiments
     from behaviorkit.run.method import BASELINE, Method, without_unused
@@ -287,8 +283,8 @@ def evaluate(
             timeout=timeout,
             retries=retries,
             api_key_env=api_key_env,
-            extra_body=body,
-            headers=headers,
+            extra_body=_json_object(extra_body),
+            headers=_headers(header),
         )
         methods = [replace(shared, model=function, fit=own_fit)] if has_function else []
         for model_name in models:
@@ -361,10 +357,10 @@ def _json_object(text: str | None) -> dict[str, Any] | None:
     return value or None
 
 
-def _headers(lines: list[str]) -> dict[str, str] | None:
+def _headers(lines: list[str] | None) -> dict[str, str] | None:
     """Headers from `Name: value` or `Name=value`. An error never quotes one, since it may hold a key."""
     headers = {}
-    for line in lines:
+    for line in lines or ():
         try:
             name, value = re.split("[:=]", line, maxsplit=1)
         except ValueError:

@@ -23,10 +23,10 @@ def values(rows: Samples, name: str) -> list[Any] | None:
         for table in _tables(rows, part):
             if name not in (table.files[0].columns or ()):
                 continue
-            places = None if table is part else part.places_in(table)
-            if table is part or places is not None:
+            places = part.places_in(table)
+            if places is not None:
                 cells = _read(table, name)
-                in_files += cells if places is None else [cells[place] for place in places.to_pylist()]
+                in_files += [cells[place] for place in places.to_pylist()]
                 break
         else:
             return None

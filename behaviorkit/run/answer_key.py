@@ -42,8 +42,12 @@ def _truth(task: Task, data: Data) -> Columns:
     return truth
 
 
-def fingerprint(form: Form, truth: Columns) -> str:
+def fingerprint(task: Task, data: Data) -> str:
     """A hash of the ids and right answers. It is the same for every interface, file format and order of rows."""
+    return data.remembered("fingerprint", lambda: _hash(task.form, read_truth(task, data)))
+
+
+def _hash(form: Form, truth: Columns) -> str:
     order = pc.sort_indices(pa.array(truth["id"], pa.large_string())).to_numpy()
     digest = hashlib.sha256()
     for name in ("id", form.label.name):

@@ -1,6 +1,6 @@
 """How each kind of method answers: a chat model, a user's function, and a baseline."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat
@@ -71,16 +71,14 @@ def _predictions(
 
 def baseline_answers(
     task: Task, data: Data, truth: Columns, names: Sequence[str], progress: Progress
-) -> dict[str, Iterable[Answer]]:
+) -> Iterator[tuple[str, list[Answer]]]:
     """For a report: the answers to these rows, in their order, of those baselines that can run on them."""
     questions = Questions(task, data)
     ids = truth["id"].tolist()
     offers = dict(zip(ids, truth.get("offered", repeat(None)), strict=False))
-    answers: dict[str, Iterable[Answer]] = {}
     for done, name in enumerate(names):
         progress("running baselines", done, len(names))
         with suppress(InputError):
             predictions = _predictions(_fitted_baseline(name, questions), questions, questions.in_order(ids))
             given = {id: task.form.settle(answer.items(), offers[id]) for id, answer in predictions}
-            answers[name] = [given[id] for id in ids]
-    return answers
+            yield name, [given[id] for id in ids]

@@ -34,10 +34,10 @@ class Function:
         self.version = hashlib.sha256("\0".join(sources).encode()).hexdigest()[:8]
 
     @classmethod
-    def of(cls, given: Any, role: str) -> "Function":
+    def of(cls, given: Any, role: str, name: str | None = None) -> "Function":
         if not callable(given):
             raise InputError(f"{role} is a {type(given).__name__}, and must be a function.")
-        return given if isinstance(given, cls) else cls(given)
+        return given if isinstance(given, cls) else cls(given, name)
 
     def __call__(self, *arguments: Any) -> Any:
         return self._function(*arguments)
@@ -93,9 +93,7 @@ def find(references: Mapping[str, str | None]) -> list[Function | None]:
         except AttributeError:
             functions = [key for key, value in vars(module).items() if inspect.isfunction(value)]
             raise unknown_name("function", name, functions, where) from None
-        if not callable(function):
-            raise InputError(f"{reference} is a {type(function).__name__}. Give {option} the name of a function.")
-        return Function(function, f"{path.name}:{name}")
+        return Function.of(function, f"{option} {reference}", f"{path.name}:{name}")
 
     return [named(option, reference) for option, reference in references.items()]
 

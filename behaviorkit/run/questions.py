@@ -53,8 +53,6 @@ class Questions:
     def __post_init__(self) -> None:
         config = self.data.config
         interfaces = self.task.controlled_interfaces
-        if self.limit is not None and self.limit < 1:
-            raise InputError(f"The limit is {self.limit}. Give 1 or more, or leave it out.")
         if self.max_chars is not None and self.task.max_chars is None:
             raise InputError(f"The prompts of {config} are fixed, and cannot be shortened. Leave --max-chars out.")
         if self.weigh and (threshold := self.task.form.threshold):
@@ -63,17 +61,13 @@ class Questions:
             mend = f"Use the {' or '.join(interfaces)} interface" if interfaces else "Leave --control out"
             raise NotShownError(f"A control replaces the history, which {config} does not list. {mend}.")
 
-    @property
-    def _whole_truth(self) -> Columns:
-        return read_truth(self.task, self.data)
-
     @cached_property
     def _rows(self) -> np.ndarray:
-        return sample(self._whole_truth["id"], self.limit, self.seed)
+        return sample(read_truth(self.task, self.data)["id"], self.limit, self.seed)
 
     @cached_property
     def truth(self) -> Columns:
-        return take(self._whole_truth, self._rows)
+        return take(read_truth(self.task, self.data), self._rows)
 
     @cached_property
     def ids(self) -> list[str]:
@@ -131,7 +125,7 @@ class Questions:
             "split": data.split,
             "limit": self.limit if self.is_sample else None,
             "seed": self.seed if self.uses_seed else 0,
-            "data": data.remembered("fingerprint", lambda: fingerprint(self.task.form, self._whole_truth)),
+            "data": fingerprint(self.task, data),
             **without_none(choices),
         }
 

@@ -66,13 +66,12 @@ def is_other_revision(source: Mapping[str, Any], data: Data) -> bool:
     return bool(version) and versions.stated_in(data.dataset) not in (None, version)
 
 
-def locate(source: Mapping[str, Any], run_file: Path) -> DataSource:
+def locate(source: Mapping[str, Any], run_file: Path) -> str:
     """Where a run's data is, as seen from the working directory."""
     name = _name_from_here(source, run_file)
-    revision = source.get("revision")
-    if revision is None and not Path(name).is_dir():
+    if not (source.get("revision") or Path(name).is_dir()):
         raise InputError(f"{run_file}: the run's data is not in {name}. Pass --data with its new place.")
-    return DataSource(name=name, revision=revision)
+    return name
 
 
 def _name_from_here(source: Mapping[str, Any], run_file: Path) -> str:

@@ -97,5 +97,7 @@ def sample(ids: np.ndarray, limit: int | None, seed: int) -> np.ndarray:
     """The positions of a seeded sample. It depends on the ids alone, so every interface draws the same rows."""
     if limit is None or limit >= len(ids):
         return np.arange(len(ids))
+    if limit < 1:
+        raise InputError(f"The limit is {limit}. Give 1 or more, or leave it out.")
     drawn = heapq.nsmallest(limit, range(len(ids)), key=lambda i: hashlib.sha256(f"{seed}:{ids[i]}".encode()).digest())
     return np.sort(drawn)

@@ -80,13 +80,8 @@ class AnswerKey:
 
 
 def answer_key(task: Task, data: Data) -> AnswerKey:
-    """A split's key. It is read once, and all the files that answer it share it."""
-
-    def read() -> AnswerKey:
-        truth = read_truth(task, data)
-        return AnswerKey(task, data, fingerprint(task.form, truth), truth | {"row": np.arange(len(truth["id"]))})
-
-    return data.dataset.remembered((AnswerKey, data.config, data.split), read)
+    truth = read_truth(task, data)
+    return AnswerKey(task, data, fingerprint(task, data), truth | {"row": np.arange(len(truth["id"]))})
 
 
 class Mistake(NamedTuple):
@@ -152,7 +147,7 @@ class Graded(AnswerKey):
         if tokens not in self.answers:
             return False
         is_counted = ~np.isnan(self.answers[tokens])
-        return is_counted.any() and all(self.answers["failure"][~is_counted])
+        return any(is_counted) and all(self.answers["failure"][~is_counted])
 
     @cached_property
     def metrics(self) -> dict[str, Metric]:
@@ -212,8 +207,6 @@ class Grading:
     def __post_init__(self) -> None:
         if self.threshold is not None and not 0 <= self.threshold <= 1:
             raise InputError(f"The threshold is {self.threshold}. Give one from 0 to 1.")
-        if self.limit is not None and self.limit < 1:
-            raise InputError(f"The limit is {self.limit}. Give 1 or more, or leave it out.")
         if self.seed and self.limit is None:
             raise InputError(IDLE_SEED)
 
@@ -232,7 +225,7 @@ def grade(file: InputFile, task: Task, data: Data, run_info: Mapping[str, Any], 
     answer_column = None if "source" in run_info else grading.answer_column
     rows = predictions.read(file, task, key.truth, answer_column, grading.by if isinstance(grading.by, str) else None)
     _refuse_foreign(file, rows, set(key.ids[covered]), task, data)
-    if grading.limit and grading.limit < key.rows:
+    if grading.limit is not None and grading.limit < key.rows:
         seed = run_seed if grading.seed is None else grading.seed
         drawn = sample(key.ids, grading.limit, seed)
         if not np.isin(drawn, covered).all():
@@ -313,7 +306,7 @@ def _mistakes(key: AnswerKey, given: np.ndarray, failures: np.ndarray, replies: 
 def grade_baselines(key: AnswerKey, names: Sequence[str], progress: Progress) -> Iterator[Graded]:
     """Those of these baselines that can run on the key's rows, graded without a file."""
     task, data, truth = key.task, key.data, key.truth
-    for name, given in baseline_answers(task, data, truth, names, progress).items():
+    for name, given in baseline_answers(task, data, truth, names, progress):
         model = BASELINE + name
         answers = tabulate(task.form, truth, given) | {"is_listed": np.ones(key.rows, bool)}
         yield Graded(task, data, key.fingerprint, truth, model, {"model": model, "config": data.config}, answers)

@@ -295,16 +295,13 @@ def _bins(answers: Columns) -> np.ndarray:
 
 
 def measure(
-    metrics: Sequence[Metric], truth: Columns, runs: Iterable[Columns], resamples: int = RESAMPLES
+    metrics: Sequence[Metric], truth: Columns, runs: Sequence[Columns], resamples: int = RESAMPLES
 ) -> list[dict[str, Draws]]:
     """For each run's answers to these rows, the draws of each metric."""
     clusters = Clusters(truth["cluster"])
-    statistics = []
-    measured: list[dict[str, Draws]] = []
-    for answers in runs:
-        statistics += [metric.statistic(truth, answers, clusters) for metric in metrics]
-        measured.append({})
+    statistics = [metric.statistic(truth, answers, clusters) for answers, metric in product(runs, metrics)]
     drawn = resample(statistics, clusters, resamples)
+    measured: list[dict[str, Draws]] = [{} for _ in runs]
     for (draws, metric), values in zip(product(measured, metrics), drawn, strict=True):
         effective = clusters.count if isinstance(metric, Mean) and metric.by_cluster else clusters.effective_count
         draws[metric.name] = Draws(values, metric.scale, len(clusters.of_row), effective, metric.bad_row)

@@ -103,6 +103,17 @@ def test_a_cell_that_lacks_a_repeat_is_empty_and_its_traceback_stays_out_of_the_
     assert "Ours" in (table := (tmp_path / "table.tex").read_text()) and "Traceback" not in table
 
 
+@pytest.mark.usefixtures("without_charts")
+def test_methods_whose_file_names_would_be_the_same_each_keep_their_own(simulated_tree, tmp_path, monkeypatch):
+    monkeypatch.setattr("behaviorkit.api.experiments.find_spec", lambda name: None)
+    methods = [api.Method(lambda example: "yes", name="a/b"), api.Method(lambda example: "no", name="a b")]
+    files = []
+    for order in (methods, methods[::-1]):
+        runs = api.evaluate(order, tmp_path, simulated_tree, ["belief-nohistory"], limit=5, resume=True)["runs"]
+        files.append({run["name"]: run["out"] for run in runs})
+    assert files[0] == files[1] and len(set(files[0].values())) == 3
+
+
 def test_a_retriever_that_no_method_would_get_is_refused(cli, simulated_tree, tmp_path):
     method = ["--model", "baseline:crowd", "--prepare", "mine.py:retrieve", "--name", "Ours"]
     refused = cli("evaluate", "--data", simulated_tree, "--out", tmp_path, *method)

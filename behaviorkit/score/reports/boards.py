@@ -38,7 +38,7 @@ class Entry:
         self.model = _unchanged_model(first)
         self.is_baseline = self.model.startswith(BASELINE)
         details = ", ".join(filter(None, (self.interface, self.control)))
-        self.label = f"{name} ({details})" if details else name
+        self.label = notation.printable(f"{name} ({details})" if details else name)
 
         # Rows are counted as a mean over the repeats.
         self.answered = fmean(run.answered for run in runs)

@@ -1,7 +1,6 @@
 """A report's charts. On a page they are SVG in data URLs: inside an `img`, nothing in them can run."""
 
 import base64
-import colorsys
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
@@ -65,7 +64,7 @@ def _main_figure(main: MainTable) -> Any:
         y = _lines([printable(row.label) for row in panel.rows], labelLimit=0, labelPadding=6)
         x = alt.X("value:Q", title=metric_name(panel.metrics[0].name)).scale(zero=False, padding=8)
         x = x.axis(tickCount=3, labelOverlap=True, labelSeparation=6, labelFlush=False, titleFontWeight="normal")
-        bars = base.mark_rule(strokeWidth=1.2, color="black").encode(x="low:Q", x2="high:Q", y=y)
+        bars = base.mark_rule(strokeWidth=1.2).encode(x="low:Q", x2="high:Q", y=y)
         marks = base.mark_point(size=55, opacity=1, stroke="black", strokeWidth=1).encode(x, y, shape, fill)
         layers = alt.layer(reference.encode(x), bars, marks, data={"values": points[task]})
         order = [interface_name(column.interface) for column in panel.columns]
@@ -99,13 +98,18 @@ def by_tokens(board: Board) -> str | None:
     rows = []
     for entry in entries:
         tokens = sum(entry.draws[name].value for name in TOKENS)
-        rows.append({"label": printable(entry.label), "tokens": tokens, **entry.draws[metric].estimate()})
-    color, shape = _by_entry(board, entries, orient="right", columns=1)
+        rows.append({"label": entry.label, "tokens": tokens, **entry.draws[metric].estimate()})
+    color, shape = _by_entry(board, entries)
     x = alt.X("tokens:Q", title="tokens in a row's prompt and reply")
-    y = alt.Y("value:Q", title=metric).scale(zero=False, padding=8)
     base = alt.Chart({"values": rows}, width=420, height=240).encode(x, color)
+    return _url(_with_intervals(base, metric, shape))
+
+
+def _with_intervals(base: Any, metric: str, shape: Any) -> Any:
+    """A point for each value, with an upright bar for its interval."""
+    y = alt.Y("value:Q", title=metric).scale(zero=False, padding=8)
     bars = base.mark_rule(strokeWidth=1.5).encode(y="low:Q", y2="high:Q")
-    return _url(bars + base.mark_point(filled=True, size=60, opacity=1).encode(y, shape))
+    return bars + base.mark_point(filled=True, size=50, opacity=1).encode(y, shape)
 
 
 def intervals(board: Board) -> str:
@@ -114,7 +118,7 @@ def intervals(board: Board) -> str:
     for metric in board.task.headline:
         rows = []
         for entry in board.ranked:
-            label = printable(entry.label) + (" †" if entry.lacks_numbers else "")
+            label = entry.label + (" †" if entry.lacks_numbers else "")
             figures: Mapping[str, object] = entry.draws[metric].estimate() if metric in entry.draws else {}
             rows.append({"label": label, "color": _BASELINE if entry.is_baseline else _MODEL, **figures})
         y = _lines([row["label"] for row in rows], labelLimit=360, labelPadding=8, labels=not panels)
@@ -143,12 +147,10 @@ def by_slice(board: Board, name: str, groups: Sequence[Group]) -> str:
             tick = f"{printable(group)}\nn={size:,}"
             for entry, draws in zip(entries, sides, strict=True):
                 if metric in entry.draws:
-                    rows.append({"label": printable(entry.label), "group": tick, **draws[metric].estimate()})
+                    rows.append({"label": entry.label, "group": tick, **draws[metric].estimate()})
         base = alt.Chart({"values": rows}, width=900 // len(metrics), height=170)
         base = base.encode(x, color, alt.XOffset("label:N", sort=None))
-        y = alt.Y("value:Q", title=metric).scale(zero=False, padding=8)
-        bars = base.mark_rule(strokeWidth=1.5).encode(y="low:Q", y2="high:Q")
-        panels.append(bars + base.mark_point(filled=True, size=45, opacity=1).encode(y, shape))
+        panels.append(_with_intervals(base, metric, shape))
     return _url(alt.hconcat(*panels))
 
 
@@ -160,8 +162,8 @@ def calibration(board: Board) -> str:
         pooled = {}
         for name in (*Terms._fields, "probability_count"):
             pooled[name] = np.concatenate([run.answers[name] for run in entry.runs])
-        rows += [{"label": printable(entry.label), **point} for point in calibration_points(pooled)]
-    color, shape = _by_entry(board, entries, orient="right", columns=1)
+        rows += [{"label": entry.label, **point} for point in calibration_points(pooled)]
+    color, shape = _by_entry(board, entries)
     x = alt.X("probability:Q", title="probability of the likeliest label").scale(domain=[0, 1])
     y = alt.Y("accuracy:Q", title="share that is right").scale(domain=[0, 1])
     ends = [{"probability": end, "accuracy": end} for end in (0, 1)]
@@ -171,13 +173,11 @@ def calibration(board: Board) -> str:
     return _url(diagonal + base.mark_line(strokeWidth=1) + base.mark_point(filled=True).encode(shape, size))
 
 
-def _by_entry(board: Board, shown: Sequence[Entry], orient: str, columns: int) -> tuple[Any, Any]:
+def _by_entry(board: Board, shown: Sequence[Entry], **placing: Any) -> tuple[Any, Any]:
     """A colour and a shape for each entry. No two entries share a colour, and each keeps its own in every chart."""
-    labels = [printable(entry.label) for entry in dict.fromkeys([*board.sliced_entries, *board.entries])]
-    listed = [printable(entry.label) for entry in shown]
-    legend = alt.Legend(
-        values=listed, orient=orient, title=None, labelLimit=360, columns=columns, symbolLimit=0, symbolOpacity=1
-    )
+    labels = [entry.label for entry in dict.fromkeys([*board.sliced_entries, *board.entries])]
+    listed = [entry.label for entry in shown]
+    legend = alt.Legend(values=listed, title=None, labelLimit=360, symbolLimit=0, symbolOpacity=1, **placing)
     return (
         alt.Color("label:N", legend=legend).scale(domain=labels, range=[_color(place) for place in range(len(labels))]),
         alt.Shape("label:N", legend=legend).scale(domain=labels, range=_SHAPES),
@@ -186,8 +186,7 @@ def _by_entry(board: Board, shown: Sequence[Entry], orient: str, columns: int) -
 
 def _color(place: int) -> str:
     """Hues a golden angle apart never repeat, and neighbours differ in lightness too."""
-    parts = colorsys.hls_to_rgb((0.6 + place * 0.381966) % 1, (0.42, 0.52, 0.3)[place % 3], 0.72)
-    return "#" + bytes(round(255 * part) for part in parts).hex()
+    return f"hsl({(216 + place * 137.5) % 360}, 72%, {(42, 52, 30)[place % 3]}%)"
 
 
 def _styled(chart: Any) -> dict[str, Any]:

@@ -117,7 +117,7 @@ class MainTable:
 
         Each config with an entry or a gap gets a column, in the benchmark's order.
         """
-        measured = {}
+        measured: dict[str, Metric] = {}
         for entry in board.entries:
             measured |= {metric.name: metric for metric in entry.metrics}
         metrics = [measured[name] for name in dict.fromkeys(names) if name in measured] or board.first.headline

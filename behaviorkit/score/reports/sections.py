@@ -147,13 +147,8 @@ def _controls(board: Board) -> ShownTable | None:
             rows.append([entry.name, entry.interface, entry.control, against, *_changes(entry, reference), meaning])
     caption = (
         "The paired change under each control, with its 95% interval. Against no control, it includes any effect of "
-        "this project's wording of the prompt."
+        "this project's wording of the prompt. Only the gap from other-markets to swapped measures personalisation."
     )
-    if any(entry.control == "swapped" for entry in board.entries):
-        caption += (
-            " The control swapped shows another wallet's history, and also leaves out the target's market. So only "
-            "its gap from the control other-markets measures personalisation."
-        )
     header = [
         "method",
         "interface",
