@@ -98,7 +98,7 @@ class Population:
             seeds = self.random.choice(ALL_REPEATS, self.case.repeats, replace=False)
             answers = [take(run, rows) for run in (self.baseline, *(self.repeats[seed] for seed in seeds))]
             baseline, *repeats = measure(metrics, truth, answers, RESAMPLES)
-            effective += Clusters(truth["cluster"]).effective_count
+            effective += Clusters(truth["cluster"]).effective_count(np.ones(len(truth["cluster"])))
             for place, metric in enumerate(metrics):
                 mean = Draws.mean([repeat[metric.name] for repeat in repeats])
                 held[place] += holds(mean, means[place]), holds(mean - baseline[metric.name], gains[place])

@@ -41,7 +41,8 @@ def rows(
 def metrics(task: Task, truth: Columns) -> list[Metric]:
     """The task's metrics for these rows, and the answered share. The prompts ask for no probabilities."""
     declared = task.metrics(sorted(set(truth["split"])))
-    return [metric for metric in declared if metric.applies_to(truth) and not metric.needs_probabilities] + [_ANSWERED]
+    usable = [metric for metric in declared if metric.counts(truth).any() and not metric.needs_probabilities]
+    return [*usable, _ANSWERED]
 
 
 def truth_of(task: Task, rows: Sequence[Mapping[str, Any]]) -> Columns:

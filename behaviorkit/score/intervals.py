@@ -36,8 +36,11 @@ class Clusters:
         coded = pa.array(names).dictionary_encode()
         self.count = len(coded.dictionary)
         self.of_row = (pc.rank(coded.dictionary).to_numpy().astype(np.intp) - 1)[coded.indices.to_numpy()]
-        self.effective_count = len(names) ** 2 / float((np.bincount(self.of_row) ** 2).sum())
-        """Kish's: far below `count` when a few clusters hold most rows."""
+
+    def effective_count(self, is_counted: np.ndarray) -> float:
+        """Kish's, among these rows: far below `count` when a few clusters hold most of them."""
+        sizes = np.bincount(self.of_row, is_counted)
+        return float(sizes.sum() ** 2 / max((sizes**2).sum(), 1))
 
     def sums(self, terms: Iterable[np.ndarray]) -> np.ndarray:
         """A row for each cluster, and a column for each term."""

@@ -155,7 +155,7 @@ class Graded(AnswerKey):
         present = set(self.truth["split"])
         allowed = {}
         for metric in self.task.metrics([split for split in self.data.splits if split in present]):
-            if metric.applies_to(self.truth) and (not metric.needs_probabilities or has_probabilities(self.answers)):
+            if metric.counts(self.truth).any() and (not metric.needs_probabilities or has_probabilities(self.answers)):
                 allowed[metric.name] = metric
         return allowed
 

@@ -25,8 +25,9 @@ class Metric(ABC):
     """About what one bad row adds to the metric's sum, or 0 if that has no bound."""
     needs_probabilities: ClassVar[bool] = False
 
-    def applies_to(self, truth: Columns) -> bool:
-        return True
+    def counts(self, truth: Columns) -> np.ndarray:
+        """For each row, whether the metric looks at it."""
+        return np.ones(len(truth["id"]), bool)
 
     @property
     def scale(self) -> Scale:
@@ -97,6 +98,9 @@ class F1(Metric):
     labels: tuple[str, ...]
     splits: tuple[str, ...] = ()
 
+    def counts(self, truth: Columns) -> np.ndarray:
+        return np.isin(truth["split"], self.splits) if self.splits else super().counts(truth)
+
     def gains_by_no_answer(self, truth: Columns, ours: Columns, theirs: Columns) -> np.ndarray:
         """A wrong label is a false alarm as well as a miss, and no label is only a miss."""
         given = theirs[self.field]
@@ -127,8 +131,8 @@ class BalancedAccuracy(Metric):
     field: str
     labels: tuple[str, ...]
 
-    def applies_to(self, truth: Columns) -> bool:
-        return not set(self.labels).isdisjoint(truth[self.field])
+    def counts(self, truth: Columns) -> np.ndarray:
+        return np.isin(truth[self.field], self.labels)
 
     def statistic(self, truth: Columns, answers: Columns, clusters: Clusters) -> Statistic:
         true = [truth[self.field] == label for label in self.labels]
@@ -303,6 +307,8 @@ def measure(
     drawn = resample(statistics, clusters, resamples)
     measured: list[dict[str, Draws]] = [{} for _ in runs]
     for (draws, metric), values in zip(product(measured, metrics), drawn, strict=True):
-        effective = clusters.count if isinstance(metric, Mean) and metric.by_cluster else clusters.effective_count
-        draws[metric.name] = Draws(values, metric.scale, len(clusters.of_row), effective, metric.bad_row)
+        is_counted = metric.counts(truth)
+        is_by_cluster = isinstance(metric, Mean) and metric.by_cluster
+        effective = clusters.count if is_by_cluster else clusters.effective_count(is_counted)
+        draws[metric.name] = Draws(values, metric.scale, int(is_counted.sum()), effective, metric.bad_row)
     return measured

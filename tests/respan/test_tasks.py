@@ -128,3 +128,11 @@ def test_a_shortened_trace_is_recorded(cli, tmp_path):
     result = json.loads(cli("score", "respan", out, "--json").out)
     assert "1 rows: the trace was shortened to 1,000 characters (--max-chars)" in result["notes"]
     assert result["model"] == "judge-1" and result["prompt"].startswith("respan judge 1")
+
+
+def test_a_suites_interval_rests_on_its_own_traces_alone(tree, tmp_path):
+    perfect = save(tmp_path / "p.jsonl", {row["cell_id"]: row["label"] for row in ROWS})
+    result = api.score("respan", perfect, data=tree, by="suite")
+    alone = result["slices"]["by"]["multilingual"]["metrics"]["f1_pooled"]
+    assert result["metrics"]["f1_multilingual"] == pytest.approx(alone)
+    assert alone["low"] < result["metrics"]["f1_pooled"]["low"]
