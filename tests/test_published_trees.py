@@ -295,6 +295,7 @@ def swallowing(example):
 
 
 @pytest.mark.usefixtures("without_charts")
+@pytest.mark.filterwarnings("ignore:.*(has no score|lists no outcomes)")
 def test_a_method_that_reads_a_part_that_is_not_there_gets_no_score(tmp_path):
     (tmp_path / "prompt.j2").write_text("{{ profile }} {{ retrieved | length }}")
     methods = [

@@ -27,7 +27,7 @@ class Metric(ABC):
 
     def counts(self, truth: Columns) -> np.ndarray:
         """For each row, whether the metric looks at it."""
-        return np.ones(len(truth["id"]), bool)
+        return np.ones(len(truth["cluster"]), bool)
 
     @property
     def scale(self) -> Scale:
