@@ -1,6 +1,6 @@
 """How each kind of method answers: a chat model, a user's function, and a baseline."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, repeat
@@ -11,6 +11,7 @@ from behaviorkit.base.work import Progress
 from behaviorkit.chat.asking import send_all
 from behaviorkit.chat.log import Save
 from behaviorkit.run import calling
+from behaviorkit.run.examples import Example
 from behaviorkit.run.form import Answer
 from behaviorkit.run.method import BASELINE, Method, endpoint_of, function_of
 from behaviorkit.run.questions import Questions
@@ -33,7 +34,8 @@ def answerer(method: Method, questions: Questions) -> tuple[dict[str, Any], Ask]
         predict = _fitted_baseline(str(method.model).removeprefix(BASELINE), questions)
 
         def ask_baseline(ids: Sequence[str], save: Save) -> None:
-            for id, prediction in _predictions(predict, questions, ids):
+            answers = chain.from_iterable(map(predict, _batches(questions, ids)))
+            for id, prediction in zip(ids, answers, strict=True):
                 save(id, calling.as_reply(prediction))
 
         return {"model": method.model}, ask_baseline
@@ -60,25 +62,36 @@ def _fitted_baseline(name: str, questions: Questions) -> BaselinePredictor:
     return baseline.fit(questions.view)
 
 
-def _predictions(
-    predict: BaselinePredictor, questions: Questions, ids: Sequence[str]
-) -> Iterator[tuple[str, Mapping[str, Any]]]:
+def _batches(questions: Questions, ids: Sequence[str]) -> Iterator[list[Example]]:
     """A baseline reads no prompt, so none is made unless `prepare` must see it."""
     examples = questions.examples(ids) if questions.prepare else (example for example, _ in questions.view.rows(ids))
-    answers = chain.from_iterable(map(predict, calling.in_batches(examples, _BASELINE_BATCH)))
-    return zip(ids, answers, strict=True)
+    return calling.in_batches(examples, _BASELINE_BATCH)
 
 
 def baseline_answers(
     task: Task, data: Data, truth: Columns, names: Sequence[str], progress: Progress
 ) -> Iterator[tuple[str, list[Answer]]]:
-    """For a report: the answers to these rows, in their order, of those baselines that can run on them."""
+    """For a report: the answers to these rows, in their order, of those baselines that can run on them.
+
+    Making the examples costs more than answering them, so all the baselines share one pass.
+    """
     questions = Questions(task, data)
     ids = truth["id"].tolist()
     offers = dict(zip(ids, truth.get("offered", repeat(None)), strict=False))
-    for done, name in enumerate(names):
-        progress("running baselines", done, len(names))
+    predictors = {}
+    for name in names:
         with suppress(InputError):
-            predictions = _predictions(_fitted_baseline(name, questions), questions, questions.in_order(ids))
-            given = {id: task.form.settle(answer.items(), offers[id]) for id, answer in predictions}
-            yield name, [given[id] for id in ids]
+            predictors[name] = _fitted_baseline(name, questions)
+    if not predictors:
+        return
+    given: dict[str, dict[str, Answer]] = {name: {} for name in predictors}
+    with suppress(InputError):
+        for done, batch in enumerate(_batches(questions, questions.in_order(ids))):
+            progress("running baselines", done * _BASELINE_BATCH, len(ids))
+            for name, predict in predictors.items():
+                with suppress(InputError):
+                    for example, answer in zip(batch, predict(batch), strict=True):
+                        given[name][example.id] = task.form.settle(answer.items(), offers[example.id])
+    for name, answers in given.items():
+        if len(answers) == len(ids):
+            yield name, [answers[id] for id in ids]

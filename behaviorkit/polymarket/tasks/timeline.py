@@ -11,7 +11,7 @@ from behaviorkit.base.errors import NotShownError
 from behaviorkit.dataset.dataset import Config
 from behaviorkit.dataset.samples import Part, objects
 from behaviorkit.polymarket.history import Earlier
-from behaviorkit.polymarket.running_totals import Integers
+from behaviorkit.polymarket.running_totals import CLOCK_BITS, Integers
 from behaviorkit.polymarket.schema import SPLITS
 from behaviorkit.polymarket.tasks.belief_and_trade import TaskKind
 from behaviorkit.polymarket.tasks.joins import JOINS
@@ -40,7 +40,7 @@ class Timeline(WalletRows):
         self.reorder(order)
         self.wallet = wallet[order]
         self.blocks = (clocks[0][order], clocks[-1][order]) if clocks else None
-        """Each row's first and last block, as ranks. None if there is no clock."""
+        """Each row's first and last block, or None if there is no clock."""
 
     @classmethod
     def of(cls, kind: TaskKind, data: Data) -> "Timeline":
@@ -60,11 +60,13 @@ class Timeline(WalletRows):
         return pa.array(self.ranks("wallet")).dictionary_encode().indices.to_numpy()
 
     def _clocks(self) -> list[Integers]:
-        """The ranks of the rows' times, which may be any numbers."""
+        """The rows' times, or their ranks unless they are whole numbers that `Earlier` can take."""
         if not all(self.has(name) and not self.is_faulty(name).any() for name in self.kind.clock):
             return []
-        clocks = [self.numbers(name) for name in self.kind.clock]
-        return list(np.searchsorted(np.unique(clocks), clocks))
+        clocks = np.stack([self.numbers(name) for name in self.kind.clock])
+        if clocks.dtype.kind == "f" or clocks.min() < 0 or clocks.max() >> CLOCK_BITS:
+            clocks = np.unique(clocks, return_inverse=True)[1].reshape(clocks.shape)
+        return list(clocks)
 
     def has(self, name: str) -> bool:
         return super().has(name) or self._from_source_tables(name) is not None
