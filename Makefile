@@ -52,7 +52,7 @@ $(BIN)/uv:
 	$(BIN)/pip install -q uv
 
 .venv/installed: pyproject.toml | $(BIN)/uv
-	$(INSTALL) .venv -e .
+	$(INSTALL) .venv -e '.[run,baselines,report]'
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/uv
