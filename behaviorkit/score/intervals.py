@@ -25,6 +25,8 @@ _CELLS = 1 << 18
 P = 0.05
 _Z = 1.959964
 _LEAST_P = 1e-9
+_BAD_ROW = 5
+"""The most that one bad row is taken to add to a sum. As a log loss, it is a probability of under 1%."""
 
 Statistic = Callable[[np.ndarray], np.ndarray]
 """From weights (resamples × clusters) to a value for each resample."""
@@ -89,8 +91,8 @@ class Draws:
     rows: int
     clusters: float
     """Their effective number."""
-    bad_row: float
-    """About what one bad row adds to the figure's sum. Rare mistakes may all be missing from the rows at hand."""
+    largest: float
+    """The most that the figure can be."""
     repeats: tuple[Sequence[float], ...] = ()
     """For each method that was run several times, the figure of each repeat."""
     is_difference: bool = False
@@ -131,20 +133,18 @@ class Draws:
             return None
         value = self.value
         margin = self._margin()
-        if self.scale is Scale.SHARE and self.is_difference:
-            return max(value - margin, -1), min(value + margin, 1)
-        if self.scale is Scale.SHARE:
+        if self.scale is Scale.SHARE and not self.is_difference:
             return self._of_share(margin)
         if margin < 1e-12:
             return None
         if self.is_difference:
-            return value - margin, value + margin
+            return max(value - margin, -self.largest), min(value + margin, self.largest)
         if value < 1e-12:
-            return 0, value + margin
+            return 0, min(value + margin, self.largest)
         # Errors are skewed, and their variance grows with their mean.
         lift = margin**2 / value / 2
         reach = math.sqrt(margin**2 + lift**2)
-        return value + lift - reach, value + lift + reach
+        return value + lift - reach, min(value + lift + reach, self.largest)
 
     def p_value(self) -> float | None:
         """Of a difference, two-sided: the interval that just reaches 0 is that of the confidence 1 - p."""
@@ -161,10 +161,12 @@ class Draws:
         """Half the width of a symmetric interval. The clusters and each method's seeds have their own Student's t."""
         clusters = max(self.clusters, 2)
         variance = np.nanvar(self.values[1:]) * clusters / (clusters - 1)  # a resample may lack a metric's rows
+        # Rare mistakes may all be missing from the rows at hand, so each side is given one more.
+        bad_row = min(self.largest, _BAD_ROW) if math.isfinite(self.largest) else 0
         if self.is_difference:
-            variance += 2 * (self.bad_row / self.rows) ** 2  # as if each side had lost one more row
+            variance += 2 * (bad_row / self.rows) ** 2
         elif self.scale is Scale.ERROR:
-            variance += (self.bad_row / self.rows) ** 2
+            variance += (bad_row / self.rows) ** 2
         margins = [_t(clusters - 1, p) * math.sqrt(variance)]
         for figures in self.repeats:
             margins.append(_t(len(figures) - 1, p) * np.std(figures, ddof=1) / math.sqrt(len(figures)))

@@ -21,8 +21,8 @@ PerRow = Callable[[Columns, Columns], np.ndarray]
 @dataclass(frozen=True)
 class Metric(ABC):
     name: str
-    bad_row: float = field(default=1, kw_only=True)
-    """About what one bad row adds to the metric's sum, or 0 if that has no bound."""
+    largest: float = field(default=1, kw_only=True)
+    """The most that the metric can be."""
     needs_probabilities: ClassVar[bool] = False
 
     def counts(self, truth: Columns) -> np.ndarray:
@@ -165,7 +165,7 @@ class Tokens(Metric):
         return mean
 
 
-TOKENS = {name: Tokens(name, bad_row=0) for name in ("prompt_tokens", "completion_tokens")}
+TOKENS = {name: Tokens(name, largest=math.inf) for name in ("prompt_tokens", "completion_tokens")}
 
 
 class MedianError(OfRows):
@@ -273,9 +273,11 @@ class CalibrationError(Metric):
 def probability_metrics(label: str) -> list[Metric]:
     return [
         ProbabilityMean(
-            f"{label}_log_loss", lambda _, given: -np.log(np.maximum(given["true_probability"], FLOOR)), bad_row=5
+            f"{label}_log_loss",
+            lambda _, given: -np.log(np.maximum(given["true_probability"], FLOOR)),
+            largest=-math.log(FLOOR),
         ),
-        ProbabilityMean(f"{label}_brier", lambda _, given: given["squared_error"], bad_row=2),
+        ProbabilityMean(f"{label}_brier", lambda _, given: given["squared_error"], largest=2),
         CalibrationError(f"{label}_calibration_error"),
     ]
 
@@ -310,5 +312,5 @@ def measure(
         is_counted = metric.counts(truth)
         is_by_cluster = isinstance(metric, Mean) and metric.by_cluster
         effective = clusters.count if is_by_cluster else clusters.effective_count(is_counted)
-        draws[metric.name] = Draws(values, metric.scale, int(is_counted.sum()), effective, metric.bad_row)
+        draws[metric.name] = Draws(values, metric.scale, int(is_counted.sum()), effective, metric.largest)
     return measured

@@ -251,6 +251,7 @@ def test_other_metrics_can_be_chosen_and_each_has_its_own_best_baseline(experime
     assert cli(*command, "--out", tmp_path / "t.md").code == cli(*command, "--out", tmp_path / "t.csv").code == 0
     panels = panels_in((tmp_path / "t.md").read_text())
     assert list(panels["Trade"]["Ours"]) == ["Direct: direction log loss ↓"] and len(panels["Belief"]["Ours"]) == 2
+    assert "Last label" in panels["Belief"] and "Last label" not in panels["Trade"]
     for (_, metric), rows in pd.read_csv(tmp_path / "t.csv").groupby(["config", "metric"]):
         values = rows.set_index("method").value.drop("Ours", errors="ignore")
         best = values.max() if "accuracy" in metric or "f1" in metric else values.min()

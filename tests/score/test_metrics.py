@@ -88,6 +88,17 @@ def test_intervals_cover_the_truth(case):
     assert ((held >= 0.9) & (held < 1)).all(), held
 
 
+@pytest.mark.parametrize("seed", [1, 2, 3, 7, 8, 9])
+def test_an_interval_holds_only_values_that_its_metric_can_have(seed):
+    truth, answers = random_rows(seed)
+    limits = {"confidence_mae": 1, "direction_brier": 2, "direction_log_loss": -np.log(1e-6)}
+    metrics = [METRICS[name] for name in limits]
+    first, second = measure(metrics, truth, [answers, take(answers, np.roll(truth["id"], 1))])
+    for name, limit in limits.items():
+        for draws in (first[name], first[name] - second[name]):
+            assert np.abs(draws.interval() or 0).max() <= limit
+
+
 def test_traces_of_one_run_are_resampled_together():
     by_run, by_trace = imported_runs(trials=100)
     assert by_run >= 0.9 and by_trace < 0.7

@@ -105,7 +105,7 @@ def test_p_is_students_for_one_seed_and_agrees_with_the_interval_for_several(see
     random = np.random.default_rng(seed)
     values = random.normal(random.normal(0, 0.1), 0.03, 500)
     values[0] = values.mean()
-    alone = Draws(values, Scale.ERROR, 100, 12, 0, is_difference=True)
+    alone = Draws(values, Scale.ERROR, 100, 12, np.inf, is_difference=True)
     error = np.sqrt(np.var(values[1:]) * 12 / 11)
     assert alone.p_value() == pytest.approx(2 * stats.t.sf(abs(values[0]) / error, 11), rel=1e-4)
     repeated = Draws(values, Scale.SHARE, 100, 12, 1, (random.normal(0, 0.01, 3).tolist(),), is_difference=True)

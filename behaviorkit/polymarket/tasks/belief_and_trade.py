@@ -81,9 +81,9 @@ TRADE = TaskKind(
     metrics=(
         accuracy("direction_accuracy", _DIRECTION),
         F1("direction_macro_f1", _DIRECTION, schema.DIRECTIONS),
-        Mean("amount_log_mae", _log_amount_error, bad_row=0),
-        Mean("amount_mae", _amount_error, bad_row=0),
-        MedianError("amount_median_ae", _amount_error, bad_row=0),
+        Mean("amount_log_mae", _log_amount_error, largest=np.inf),
+        Mean("amount_mae", _amount_error, largest=np.inf),
+        MedianError("amount_median_ae", _amount_error, largest=np.inf),
         *probability_metrics(_DIRECTION),
     ),
     headline=("direction_accuracy", "amount_log_mae"),

@@ -36,16 +36,21 @@ def main_table(main: MainTable) -> ShownTable:
 
 
 def _panel(panel: Panel) -> Grid:
+    """A column or a baseline that has none of the chosen metrics is left out."""
     header = [panel.board.task.name]
     groups = [""]
-    lines: dict[RowKey, list[Cell]] = {row: [row.label] for row in panel.rows}
+    columns = []
     for metric, column in product(panel.metrics, panel.columns):
-        header.append(interface_name(column.interface))
-        groups.append(_heading(metric))
         cells = _main_cells(column, metric)
-        for row, line in lines.items():
-            line.append(cells.get(row, _figure(None)))
-    sections = grouped(("Baselines" if row.is_baseline else "Methods", line) for row, line in lines.items())
+        if cells or not column.cells:
+            header.append(interface_name(column.interface))
+            groups.append(_heading(metric))
+            columns.append(cells)
+    sections: dict[str, list[list[Cell]]] = {}
+    for row in panel.rows:
+        if not row.is_baseline or any(row in cells for cells in columns):
+            figures = [cells.get(row, _figure(None)) for cells in columns]
+            sections.setdefault("Baselines" if row.is_baseline else "Methods", []).append([row.label, *figures])
     return Grid(header, sections, groups)
 
 
