@@ -218,7 +218,7 @@ def test_the_table_shows_both_halves_of_each_task_with_marks_and_the_best_in_bol
     panels = panels_in((experiment / "table.md").read_text())
     labels = list(LABELS.values())
     assert list(panels["Trade"]) == ["*Baselines*", *labels[:4], "*Methods*", *labels[4:]]
-    assert list(panels["Belief"]["chat_1"].values()) == ["–"] * 4
+    assert list(panels["Belief"]["chat_1"].values()) == ["–"] * 2
     table = pd.read_json(experiment / "table.json", precise_float=True).replace({np.nan: None})
     for (config, metric), column in table[table.metric.isin(HEADINGS)].groupby(["config", "metric"]):
         task, interface = config.title().split("-")

@@ -115,7 +115,7 @@ class MainTable:
     def _panel(self, board: Board, names: Sequence[str]) -> Panel:
         """It has those of the named metrics that any entry has, or else the task's headline.
 
-        Each config with an entry or a gap gets a column, in the benchmark's order.
+        Each config with an entry gets a column, in the benchmark's order.
         """
         measured: dict[str, Metric] = {}
         for entry in board.entries:
@@ -134,9 +134,8 @@ class MainTable:
                 is_wanted = entry.name == self.against if self.against else entry.is_baseline
                 if is_wanted and not entry.control:
                     rivals.append(entry)
-            empty = [RowKey(gap["method"], gap["control"]) for gap in self.gaps if gap["config"] == config]
-            rows += empty
-            if cells or empty:
+            rows += [RowKey(gap["method"], gap["control"]) for gap in self.gaps if gap["config"] == config]
+            if cells:
                 columns.append(Column(config, interface or "", cells, rivals))
         order = [BASELINE + name for name in board.task.baselines] + [row.method for row in rows]
         rows.sort(key=lambda row: (order.index(row.method), bool(row.control)))

@@ -41,8 +41,7 @@ def _panel(panel: Panel) -> Grid:
     groups = [""]
     columns = []
     for metric, column in product(panel.metrics, panel.columns):
-        cells = _main_cells(column, metric)
-        if cells or not column.cells:
+        if cells := _main_cells(column, metric):
             header.append(interface_name(column.interface))
             groups.append(_heading(metric))
             columns.append(cells)
