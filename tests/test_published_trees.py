@@ -275,6 +275,7 @@ def test_audit_names_what_is_lost_and_its_line_supplies_it(tmp_path, cli):
     uses = {(use["config"], use["name"]): use for use in api.audit(tree)["roles"]["trade"]}
     assert uses["trade-direct", "label_direction"]["column"] == "target.direction"
     assert "history" in uses["trade-direct", "block_number"]["lost"]
+    assert uses["trade-support", "market_id"]["lost"] == "the records of known.support have no market_id"
     assert uses["trade-direct", "block_number"]["line"] in cli("audit", tree).out
 
     theirs = {("trade-direct", "block_number"): "height"}

@@ -65,6 +65,8 @@ def inventory(timeline: Timeline) -> list[RoleUse]:
         uses += _table_uses(timeline, f"{task}-{interface}", roles, _NO_METHOD, files)
     roles = dict.fromkeys([timeline.kind.clock[-1], "label", "number"], _NO_SUPPORT)
     roles["event"] = "there is no baseline:crowd"
+    roles["market"] = "the records of known.support have no market_id"
+    roles["question"] = "the records of known.support have no question"
     return uses + _table_uses(timeline, f"{task}-support", roles, _NO_SUPPORT, "[FILE]")
 
 
