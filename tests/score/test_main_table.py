@@ -301,7 +301,7 @@ def test_the_table_compiles_in_two_columns_and_stays_on_the_page(experiment, sim
     files = named("Ours (α=0.5, Δ≥2×) é ł #1 & <b>_$\\x", experiment, simulated_tree, tmp_path)
     api.report(files, tmp_path / "small.tex", layout="paper")
     shutil.copy(experiment / "table.tex", tmp_path)
-    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}"
+    preamble = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\setlength{\textheight}{400pt}"
     (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}Text\input{small}\input{table}\end{document}")
     ran = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
     assert ran.returncode == 0 and b"Overfull" not in ran.stdout and b"too large" not in ran.stdout, ran.stdout

@@ -59,12 +59,14 @@ def _table(table: ShownTable) -> Iterator[str]:
     if table.label:
         yield rf"\label{{{table.label}}}"
     yield r"\centering\smallskip\small\setlength{\tabcolsep}{3pt}"
+    # The table shrinks only if it would leave the page, or leave no room for its caption.
+    yield r"\resizebox*{!}{\ifdim\totalheight>.8\textheight.8\textheight\else\totalheight\fi}{%"
     yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     yield rf"\begin{{tabular}}{{{alignment}}}"
     for grid in table.grids:
         yield from _grid(grid)
     yield r"\bottomrule"
-    yield r"\end{tabular}}"
+    yield r"\end{tabular}}}"
     yield f"\\end{{{environment}}}\n"
 
 
