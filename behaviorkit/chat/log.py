@@ -129,11 +129,12 @@ def locked(path: Path) -> Iterator[None]:
 
 @contextmanager
 def appending(
-    path: Path, settings: Mapping[str, Any], id_field: str, replies: dict[str, Reply], end: int
+    path: Path, settings: Mapping[str, Any], id_field: str, replies: dict[str, Reply], end: int, flush: bool = True
 ) -> Iterator[Save]:
     """Yield the function that adds a reply to `replies` and to the file.
 
-    `replies` and `end` are what `read` gave, and the caller holds the lock.
+    `replies` and `end` are what `read` gave, and the caller holds the lock. Without `flush`, a kill may lose the
+    last few replies.
     """
     header = json_line({HEADER: {"format_version": FORMAT_VERSION, "version": __version__, **settings}})
     if replies and _changes(read_header(path), settings):
@@ -150,7 +151,8 @@ def appending(
             def save(id: str, reply: Reply) -> None:
                 given = without_none({name: getattr(reply, name) for name in _FIELDS})
                 file.write(json_line({id_field: id, "response": None, **given}))
-                file.flush()
+                if flush:
+                    file.flush()
                 replies[id] = reply
 
             yield save

@@ -157,6 +157,6 @@ def _parsed(texts: pa.Array) -> pa.Array:
 
 
 def _folded(texts: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(texts.type):
-        return pa.DictionaryArray.from_arrays(texts.indices, _folded(texts.dictionary), safe=False)
-    return pc.utf8_lower(pc.utf8_trim_whitespace(texts))
+    coded = texts.dictionary_encode()
+    distinct = pc.utf8_lower(pc.utf8_trim_whitespace(coded.dictionary))
+    return pa.DictionaryArray.from_arrays(coded.indices, distinct, safe=False)

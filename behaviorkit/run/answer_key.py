@@ -7,8 +7,6 @@ from itertools import cycle
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from behaviorkit.base.errors import InputError
 from behaviorkit.dataset.samples import objects
@@ -44,11 +42,13 @@ def _truth(task: Task, data: Data) -> Columns:
 
 def fingerprint(task: Task, data: Data) -> str:
     """A hash of the ids and right answers. It is the same for every interface, file format and order of rows."""
-    return data.remembered("fingerprint", lambda: _hash(task.form, read_truth(task, data)))
+    return data.remembered("fingerprint", lambda: _hash(task, data))
 
 
-def _hash(form: Form, truth: Columns) -> str:
-    order = pc.sort_indices(pa.array(truth["id"], pa.large_string())).to_numpy()
+def _hash(task: Task, data: Data) -> str:
+    form = task.form
+    truth = read_truth(task, data)
+    order = data.samples.ranks("id").argsort()
     digest = hashlib.sha256()
     for name in ("id", form.label.name):
         digest.update("\0".join([*truth[name][order], ""]).encode())

@@ -78,7 +78,7 @@ def run(
             progress(f"running {model}", next(done), len(left))
 
         try:
-            with log.appending(out, header, id_column, replies, end) as append:
+            with log.appending(out, header, id_column, replies, end, flush=kind != "baseline") as append:
                 if left:
                     ask(left, save)
         finally:

@@ -14,7 +14,6 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy.special import stdtrit
 
 from behaviorkit.run.results import Estimate
 
@@ -187,4 +186,6 @@ class Draws:
 
 
 def _t(degrees_of_freedom: float, p: float = P) -> float:
+    from scipy.special import stdtrit
+
     return float(stdtrit(degrees_of_freedom, 1 - p / 2))
