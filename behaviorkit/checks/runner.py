@@ -68,8 +68,13 @@ def run(dataset: Dataset, checks: Sequence[Check], progress: Progress) -> list[O
 
 
 def _fault_code(file: File) -> str:
-    kind = "parquet" if file.is_parquet else "jsonl" if is_json(file.path) else "csv"
-    return _FAULT_CODES.get(type(file.fault), "record-invalid" if file.path == BUILD_RECORD else f"{kind}-broken")
+    if code := _FAULT_CODES.get(type(file.fault)):
+        return code
+    if file.path == BUILD_RECORD:
+        return "record-invalid"
+    if file.is_parquet:
+        return "parquet-broken"
+    return "jsonl-broken" if is_json(file.path) else "csv-broken"
 
 
 def _as_finding(path: str, fault: FileError, code: str) -> Finding:

@@ -49,6 +49,11 @@ class Texts(NamedTuple):
     def at(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return self.values[self.codes[rows]]
 
+    def rows_by_value(self) -> dict[str, np.ndarray]:
+        """The rows that have each value, in their order. Those with a gap are left out."""
+        groups = np.split(np.argsort(self.codes, kind="stable"), np.bincount(self.codes).cumsum())
+        return {value: rows for value, rows in zip(self.values, groups, strict=False) if value}
+
 
 def objects(values: Sequence[Any]) -> np.ndarray:
     return np.fromiter(values, dtype=object, count=len(values))

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from behaviorkit.base.errors import HubError, InputError, unknown_name
 from behaviorkit.base.log_values import text
-from behaviorkit.base.wording import grouped
 from behaviorkit.dataset import cargo
-from behaviorkit.dataset.samples import objects
+from behaviorkit.dataset.samples import Texts, objects
 from behaviorkit.run.split import Columns, Data
 from behaviorkit.run.task import Task
 from behaviorkit.score.intervals import Draws
@@ -75,12 +75,11 @@ def _names(values: Iterable[Any]) -> np.ndarray:
 
 def groups(names: np.ndarray, sides: Sequence[Side]) -> Iterator[tuple[str, list[Side]]]:
     """Each group's name, and the sides on its rows alone. `names` has a group or None for each of their rows."""
-    rows_of = grouped(zip(names, range(len(names)), strict=True))
-    for name in sorted(rows_of.keys() - {None}, key=_natural):
-        rows = np.array(rows_of[name])
+    rows_of = Texts.of(pa.chunked_array([names], pa.string())).rows_by_value()
+    for name in sorted(rows_of, key=_natural):
         parts: list[Side] = []
         for side in sides:
-            parts.append([run.at(rows) for run in side])
+            parts.append([run.at(rows_of[name]) for run in side])
         yield name, parts
 
 

@@ -75,12 +75,10 @@ class Support(WalletRows):
         return Records(self, range(self.times.searchsorted(time)))
 
     def latest_of_event(self, event: str | None, time: float, count: int) -> list[Record]:
-        rows = self._by_event.get(event, np.arange(0))
+        rows = self._by_event.get(event or "", np.arange(0))
         end = rows.searchsorted(len(self.before(time)))
         return self.records(last_of(rows[:end], count))
 
     @cached_property
-    def _by_event(self) -> dict[str | None, Integers]:
-        events = self.texts("event")
-        groups = np.split(np.argsort(events.codes, kind="stable"), np.bincount(events.codes).cumsum())
-        return {event: rows for event, rows in zip(events.values, groups, strict=False) if event}
+    def _by_event(self) -> dict[str, Integers]:
+        return self.texts("event").rows_by_value()
