@@ -288,6 +288,18 @@ def test_audit_names_what_is_lost_and_its_line_supplies_it(tmp_path, cli):
     assert errors(tree) == set()
 
 
+@pytest.mark.parametrize("emptied", ["validation", "train", "test", ""])
+def test_a_split_without_rows_is_like_one_that_is_not_there(tmp_path, cli, emptied):
+    tree = shutil.copytree(CASE, tmp_path / "tree")
+    for path in tree.glob(f"*/Trade/*/{emptied}*.parquet"):
+        pq.write_table(pq.read_table(path).slice(0, 0), path)
+    ran = cli("run", "trade-direct", "--data", tree, "--model", "baseline:last", "--out", tmp_path / "run.jsonl")
+    assert (
+        ran.code == 1 and ("has no rows" if emptied == "test" else f"needs the {emptied or 'train'} split") in ran.err
+    )
+    assert ("trade" in api.audit(tree)["tasks"]) == (emptied == "validation")
+
+
 def swallowing(example):
     try:
         return {"choice": "yes" if "bold" in example.profile else "no"}

@@ -114,7 +114,7 @@ class Part:
     def _table(self, names: Sequence[str]) -> pa.Table:
         tables = [_decoded(batch) for batch in self.batches(names)]
         if not tables:
-            return pa.table({name: pa.nulls(0) for name in names})
+            return _decoded(pa.record_batch({name: pa.nulls(0, self.roles[name].column.arrow) for name in names}))
         return pa.concat_tables(tables, promote_options="permissive")
 
     def lender(self, name: str, others: Iterable[Config]) -> "Part | None":

@@ -85,7 +85,7 @@ class AuditResult(TypedDict):
     roles: dict[str, list[RoleUse]]
     """For each task, what the data has and what it lacks."""
     tasks: dict[str, TaskAudit]
-    """A task that lacks its wallets, its answers or its train split is left out."""
+    """A task that lacks its wallets, its answers, or rows in train or test is left out."""
     version: str
     format_version: int
 
@@ -110,7 +110,7 @@ def audit(dataset: Dataset, progress: Progress = silent) -> AuditResult:
 
 
 def _audit_task(line: Timeline) -> TaskAudit:
-    line.require_splits("The audit")
+    line.require_splits("The audit", ["train", "test"])
     line.require("The audit", "wallet")
     test = line.in_split("test")
     labels = {split: Counter(line.values("label", line.in_split(split))) for split in line.splits}

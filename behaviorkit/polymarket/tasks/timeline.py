@@ -64,7 +64,7 @@ class Timeline(WalletRows):
         if not all(self.has(name) and not self.is_faulty(name).any() for name in self.kind.clock):
             return []
         clocks = np.stack([self.numbers(name) for name in self.kind.clock])
-        if clocks.dtype.kind == "f" or clocks.min() < 0 or clocks.max() >> CLOCK_BITS:
+        if clocks.dtype.kind == "f" or (clocks >> CLOCK_BITS).any():
             clocks = np.unique(clocks, return_inverse=True)[1].reshape(clocks.shape)
         return list(clocks)
 
@@ -79,9 +79,9 @@ class Timeline(WalletRows):
         return self.dataset.remembered((self, name), lambda: join(self)) if join and self.is_ours else None
 
     def require_splits(self, purpose: str, splits: Sequence[str] = ("train",)) -> None:
-        """Raise NotShownError unless these splits are there, and every row has its answer."""
+        """Raise NotShownError unless these splits have rows, and every row has its answer."""
         for split in splits:
-            if split not in self.splits:
+            if not len(self.in_split(split)):
                 raise NotShownError(
                     f"{purpose} needs the {split} split of {self.config.spec.name}, which {self.dataset.name} lacks. "
                     "Fetch it."
